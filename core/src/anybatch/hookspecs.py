@@ -1,0 +1,94 @@
+"""The whole plugin contract.
+
+A backend is a class under the entry point group `anybatch.backends`. The core calls it with a `Shell`
+and the keys of `[backends.NAME]` as keywords; a constructor that names `state_dir` also gets that
+folder. It must do no I/O there. Hooks may be called from several threads and processes at once, and
+each call may come from a new process.
+
+No answer, or one that cannot be read, is `UnavailableError` in every hook. The core tries again later.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pluggy
+
+from anybatch.model import Action, Batch, Capabilities, ExitInfo, Handle, Status
+
+if TYPE_CHECKING:
+    from anybatch.spec import JobSpec
+
+hookimpl = pluggy.HookimplMarker("anybatch")
+"""Marks a method as the implementation of a hook."""
+
+_hookspec = pluggy.HookspecMarker("anybatch")
+
+REQUIRED = ("submit", "monitor", "cancel", "exit_info")
+
+
+@_hookspec(firstresult=True)
+def submit(batch: Batch) -> list[str]:  # type: ignore[empty-body]
+    """Submit the batch once, and return one native id per element, in order.
+
+    Raise `RejectedError` for a refusal and `QueueFullError` for a submit limit, but only when it is
+    certain that nothing was submitted. Raise `SpecError` for a request that cannot be expressed.
+    """
+
+
+@_hookspec(firstresult=True)
+def monitor(handles: Sequence[Handle]) -> Mapping[Handle, Status]:  # type: ignore[empty-body]
+    """Say where these jobs stand, with as few calls as the scheduler allows.
+
+    Leaving a handle out means "the scheduler answered and does not know it". Ended jobs may be left
+    out. A state word that you do not know keeps the job alive. A job that waits for `Batch.after` or
+    for a throttle is `pending`; `held` is for a person's hold.
+    """
+
+
+@_hookspec(firstresult=True)
+def cancel(handles: Sequence[Handle]) -> None:
+    """Stop these jobs and no others, not even a stranger's with a reused id. An ended job is no error."""
+
+
+@_hookspec(firstresult=True)
+def exit_info(handles: Sequence[Handle]) -> Mapping[Handle, ExitInfo]:  # type: ignore[empty-body]
+    """Say how these jobs ended. Leave out those that have not, or of which nothing is known yet.
+
+    Give `timeout`, `out_of_memory`, `node_failure`, `preempted` or `cancelled` only when the scheduler
+    names that cause, and `skipped` when it dropped the job because of `Batch.after`. Any other end is
+    `succeeded` or `failed`, with the script's code or signal if there is one.
+    """
+
+
+@_hookspec(firstresult=True)
+def capabilities() -> Capabilities:  # type: ignore[empty-body]
+    """Optional. Say what the backend can do. Asked once by every client, so keep it cheap."""
+
+
+@_hookspec(firstresult=True)
+def detect() -> bool:  # type: ignore[empty-body]
+    """Optional. Whether this scheduler's commands are present, even if it is down. Submit nothing."""
+
+
+@_hookspec(firstresult=True)
+def find(batch: Batch) -> list[str] | None:
+    """Optional. The ids of a batch whose `submit` gave no answer, or `None` if it is not known."""
+
+
+@_hookspec(firstresult=True)
+def control(handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
+    """Optional. Hold, release, signal or reorder these jobs. An ended job is no error.
+
+    `value` is a signal's name, such as `"USR1"`, or the new priority. Where there is a choice, send a
+    signal to the script alone, which passes it on. Raise `RejectedError` if the scheduler refuses.
+    """
+
+
+@_hookspec(firstresult=True)
+def preview(batch: Batch) -> str:  # type: ignore[empty-body]
+    """Optional. What `submit` would send besides the script, for `--dry-run`. Write and submit nothing."""
+
+
+@_hookspec(firstresult=True)
+def adjust(spec: "JobSpec") -> Mapping[str, Any] | None:
+    """For policies. Return the fields to change, or raise to refuse the job with that message."""
