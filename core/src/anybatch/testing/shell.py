@@ -54,7 +54,7 @@ class ReplayShell(Shell):
             raise ValueError(f"match must be 'order', 'program' or 'argv', not {match!r}")
         rows = [row for recording in recordings for row in read(recording)]
         # `Recorder` writes one line for each hook, with its commands inside.
-        self._rows = [call for row in rows for call in row.get("calls", [row])]
+        self._rows: list[Row] = [call for row in rows for call in row.get("calls", [row])]
         for row in self._rows:
             if not row.get("argv") or isinstance(row["argv"], str):
                 raise ConfigError(f"a recorded command needs argv, a list of words: {str(row)[:200]}")
