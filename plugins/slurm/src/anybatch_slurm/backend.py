@@ -1,0 +1,315 @@
+"""The hooks: which of Slurm's commands to run, and what their failures mean."""
+
+import functools
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    QueueFullError,
+    RejectedError,
+    Reply,
+    Resources,
+    Shell,
+    State,
+    Status,
+    UnavailableError,
+    hookimpl,
+)
+from anybatch_slurm import conf, ids, logs, rows, sbatch
+from anybatch_slurm.rows import Row
+
+# Whole lists of tasks, and times that need no zone.
+FORMATS = {"SLURM_BITSTR_LEN": "0", "SLURM_TIME_FORMAT": "%s"}
+# Variables that would change a request, hide a job, or make scancel do nothing.
+DISTURBING = (
+    *("SBATCH_*", "SQUEUE_*", "SACCT_*", "SCANCEL_*", "SCONTROL_*", "SINFO_*"),
+    *("SLURM_CLUSTERS", "SLURM_HINT", "SLURM_HOSTFILE"),
+)
+JOB_VARIABLES = (
+    *("SLURM_*", "SLURMD_*", "SBATCH_*", "SRUN_*", "PMI_*", "PMIX_*"),
+    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
+)
+NO_ANSWER = re.compile(
+    r"timed out|Unable to contact|Zero Bytes|Connection re|Communication \w+ failure|Message \w+ failure"
+    r"|Broken pipe|Transport endpoint|Unexpected (message|missing socket)|Insane message|standby mode"
+    r"|authentication (error|credential)|munge|configuration source|I/O error|persistent connection"
+    r"|problem talking to the database|can't be reached now|backoff|try again|Interrupted system call",
+    re.IGNORECASE,
+)
+QUEUE_FULL = re.compile(r"(Max|Grp)Submit|Resource temporarily unavailable|job queue full|MaxJobCount")
+# The job ended, or started, between our query and our command.
+TOO_LATE = re.compile(r"already (finished|complet)|Invalid job id|no longer pending")
+# sbatch keeps trying for two minutes before it admits that the controller's job table is full.
+SBATCH_SECONDS = 180
+# Up to this many, accounting is asked about single tasks instead of their whole arrays.
+MOST_TASKS = 200
+
+APPLIES_TO = {
+    "cancel": {State.PENDING, State.HELD, State.RUNNING, State.SUSPENDED},
+    "hold": {State.PENDING},
+    "release": {State.HELD},
+    "signal": {State.RUNNING, State.SUSPENDED},
+    "priority": {State.PENDING, State.HELD},
+}
+
+
+class Slurm:
+    """Runs batches through sbatch, squeue, sacct, scancel and scontrol.
+
+    Args:
+        shell: Runs the commands.
+        cluster: The cluster to use, where several share a database.
+        memory_flag: `"--mem"`, or `"--mem-per-cpu"` for sites that refuse it.
+        accounting: False never calls sacct.
+    """
+
+    def __init__(
+        self, shell: Shell, *, cluster: str | None = None, memory_flag: str = "--mem", accounting: bool = True
+    ) -> None:
+        if cluster is not None and not (
+            isinstance(cluster, str) and re.fullmatch(r"(?!all$)[\w.-]+", cluster)
+        ):
+            raise ConfigError(f"[backends.slurm] cluster must name one cluster, not {cluster!r}")
+        if memory_flag not in ("--mem", "--mem-per-cpu"):
+            raise ConfigError(
+                f'[backends.slurm] memory_flag is "--mem" or "--mem-per-cpu", not {memory_flag!r}'
+            )
+        if not isinstance(accounting, bool):
+            raise ConfigError(f"[backends.slurm] accounting is true or false, not {accounting!r}")
+        self._shell = shell
+        self._cluster = [f"--clusters={cluster}"] if cluster else []
+        self._memory_flag = memory_flag
+        self._accounting = accounting
+
+    @hookimpl
+    def detect(self) -> bool:
+        return self._shell.which("sbatch") and self._shell.which("squeue")
+
+    @hookimpl
+    def capabilities(self) -> Capabilities:
+        settings = {} if self._shell.prefix else conf.read()
+        here = f"--clusters={settings.get('clustername')}"
+        if "clustername" not in settings or any(flag.lower() != here for flag in self._cluster):
+            reply = self._run("scontrol", "show", "config")
+            settings = conf.parse(reply.stdout)
+            if "clustername" not in settings:
+                raise reply.unavailable()
+        version = (
+            settings.get("slurm_version") or self._shell.run(["sbatch", "--version"], check=False).stdout
+        )
+        return Capabilities(
+            resources=frozenset(field.name for field in fields(Resources)),
+            max_array_size=conf.max_array_size(settings),
+            index_variable="SLURM_ARRAY_TASK_ID",
+            throttle=True,
+            ordering=True,
+            host_variable="SLURMD_NODENAME",
+            hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST"',
+            job_variables=JOB_VARIABLES,
+            site=settings["clustername"],
+            version=version.strip().rpartition(" ")[2] or None,
+        )
+
+    @hookimpl
+    def preview(self, batch: Batch) -> str:
+        return shlex.join(["sbatch", *self._cluster, *sbatch.flags(batch, self._memory_flag)])
+
+    @hookimpl
+    def submit(self, batch: Batch) -> list[str]:
+        flags = sbatch.flags(batch, self._memory_flag)
+        _write(batch.folder / sbatch.ENVIRONMENT_FILE, sbatch.environment(batch.resources))
+        if sbatch.chooses_hosts(batch.resources):
+            excluded = batch.folder / sbatch.EXCLUDED_FILE
+            if others := self._other_nodes(batch.resources.hosts):
+                _write(excluded, others)
+            else:  # sbatch refuses an empty list
+                flags.remove(f"--exclude={excluded}")
+        reply = self._run("sbatch", *flags, stdin=logs.noting_start(batch.script), timeout=SBATCH_SECONDS)
+        if reply.returncode:
+            raise self._failure(reply)
+        # A site's wrapper, or a far shell's start-up file, may print a banner.
+        if not (jobs := re.findall(r"^(\d+)(?:;\S+)?\r?$", reply.stdout, re.MULTILINE)):
+            raise reply.unavailable()
+        return ids.elements(jobs[-1], batch.size)
+
+    @hookimpl
+    def find(self, batch: Batch) -> list[str] | None:
+        named, tokens = f"--name={batch.name}", {batch.token}
+        found = self._squeue([named], tokens) or self._sacct(
+            [named, "--allocations", "--starttime=now-7days"], tokens
+        )
+        return ids.elements(found[0].job, batch.size) if found else None
+
+    @hookimpl
+    def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
+        read_log = functools.cache(logs.read)
+        return {
+            handle: logs.OVER_MEMORY if _killed_for_memory(handle, row.info, read_log) else row.status
+            for handle, row in rows.match(self._queue(handles), handles).items()
+        }
+
+    @hookimpl
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        listed = rows.match(self._queue(handles), handles)
+        ended = [handle for handle in handles if handle not in listed or listed[handle].info.state.ended]
+        outage = None
+        try:
+            accounted = self._accounted(ended, listed)
+        except UnavailableError as error:
+            accounted, outage = {}, error
+        read_log = functools.cache(logs.read)
+        infos = {}
+        for handle in ended:
+            known = [
+                r[handle].info for r in (listed, accounted) if handle in r and r[handle].info.state.ended
+            ]
+            if known:
+                # The controller has the true exit code, and accounting has the usage and the steps.
+                info = replace(known[0], usage=known[-1].usage)
+                if known[-1].state is State.OUT_OF_MEMORY or _killed_for_memory(handle, info, read_log):
+                    info = replace(info, state=State.OUT_OF_MEMORY, reason=logs.OVER_MEMORY.reason)
+                infos[handle] = info
+            elif cause := read_log(handle.folder).get(ids.task_of(handle)):
+                infos[handle] = ExitInfo(cause.state, reason=cause.reason)
+        if outage and not infos:
+            raise outage
+        return infos
+
+    @hookimpl
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        for chunk in Shell.chunks(self._targets(handles, "cancel")):
+            self._change("scancel", *chunk)
+
+    @hookimpl
+    def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
+        for chunk in Shell.chunks(self._targets(handles, action)):
+            if action == "signal":
+                self._change("scancel", "--batch", f"--signal={value}", *chunk)
+            elif action == "priority":
+                self._change("scontrol", "update", f"JobId={','.join(chunk)}", f"Nice={-int(value or 0)}")
+            else:
+                self._change("scontrol", "uhold" if action == "hold" else "release", ",".join(chunk))
+
+    def _run(self, program: str, *words: str, stdin: str = "", timeout: float | None = None) -> Reply:
+        argv = [program, *self._cluster, *words]
+        return self._shell.run(argv, stdin=stdin, check=False, env=FORMATS, unset=DISTURBING, timeout=timeout)
+
+    def _failure(self, reply: Reply) -> Exception:
+        """A refusal, unless the words are of a broken connection, ours or the prefix's."""
+        prefix_failed = (
+            self._shell.prefix and reply.returncode == 255 and f"{reply.argv[0]}:" not in reply.stderr
+        )
+        if prefix_failed or not reply.message or NO_ANSWER.search(reply.stderr):
+            return reply.unavailable()
+        full = reply.argv[0] == "sbatch" and QUEUE_FULL.search(reply.stderr)
+        return (QueueFullError if full else RejectedError)(reply.message)
+
+    def _change(self, program: str, *words: str) -> None:
+        reply = self._run(program, *words)
+        lines = reply.stderr.splitlines()
+        if reply.returncode and not (lines and all(map(TOO_LATE.search, lines))):
+            raise self._failure(reply)
+
+    def _targets(self, handles: Sequence[Handle], action: str) -> list[str]:
+        """The fewest words for those of the jobs that are still ours and that the action can affect."""
+        queue = [row for row in self._queue(handles) if row.status.parked or not row.status.state.ended]
+        live: dict[str, int] = {}
+        for row in queue:
+            live[row.job] = live.get(row.job, 0) + (sum(map(len, row.tasks)) or 1)
+        affected = [
+            r for r in queue if (State.PENDING if r.status.parked else r.status.state) in APPLIES_TO[action]
+        ]
+        words = []
+        for (job, _), tasks in ids.by_job(rows.match(affected, handles)).items():
+            whole = None in tasks or (action == "cancel" and len(tasks) == live[job])
+            words += [job] if whole else ids.compress(job, (task for task in tasks if task is not None))
+        return words
+
+    def _queue(self, handles: Sequence[Handle]) -> list[Row]:
+        """One call. The controller sends all of the user's jobs anyway, so a long list is left out."""
+        chunks = list(Shell.chunks(dict.fromkeys(map(ids.job_of, handles))))
+        selection = [f"--jobs={','.join(chunks[0])}"] if len(chunks) == 1 else []
+        return self._squeue(selection, {handle.token for handle in handles}) if handles else []
+
+    def _squeue(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
+        options = ["--noheader", "--me", "--all", "--states=all", f"--Format={rows.QUEUE_FORMAT}"]
+        reply = self._run("squeue", *options, *selection)
+        return [] if "Invalid job id specified" in reply.stderr else _read(reply, rows.parse_queue, tokens)
+
+    def _sacct(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
+        if not self._accounting:
+            return []
+        options = [
+            "--noheader",
+            "--parsable2",
+            "--noconvert",
+            "--duplicates",
+            f"--format={rows.ACCOUNTING_FORMAT}",
+        ]
+        try:
+            reply = self._run("sacct", *options, *selection)
+        except ConfigError:  # sites without accounting need not install sacct
+            return []
+        return [] if "storage is disabled" in reply.stderr else _read(reply, rows.parse_accounting, tokens)
+
+    def _accounted(self, handles: Sequence[Handle], listed: Collection[Handle]) -> dict[Handle, Row]:
+        def ask(some: Sequence[Handle], name: Callable[[Handle], str]) -> dict[Handle, Row]:
+            tokens = {handle.token for handle in some}
+            chunks = Shell.chunks(dict.fromkeys(map(name, some)))
+            return rows.match(
+                [r for c in chunks for r in self._sacct([f"--jobs={','.join(c)}"], tokens)], some
+            )
+
+        if len(handles) > MOST_TASKS:
+            return ask(handles, ids.job_of)
+        found = ask(handles, lambda handle: handle.id)
+        # Tasks that never started share a row, which only the array's id selects.
+        return found | ask(
+            [h for h in handles if "_" in h.id and h not in found and h not in listed], ids.job_of
+        )
+
+    def _other_nodes(self, hosts: Collection[str]) -> str:
+        reply = self._run("sinfo", "--noheader", "--all", "--Node", "--format=%N")
+        if reply.returncode:
+            raise reply.unavailable()
+        nodes = set(re.findall(r"^(\S+) *$", reply.stdout, re.MULTILINE))
+        if unknown := sorted(set(hosts) - nodes):
+            raise RejectedError(f"Slurm has no node named {', '.join(unknown)}: `sinfo --Node` lists them")
+        return "".join(f"{node}\n" for node in sorted(nodes - set(hosts)))
+
+
+def _read(
+    reply: Reply, parse: Callable[[str, Collection[str]], Iterable[Row]], tokens: Collection[str]
+) -> list[Row]:
+    if reply.returncode or (not reply.stdout and NO_ANSWER.search(reply.stderr)):
+        raise reply.unavailable()
+    try:
+        return list(parse(reply.stdout, tokens))
+    except ValueError:
+        raise reply.unavailable() from None
+
+
+def _killed_for_memory(
+    handle: Handle, info: ExitInfo, read_log: Callable[[Path], dict[int | None, Status]]
+) -> bool:
+    """Under OverMemoryKill, Slurm's state says only that the job failed or was cancelled."""
+    suspect = info.state in (State.FAILED, State.CANCELLED)
+    return suspect and read_log(handle.folder).get(ids.task_of(handle)) == logs.OVER_MEMORY
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write {path}: {error.strerror}. Free some space, or set spool_dir"
+        ) from None
