@@ -3,7 +3,8 @@
 import functools
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 
@@ -53,13 +54,8 @@ SBATCH_SECONDS = 180
 # Up to this many, accounting is asked about single tasks instead of their whole arrays.
 MOST_TASKS = 200
 
-APPLIES_TO = {
-    "cancel": {State.PENDING, State.HELD, State.RUNNING, State.SUSPENDED},
-    "hold": {State.PENDING},
-    "release": {State.HELD},
-    "signal": {State.RUNNING, State.SUSPENDED},
-    "priority": {State.PENDING, State.HELD},
-}
+WAITING = (State.PENDING, State.HELD)
+STARTED = (State.RUNNING, State.SUSPENDED)
 
 
 class Slurm:
@@ -186,18 +182,23 @@ class Slurm:
 
     @hookimpl
     def cancel(self, handles: Sequence[Handle]) -> None:
-        for chunk in Shell.chunks(self._targets(handles, "cancel")):
+        queue = self._queue(handles)
+        for chunk in _targets(queue, handles, *WAITING, *STARTED):
             self._change("scancel", *chunk)
 
     @hookimpl
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
-        for chunk in Shell.chunks(self._targets(handles, action)):
-            if action == "signal":
+        targets = functools.partial(_targets, self._queue(handles), handles)
+        if action == "signal":
+            for chunk in targets(*STARTED):
                 self._change("scancel", "--batch", f"--signal={value}", *chunk)
-            elif action == "priority":
+            return
+        if action == "priority":
+            for chunk in targets(*WAITING):
                 self._change("scontrol", "update", f"JobId={','.join(chunk)}", f"Nice={-int(value or 0)}")
-            else:
-                self._change("scontrol", "uhold" if action == "hold" else "release", ",".join(chunk))
+        # A new nice value leaves a held job beyond the reach of `release`, until it is held again.
+        for chunk in targets(State.PENDING if action == "hold" else State.HELD):
+            self._change("scontrol", "release" if action == "release" else "uhold", ",".join(chunk))
 
     def _run(self, program: str, *words: str, stdin: str = "", timeout: float | None = None) -> Reply:
         argv = [program, *self._cluster, *words]
@@ -219,26 +220,13 @@ class Slurm:
         if reply.returncode and not (lines and all(map(TOO_LATE.search, lines))):
             raise self._failure(reply)
 
-    def _targets(self, handles: Sequence[Handle], action: str) -> list[str]:
-        """The fewest words for those of the jobs that are still ours and that the action can affect."""
-        queue = [row for row in self._queue(handles) if row.status.parked or not row.status.state.ended]
-        live: dict[str, int] = {}
-        for row in queue:
-            live[row.job] = live.get(row.job, 0) + (sum(map(len, row.tasks)) or 1)
-        affected = [
-            r for r in queue if (State.PENDING if r.status.parked else r.status.state) in APPLIES_TO[action]
-        ]
-        words = []
-        for (job, _), tasks in ids.by_job(rows.match(affected, handles)).items():
-            whole = None in tasks or (action == "cancel" and len(tasks) == live[job])
-            words += [job] if whole else ids.compress(job, (task for task in tasks if task is not None))
-        return words
-
     def _queue(self, handles: Sequence[Handle]) -> list[Row]:
-        """One call. The controller sends all of the user's jobs anyway, so a long list is left out."""
+        """The controller sends all of the user's jobs anyway, so a long list is left out."""
         chunks = list(Shell.chunks(dict.fromkeys(map(ids.job_of, handles))))
         selection = [f"--jobs={','.join(chunks[0])}"] if len(chunks) == 1 else []
-        return self._squeue(selection, {handle.token for handle in handles}) if handles else []
+        tokens = {handle.token for handle in handles}
+        queue = self._squeue(selection, tokens) if handles else []
+        return self._squeue([*selection, "--array"], tokens) if any(map(rows.is_mixed, queue)) else queue
 
     def _squeue(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
         options = ["--noheader", "--me", "--all", "--states=all", f"--Format={rows.QUEUE_FORMAT}"]
@@ -296,6 +284,21 @@ def _read(
         return list(parse(reply.stdout, tokens))
     except ValueError:
         raise reply.unavailable() from None
+
+
+def _targets(queue: list[Row], handles: Sequence[Handle], *states: State) -> Iterator[list[str]]:
+    """The fewest words for those of the jobs that are still ours and in these states, by command line."""
+    live: Counter[str] = Counter()
+    chosen = []
+    for row in queue:
+        state = State.PENDING if row.status.parked else row.status.state
+        live[row.job] += 0 if state.ended else sum(map(len, row.tasks)) or 1
+        chosen += [row] if state in states else []
+    words = []
+    for (job, _), tasks in ids.by_job(rows.match(chosen, handles)).items():
+        numbers = [task for task in tasks if task is not None]
+        words += ids.compress(job, numbers) if 0 < len(numbers) < live[job] else [job]
+    return Shell.chunks(words)
 
 
 def _killed_for_memory(

@@ -34,8 +34,10 @@ STATES = {
     for word in words.split()
 }
 # Reasons for which a job would wait for ever.
-FAILED_STARTS = re.compile(r"JobHoldMaxRequeue|.*requeued.held")
-OVER_A_LIMIT = re.compile(r"PartitionTimeLimit|BadConstraints|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?")
+FAILED_STARTS = re.compile(r"JobHoldMaxRequeue|[^,]*requeued.held")
+OVER_A_LIMIT = re.compile(
+    r"Partition(TimeLimit|Config)|BadConstraints|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,13 @@ class Row:
     token: str
     status: Status
     info: ExitInfo
+
+
+def is_mixed(row: Row) -> bool:
+    """squeue merges an array's waiting tasks and joins their reasons, which hides who is held."""
+    if not row.tasks or row.status.state is not State.PENDING:
+        return False
+    return len({_status("PENDING", part, "").state for part in (row.status.reason or "").split(",")}) > 1
 
 
 def match(rows: Iterable[Row], handles: Sequence[Handle]) -> dict[Handle, Row]:
@@ -116,6 +125,10 @@ def _status(word: str, reason: str, partition: str) -> Status:
     if word not in STATES:
         return unknown_state(word)
     state = STATES[word]
+    if reason == "DependencyNeverSatisfied":
+        return Status(State.SKIPPED, reason, parked=not state.ended)
+    if word == "FAILED" and reason not in ("", "None"):
+        return Status(state, reason)
     if word != "PENDING":
         return Status(state, None if word in ("RUNNING", "COMPLETED") else word)
     # With several partitions, the reason speaks of only one.
