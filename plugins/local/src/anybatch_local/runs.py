@@ -1,0 +1,363 @@
+"""Running elements: starting them, knowing their processes, holding them to their limits, ending them."""
+
+import contextlib
+import math
+import os
+import pwd
+import resource
+import signal
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from anybatch_local.ledger import write_file
+from anybatch_local.processes import Process, System, send
+from anybatch_local.protocol import INDEX_VARIABLE, MARK_VARIABLE, RUNNING, SUSPENDED, Result
+from anybatch_local.schedule import Array, Event, Schedule
+
+# An element enters its own start in the ledger (descriptor 3) before it lets go of the supervisor's lock
+# (4). So whenever a supervisor dies, the next one knows exactly which elements began.
+_PROLOGUE = (
+    r"""printf '\n["start","%s",%s,%s]\n' "$1" "$2" $$ >&3 2>&-; exec 3>&- 4>&-; """
+    'umask "$3"; cd /; unset OLDPWD; set --; . "$0"'
+)
+_ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
+_QUICK_LOOK, _SLOW_LOOK = 0.05, 0.5
+_LOOKING_SHARE = 0.02  # of one core
+_UNKILLABLE_SECONDS = 30.0
+
+REASONS = {
+    "cancelled": "cancelled by its owner",
+    "timeout": "stopped at its time limit",
+    "out_of_memory": "its processes used more memory than it asked for",
+    "node_failure": "the machine restarted while it ran",
+    "lost": "the local supervisor was killed while it ran, and its exit code with it",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Run:
+    """One started element. Its script, the leader, has a session and a process group of its own."""
+
+    array: Array
+    index: int
+    pid: int
+    born: float | None
+    started: float
+    clock: float  # `time.monotonic` at the start, which all processes of one boot share
+    adopted: bool = False
+    cause: str | None = None
+    code: int | None = None
+    ended: float | None = None  # when the leader did
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak: int = 0
+    kill_at: float | None = None
+    members: dict[int, Process] = field(default_factory=dict)
+
+    @property
+    def mark(self) -> int:
+        return self.array.mark + self.index
+
+    @property
+    def deadline(self) -> float:
+        return self.clock + (self.array.submission["seconds"] or math.inf)
+
+    def event(self, kind: str, *details: object) -> Event:
+        return [kind, self.array.token, self.index, *details]
+
+    def result(self) -> Result:
+        state = self.cause or {None: "lost", 0: "succeeded"}.get(self.code, "failed")
+        usage = (self.wall_seconds, self.cpu_seconds, self.peak or None)
+        return Result(state, REASONS.get(state), self.code, self.started, self.ended, *usage)
+
+
+class Runs:
+    """All running elements.
+
+    Args:
+        system: The process table.
+        schedule: Where the limits are.
+        record: Told of each event, to apply it and write it down.
+    """
+
+    def __init__(self, system: System, schedule: Schedule, record: Callable[[Event], None]) -> None:
+        self._system = system
+        self._schedule = schedule
+        self._record = record
+        self._runs: dict[int, Run] = {}  # by mark
+        self._leaders: dict[int, Run] = {}  # by pid: our children that we have yet to reap
+        self._unswept: set[Run] = set()  # reported as ended before we could look for leftovers
+        self._seen: set[int] = set()
+        self._marks: dict[tuple[int, float], int | None] = {}
+        self._scripts: dict[Array, bytes] = {}
+        self._next_look = math.inf
+        self._environment = _environment()
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
+
+    def get(self, array: Array, index: int) -> Run | None:
+        return self._runs.get(array.mark + index)
+
+    def events(self) -> Iterator[Event]:
+        """Events from which `replay` restores the runs."""
+        for run in self._runs.values():
+            if run not in self._unswept:
+                yield run.event("start", run.pid, run.born, run.started, run.clock)
+                yield run.event("pause", run.array.codes[run.index] == SUSPENDED)
+                yield run.event("stop", run.cause, run.code)
+
+    def replay(self, event: Event) -> None:
+        """Take in an event from an earlier supervisor, after the schedule has."""
+        kind, *details = event
+        array = self._schedule.arrays.get(details[0]) if kind in ("start", "stop", "pause", "end") else None
+        if array is None:
+            return
+        index, run = details[1], self.get(array, details[1])
+        if index in array.results:
+            self._runs.pop(array.mark + index, None)
+        elif kind == "start" and (run is None or run.born is None):
+            pid, *known = details[2:]
+            born, started, clock = known or (None, time.time(), time.monotonic())
+            self._runs[array.mark + index] = Run(array, index, pid, born, started, clock, adopted=True)
+        elif kind == "stop" and run:
+            run.cause, run.code = details[2:]
+        elif kind == "pause" and run:
+            array.codes[index] = SUSPENDED if details[2] else RUNNING
+
+    def adopt(self, *, rebooted: bool) -> None:
+        """Take over what `replay` found running."""
+        for run in list(self._runs.values()):
+            if rebooted:
+                run.cause = run.cause or ("node_failure" if run.code is None else None)
+                self._finish(run)
+            elif run.born is None and self._system.mark(run.pid) == run.mark:
+                run.born = leader.born if (leader := self._system.process(run.pid)) else None
+        if self._runs:
+            self._look()
+        for run in self._runs.values():
+            if run.cause and run.kill_at is None:
+                self._terminate(run)
+
+    def start(self, array: Array, index: int, ledger: int, lock: int) -> None:
+        """Start an element, or raise `OSError`."""
+        wanted, mark = array.submission, array.mark + index
+        bash = wanted["bash"].encode("latin-1")
+        words = (array.token, str(index), f"{wanted['umask']:o}")
+        argv = [bash, b"--norc", b"-c", _PROLOGUE.encode(), self._script(array), *map(str.encode, words)]
+        environment = {**self._environment, INDEX_VARIABLE: str(index), MARK_VARIABLE: str(mark)}
+        appending = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        actions = [
+            (os.POSIX_SPAWN_OPEN, 1, wanted["log"].encode("latin-1"), appending, 0o600),
+            (os.POSIX_SPAWN_DUP2, 1, 2),
+            (os.POSIX_SPAWN_DUP2, ledger, 3),
+            (os.POSIX_SPAWN_DUP2, lock, 4),
+        ]
+        started, clock = round(time.time(), 3), time.monotonic()
+        self._system.set_mark(mark)
+        try:
+            pid = os.posix_spawn(
+                bash, argv, environment, file_actions=actions, setsid=True, setsigdef=_ALL_SIGNALS
+            )
+        finally:
+            self._system.set_mark(None)
+        leader = self._system.process(pid)
+        run = Run(array, index, pid, leader.born if leader else None, started, clock)
+        self._runs[mark] = self._leaders[pid] = run
+        self._record(run.event("start", pid, run.born, started, clock))
+        self._next_look = min(self._next_look, clock + (_QUICK_LOOK if wanted["memory"] else _SLOW_LOOK / 2))
+
+    def _script(self, array: Array) -> bytes:
+        if array not in self._scripts:
+            write_file(f"scripts/{array.token}", array.submission["script"].encode())
+            self._scripts[array] = os.fsencode(os.path.abspath(f"scripts/{array.token}"))
+        return self._scripts[array]
+
+    def forget(self, array: Array) -> None:
+        """Delete the script of a finished batch."""
+        self._scripts.pop(array, None)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"scripts/{array.token}")
+
+    def stop(self, runs: list[Run], cause: str) -> None:
+        """End these, unless they are ending already."""
+        runs = [run for run in runs if not run.cause and run.ended is None]
+        if runs:
+            self._find_members()
+        for run in runs:
+            self._stop(run, cause)
+
+    def signal(self, runs: list[Run], number: int) -> None:
+        """Signal the scripts, which pass it on. STOP cannot be passed on, so it and CONT go to all."""
+        whole = number in (signal.SIGSTOP, signal.SIGCONT)
+        if whole:
+            self._find_members()
+        for run in runs:
+            if whole:
+                self._signal_all(run, number)
+                run.array.codes[run.index] = SUSPENDED if number == signal.SIGSTOP else RUNNING
+                self._record(run.event("pause", number == signal.SIGSTOP))
+            elif run.ended is None and run.born is not None:
+                send(self._system, run.pid, run.born, number)
+
+    def reap(self) -> None:
+        """Collect the children that have exited."""
+        ended = []
+        with contextlib.suppress(ChildProcessError):
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                pid, status, usage = child
+                self._seen.discard(pid)
+                if run := self._leaders.pop(pid, None):
+                    self._leader_ended(run)
+                    run.code = os.waitstatus_to_exitcode(status)
+                    run.cpu_seconds = round(max(run.cpu_seconds or 0, usage.ru_utime + usage.ru_stime), 3)
+                    # A child's peak starts from its parent's, so up to ours it says nothing of the job.
+                    if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
+                        run.peak = max(run.peak, usage.ru_maxrss * _RSS_UNIT)
+                    ended.append(run)
+        if not ended:
+            return
+        # Whatever a script leaves behind is now our child, so as a rule no table needs reading.
+        children = self._system.children()
+        strangers = children and children - self._leaders.keys() - self._seen
+        for run in ended:
+            if strangers or run.cause or run.members.keys() - {run.pid}:
+                self._next_look = 0
+            elif children is None:
+                self._record(run.event("end", run.result()))
+                self._unswept.add(run)
+            else:
+                self._finish(run)
+
+    def watch(self) -> float:
+        """Do what is due, and say when to call again."""
+        now = time.monotonic()
+        if now >= self._next_look:
+            self._look()
+        return self._next_look
+
+    def _look(self) -> None:
+        began = time.process_time()
+        self._find_members()
+        now, due = time.monotonic(), math.inf
+        for run in list(self._runs.values()):
+            if run.adopted and run.ended is None and run.pid not in run.members:
+                self._leader_ended(run)
+            given_up = run.kill_at is not None and now > run.kill_at + _UNKILLABLE_SECONDS
+            if run.ended is not None and (given_up or not run.members):
+                self._finish(run)
+                continue
+            self._enforce(run, now)
+            hurry = run.kill_at is not None or run.array.submission["memory"]
+            due = min(due, now + (_QUICK_LOOK if hurry else _SLOW_LOOK))
+        due = max(due, now + min(5.0, (time.process_time() - began) / _LOOKING_SHARE))
+        timers = (run.deadline if run.kill_at is None else run.kill_at for run in self._runs.values())
+        self._next_look = min([due, *(timer for timer in timers if timer > now)])
+
+    def _enforce(self, run: Run, now: float) -> None:
+        members, limit = run.members.values(), run.array.submission["memory"]
+        used = sum(process.rss for process in members)
+        # The sum counts shared pages many times. Sharing them out is slow, so do it only when it matters.
+        if len(members) > 1 and (used > run.peak * 1.05 or 0 < limit < used):
+            used = sum(map(self._system.share, members))
+            run.peak = max(run.peak, used)
+        run.peak = max([run.peak, *(process.rss for process in members)])
+        if run.ended is None:
+            run.cpu_seconds = round(max(run.cpu_seconds or 0, sum(p.cpu_seconds for p in members)), 3)
+        if run.kill_at is not None:
+            if now >= run.kill_at or 0 < limit < used:
+                self._signal_all(run, signal.SIGKILL)
+        elif run.ended is not None or run.cause:
+            if run not in self._unswept:
+                self._record(run.event("stop", run.cause, run.code))
+            self._terminate(run)
+        elif 0 < limit < used:
+            self._stop(run, "out_of_memory")
+        elif now >= run.deadline:
+            self._stop(run, "timeout")
+
+    def _stop(self, run: Run, cause: str) -> None:
+        run.cause = cause
+        self._record(run.event("stop", cause, None))
+        self._terminate(run)
+
+    def _terminate(self, run: Run) -> None:
+        now = time.monotonic()
+        if run.cause == "out_of_memory":
+            run.kill_at = now
+            self._signal_all(run, signal.SIGKILL)
+        else:
+            run.kill_at = now + self._schedule.limits["kill_wait"]
+            self._signal_all(run, signal.SIGTERM)
+            self._signal_all(run, signal.SIGCONT)
+        self._next_look = min(self._next_look, now + _QUICK_LOOK)
+
+    def _signal_all(self, run: Run, number: int) -> None:
+        """The script's group goes first and as one, so the script never sees its command end unwarned."""
+        group = None
+        if run.ended is None and run.born is not None:
+            group = run.pid
+            send(self._system, run.pid, run.born, number, group=True)
+        for process in run.members.values():
+            if process.group != group or number == signal.SIGKILL:
+                send(self._system, process.pid, process.born, number)
+
+    def _leader_ended(self, run: Run) -> None:
+        run.ended = round(time.time(), 3)
+        run.wall_seconds = round(time.monotonic() - run.clock, 3)
+        if run.adopted and run.cpu_seconds is None:
+            # We never saw it alive, so when it ended is not known.
+            run.ended, run.wall_seconds = 0.0, None
+
+    def _finish(self, run: Run) -> None:
+        del self._runs[run.mark]
+        if run in self._unswept:
+            self._unswept.remove(run)
+        else:
+            self._record(run.event("end", run.result()._replace(ended=run.ended or None)))
+
+    def _find_members(self) -> None:
+        """Give each run the processes in its session, with its mark or known before, and all below them."""
+        runs, us = self._runs.values(), os.getpid()
+        table = self._system.table(descendants_only=not any(run.adopted for run in runs))
+        table.pop(us, None)
+        known = {(p.pid, p.born): run for run in runs for p in run.members.values()}
+        # A session's number is its own only while we can see that the leader lives.
+        sessions = {
+            run.pid: run for run in runs if (leader := table.get(run.pid)) and leader.born == run.born
+        }
+        below, owners, marks = defaultdict(list), {}, {}
+        for pid, process in table.items():
+            below[process.parent].append(pid)
+            key = (pid, process.born)
+            owner = sessions.get(process.session) or known.get(key)
+            if owner is None:
+                marks[key] = mark = self._marks[key] if key in self._marks else self._system.mark(pid)
+                owner = self._runs.get(mark or 0)
+            if owner:
+                owners[pid] = owner
+        for pid in (owned := list(owners)):
+            for child in below[pid]:
+                if child not in owners:
+                    owners[child] = owners[pid]
+                    owned.append(child)
+        for run in runs:
+            run.members = {}
+        for pid, run in owners.items():
+            # A zombie of ours may have passed us children while we read the table: wait for the next look.
+            if not table[pid].zombie or table[pid].parent == us:
+                run.members[pid] = table[pid]
+        self._marks, self._seen = marks, set(table)
+
+
+def _environment() -> dict[str, str]:
+    """What a script starts with. It brings the submitter's environment itself."""
+    environment = {"PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"}
+    with contextlib.suppress(KeyError):
+        user = pwd.getpwuid(os.geteuid())
+        environment |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    return environment
