@@ -121,8 +121,9 @@ class Local:
             number, size = str(number), len(codes)
             for handle in groups[token]:
                 head, _, tail = handle.id.partition(".")
-                if head == number and (index := int(tail or 0)) < size and codes[index] in statuses:
-                    found[handle] = statuses[codes[index]]
+                index = int(tail) if tail.isdecimal() else size if tail else 0
+                if head == number and index < size and (status := statuses.get(codes[index])):
+                    found[handle] = status
         return found
 
     @hookimpl

@@ -9,7 +9,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from anybatch_local.ledger import write_file
@@ -27,6 +27,7 @@ _ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.S
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _QUICK_LOOK, _SLOW_LOOK = 0.05, 0.5
 _LOOKING_SHARE = 0.02  # of one core
+_WEIGH_SECONDS = 10.0
 _UNKILLABLE_SECONDS = 30.0
 
 REASONS = {
@@ -51,10 +52,13 @@ class Run:
     adopted: bool = False
     cause: str | None = None
     code: int | None = None
-    ended: float | None = None  # when the leader did
+    over: bool = False  # the leader has ended
+    ended: float | None = None
     wall_seconds: float | None = None
     cpu_seconds: float | None = None
     peak: int = 0
+    weighed_rss: int = 0  # the plain sum of RSS, when shared pages were last divided up
+    weighed_at: float = 0.0
     kill_at: float | None = None
     members: dict[int, Process] = field(default_factory=dict)
 
@@ -94,7 +98,7 @@ class Runs:
         self._seen: set[int] = set()
         self._marks: dict[tuple[int, float], int | None] = {}
         self._scripts: dict[Array, bytes] = {}
-        self._next_look = math.inf
+        self.next_look = math.inf
         self._environment = _environment()
 
     def __bool__(self) -> bool:
@@ -169,7 +173,7 @@ class Runs:
         run = Run(array, index, pid, leader.born if leader else None, started, clock)
         self._runs[mark] = self._leaders[pid] = run
         self._record(run.event("start", pid, run.born, started, clock))
-        self._next_look = min(self._next_look, clock + (_QUICK_LOOK if wanted["memory"] else _SLOW_LOOK / 2))
+        self.next_look = min(self.next_look, clock + (_QUICK_LOOK if wanted["memory"] else _SLOW_LOOK / 2))
 
     def _script(self, array: Array) -> bytes:
         if array not in self._scripts:
@@ -185,7 +189,7 @@ class Runs:
 
     def stop(self, runs: list[Run], cause: str) -> None:
         """End these, unless they are ending already."""
-        runs = [run for run in runs if not run.cause and run.ended is None]
+        runs = [run for run in runs if not run.cause and not run.over]
         if runs:
             self._find_members()
         for run in runs:
@@ -201,7 +205,7 @@ class Runs:
                 self._signal_all(run, number)
                 run.array.codes[run.index] = SUSPENDED if number == signal.SIGSTOP else RUNNING
                 self._record(run.event("pause", number == signal.SIGSTOP))
-            elif run.ended is None and run.born is not None:
+            elif not run.over and run.born is not None:
                 send(self._system, run.pid, run.born, number)
 
     def reap(self) -> None:
@@ -224,31 +228,31 @@ class Runs:
         # Whatever a script leaves behind is now our child, so as a rule no table needs reading.
         children = self._system.children()
         strangers = children and children - self._leaders.keys() - self._seen
+        if children is None and (littered := [run for run in ended if _group_exists(run.pid)]):
+            self._find_members(just_ended=littered)
         for run in ended:
             if strangers or run.cause or run.members.keys() - {run.pid}:
-                self._next_look = 0
+                self.next_look = 0
             elif children is None:
                 self._record(run.event("end", run.result()))
                 self._unswept.add(run)
             else:
                 self._finish(run)
 
-    def watch(self) -> float:
-        """Do what is due, and say when to call again."""
-        now = time.monotonic()
-        if now >= self._next_look:
+    def watch(self) -> None:
+        """Enforce limits and finish runs, if `next_look` has come."""
+        if time.monotonic() >= self.next_look:
             self._look()
-        return self._next_look
 
     def _look(self) -> None:
         began = time.process_time()
         self._find_members()
         now, due = time.monotonic(), math.inf
         for run in list(self._runs.values()):
-            if run.adopted and run.ended is None and run.pid not in run.members:
+            if run.adopted and not run.over and run.pid not in run.members:
                 self._leader_ended(run)
             given_up = run.kill_at is not None and now > run.kill_at + _UNKILLABLE_SECONDS
-            if run.ended is not None and (given_up or not run.members):
+            if run.over and (given_up or not run.members):
                 self._finish(run)
                 continue
             self._enforce(run, now)
@@ -256,22 +260,24 @@ class Runs:
             due = min(due, now + (_QUICK_LOOK if hurry else _SLOW_LOOK))
         due = max(due, now + min(5.0, (time.process_time() - began) / _LOOKING_SHARE))
         timers = (run.deadline if run.kill_at is None else run.kill_at for run in self._runs.values())
-        self._next_look = min([due, *(timer for timer in timers if timer > now)])
+        self.next_look = min([due, *(timer for timer in timers if timer > now)])
 
     def _enforce(self, run: Run, now: float) -> None:
         members, limit = run.members.values(), run.array.submission["memory"]
         used = sum(process.rss for process in members)
         # The sum counts shared pages many times. Sharing them out is slow, so do it only when it matters.
-        if len(members) > 1 and (used > run.peak * 1.05 or 0 < limit < used):
+        grown = used > run.weighed_rss * 1.05 or now > run.weighed_at + _WEIGH_SECONDS
+        if len(members) > 1 and (0 < limit < used or (grown and used > run.peak)):
+            run.weighed_rss, run.weighed_at = used, now
             used = sum(map(self._system.share, members))
             run.peak = max(run.peak, used)
         run.peak = max([run.peak, *(process.rss for process in members)])
-        if run.ended is None:
+        if not run.over:
             run.cpu_seconds = round(max(run.cpu_seconds or 0, sum(p.cpu_seconds for p in members)), 3)
         if run.kill_at is not None:
             if now >= run.kill_at or 0 < limit < used:
                 self._signal_all(run, signal.SIGKILL)
-        elif run.ended is not None or run.cause:
+        elif run.over or run.cause:
             if run not in self._unswept:
                 self._record(run.event("stop", run.cause, run.code))
             self._terminate(run)
@@ -294,12 +300,12 @@ class Runs:
             run.kill_at = now + self._schedule.limits["kill_wait"]
             self._signal_all(run, signal.SIGTERM)
             self._signal_all(run, signal.SIGCONT)
-        self._next_look = min(self._next_look, now + _QUICK_LOOK)
+        self.next_look = min(self.next_look, now + _QUICK_LOOK)
 
     def _signal_all(self, run: Run, number: int) -> None:
         """The script's group goes first and as one, so the script never sees its command end unwarned."""
         group = None
-        if run.ended is None and run.born is not None:
+        if not run.over and run.born is not None:
             group = run.pid
             send(self._system, run.pid, run.born, number, group=True)
         for process in run.members.values():
@@ -307,20 +313,19 @@ class Runs:
                 send(self._system, process.pid, process.born, number)
 
     def _leader_ended(self, run: Run) -> None:
-        run.ended = round(time.time(), 3)
-        run.wall_seconds = round(time.monotonic() - run.clock, 3)
-        if run.adopted and run.cpu_seconds is None:
-            # We never saw it alive, so when it ended is not known.
-            run.ended, run.wall_seconds = 0.0, None
+        run.over = True
+        if not run.adopted or run.cpu_seconds is not None:  # else it ended while nobody watched
+            run.ended = round(time.time(), 3)
+            run.wall_seconds = round(time.monotonic() - run.clock, 3)
 
     def _finish(self, run: Run) -> None:
         del self._runs[run.mark]
         if run in self._unswept:
             self._unswept.remove(run)
         else:
-            self._record(run.event("end", run.result()._replace(ended=run.ended or None)))
+            self._record(run.event("end", run.result()))
 
-    def _find_members(self) -> None:
+    def _find_members(self, just_ended: Sequence[Run] = ()) -> None:
         """Give each run the processes in its session, with its mark or known before, and all below them."""
         runs, us = self._runs.values(), os.getpid()
         table = self._system.table(descendants_only=not any(run.adopted for run in runs))
@@ -330,6 +335,7 @@ class Runs:
         sessions = {
             run.pid: run for run in runs if (leader := table.get(run.pid)) and leader.born == run.born
         }
+        sessions |= {run.pid: run for run in just_ended if run.pid not in table}
         below, owners, marks = defaultdict(list), {}, {}
         for pid, process in table.items():
             below[process.parent].append(pid)
@@ -352,6 +358,14 @@ class Runs:
             if not table[pid].zombie or table[pid].parent == us:
                 run.members[pid] = table[pid]
         self._marks, self._seen = marks, set(table)
+
+
+def _group_exists(group: int) -> bool:
+    try:
+        os.killpg(group, 0)
+    except OSError:
+        return False
+    return True
 
 
 def _environment() -> dict[str, str]:

@@ -42,6 +42,9 @@ class Array:
     def at_throttle(self) -> bool:
         return self.running >= (self.submission["max_running"] or len(self.codes))
 
+    def is_open(self, index: int) -> bool:
+        return index < len(self.codes) and self.codes[index] != ENDED
+
     def waits(self, index: int) -> bool:
         return self.codes[index] in (READY, BLOCKED, HELD)
 
@@ -162,7 +165,7 @@ class Schedule:
     def _add(self, array: Array) -> None:
         for place, (token, index) in enumerate(array.submission["after"]):
             parent = self.arrays.get(token)
-            if parent is None or index >= len(parent.codes) or parent.codes[index] == ENDED:
+            if parent is None or not parent.is_open(index):
                 continue
             if array.submission["paired"]:
                 array.unpaired.add(place)

@@ -39,7 +39,6 @@ class Supervisor:
         self._runs = Runs(system, self._schedule, self._record)
         self._obstacle: str | None = None
         self._retry_at = 0.0
-        self._changed = False
         boot = None
         for event in self._ledger.read():
             match event:
@@ -48,6 +47,7 @@ class Supervisor:
             with contextlib.suppress(LookupError, TypeError, ValueError):  # a damaged line spares the rest
                 self._schedule.apply(event)
                 self._runs.replay(event)
+        self._changed = any(array.finished for array in self._schedule.arrays.values())
         self._runs.adopt(rebooted=boot not in (None, self._boot))
         if boot != self._boot:
             self._ledger.note(["boot", FORMAT, self._boot])
@@ -69,10 +69,7 @@ class Supervisor:
             self.compact()
         if (self._ledger.sync_due or math.inf) <= time.monotonic():
             self._ledger.flush()
-        return min(due, self._runs.watch() if due else 0, self._ledger.sync_due or math.inf, self._more())
-
-    def _more(self) -> float:
-        return 0 if not self._obstacle and self._schedule.next() else math.inf
+        return min(due, self._runs.next_look, self._ledger.sync_due or math.inf)
 
     def _start_some(self) -> float:
         if time.monotonic() < self._retry_at:
@@ -84,7 +81,7 @@ class Supervisor:
             if self._ledger.trouble:
                 return self._put_off(f"cannot write the local queue: {self._ledger.trouble}")
             if not (element := self._schedule.next()):
-                break
+                return math.inf
             array, index = element
             try:
                 self._runs.start(array, index, self._ledger.descriptor, self._lock)
@@ -94,7 +91,7 @@ class Supervisor:
                 folder = os.path.dirname(array.submission["log"]).encode("latin-1").decode(errors="replace")
                 reason = f"cannot start bash with its log in {folder}: {error.strerror}"
                 self._record(["end", array.token, index, Result("failed", reason, ended=time.time())])
-        return math.inf
+        return 0  # clients get their turn first
 
     def _put_off(self, obstacle: str) -> float:
         self._obstacle, self._retry_at = obstacle, time.monotonic() + _RETRY_SECONDS
@@ -137,9 +134,8 @@ class Supervisor:
         chosen = defaultdict(list)
         for token, number, index in elements:
             array = self._schedule.arrays.get(token)
-            if array and str(array.number) == number and index < len(array.codes):  # noqa: SIM102
-                if index not in array.results:
-                    chosen[array].append(index)
+            if array and str(array.number) == number and array.is_open(index):
+                chosen[array].append(index)
         return chosen
 
     def on_submit(self, submission: Submission, limits: Limits) -> int:
