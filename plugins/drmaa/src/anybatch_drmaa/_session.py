@@ -1,0 +1,225 @@
+"""The process's one DRMAA session. Nothing else touches the `drmaa` package."""
+
+import atexit
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+from anybatch import (
+    AnybatchError,
+    ConfigError,
+    ExitInfo,
+    QueueFullError,
+    RejectedError,
+    State,
+    UnavailableError,
+    Usage,
+)
+
+# By the number that the DRMAA standard gives each error. Any other leaves the outcome unknown.
+_ERRORS: dict[int, type[AnybatchError]] = {
+    **dict.fromkeys((3, 4, 13, 14, 15, 17), RejectedError),
+    **dict.fromkeys((7, 8, 9, 11), ConfigError),
+    16: QueueFullError,
+}
+_NO_SUCH_JOB, _STILL_OPEN, _NO_USAGE = 18, 23, 24
+_WRONG_STATE = (21, 22)
+_ALREADY_ACTIVE = 11
+_NO_WAIT = 0
+
+
+def load(library: str | None) -> Any:
+    """Import `drmaa`, which loads the C library that the environment names."""
+    before = os.environ.get("DRMAA_LIBRARY_PATH")
+    if library:
+        os.environ["DRMAA_LIBRARY_PATH"] = library
+    try:
+        import drmaa
+    except ImportError as error:
+        raise ConfigError(f"cannot import drmaa ({error}): run `pip install drmaa`") from None
+    except (RuntimeError, OSError, AttributeError) as error:
+        fix = "set library under [backends.drmaa], or DRMAA_LIBRARY_PATH, to your scheduler's libdrmaa.so"
+        if "static TLS" in str(error):
+            fix = "start Python with LD_PRELOAD=libjemalloc.so.2"
+        raise ConfigError(f"cannot load the DRMAA library ({error}): {fix}") from None
+    finally:
+        if library:
+            os.environ.pop("DRMAA_LIBRARY_PATH")
+            os.environ.update({} if before is None else {"DRMAA_LIBRARY_PATH": before})
+    return drmaa.Session()
+
+
+class Session:
+    """A process can hold only one session, and the package shares one error buffer: hence the lock.
+
+    The library tells of each job's end once, so ends are kept here.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._api: Any = None
+        self._contact: str | None = None
+        self._pid: int | None = None
+        self._open: set[str] = set()
+        self._ends: dict[str, ExitInfo] = {}
+
+    def system(self, library: str | None) -> str:
+        """The scheduler's name and version. It needs no session."""
+        with self._lock, _translated():
+            self._api = self._api or load(library)
+            return str(self._api.drmsInfo)
+
+    @contextlib.contextmanager
+    def joined(self, contact: str | None) -> Iterator[None]:
+        """Hold the session, starting it if need be. The methods below work only inside."""
+        if self._pid not in (None, os.getpid()):
+            raise ConfigError("a DRMAA session does not survive fork(): start workers with the spawn method")
+        with self._lock, _translated():
+            if self._pid is not None and contact != self._contact:
+                self._close()
+            if self._pid is None:
+                self._start(contact)
+            yield
+
+    def rejoin(self) -> None:
+        """Start the session anew, which takes in the jobs that other processes have put in it."""
+        self._close()
+        self._start(self._contact)
+
+    def run(self, attributes: Mapping[str, object], size: int) -> list[str]:
+        template = self._api.createJobTemplate()
+        try:
+            for name, value in attributes.items():
+                setattr(template, name, value)
+            ids = list(
+                self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
+            )
+        finally:
+            with contextlib.suppress(Exception):  # must not hide a submission that worked
+                self._api.deleteJobTemplate(template)
+        if len(ids) != size:
+            raise UnavailableError(f"the DRMAA library gave {len(ids)} ids for {size} jobs")
+        for job in ids:
+            self._ends.pop(job, None)
+        self._open.update(ids)
+        return ids
+
+    def status(self, job: str) -> str | None:
+        """The job's state word, or `None` if there is no such job. One request to the scheduler."""
+        with _ignoring(_NO_SUCH_JOB):
+            return str(self._api.jobStatus(job))
+        return None
+
+    def holds(self, job: str) -> bool:
+        """Whether the job is in this session, open or ended. Collects its end if it has one."""
+        if job in self._ends:
+            return True
+        try:
+            self._ends[job] = _ending(self._api.wait(job, _NO_WAIT))
+        except Exception as error:
+            if _code(error) == _STILL_OPEN:
+                self._open.add(job)
+                return True
+            if _code(error) == _NO_USAGE:
+                self._ends[job] = ExitInfo(
+                    State.FAILED, reason="DRMAA says that the job ended without running"
+                )
+            elif _code(error) != _NO_SUCH_JOB:
+                raise
+        self._open.discard(job)
+        return job in self._ends
+
+    def end(self, job: str) -> ExitInfo | None:
+        return self._ends.get(job) if self.holds(job) else None
+
+    def control(self, job: str, action: str) -> None:
+        with _ignoring(_NO_SUCH_JOB, *_WRONG_STATE):
+            self._api.control(job, action)
+
+    def _start(self, contact: str | None) -> None:
+        self._api.initialize(contact)
+        self._contact, self._pid = contact, os.getpid()
+        atexit.register(self._leave)
+
+    def _close(self) -> None:
+        for job in list(self._open):  # ends that are not collected now are gone
+            self.holds(job)
+        self._leave()
+
+    def _leave(self) -> None:
+        """Tell the scheduler to stop sending events. The jobs carry on."""
+        if self._pid == os.getpid():
+            self._pid = None
+            atexit.unregister(self._leave)
+            with self._lock, contextlib.suppress(Exception):
+                self._api.exit()
+
+
+SESSION = Session()
+
+
+def _code(error: Exception) -> int | None:
+    """The package raises a bare `Exception` for some errors, but starts every message with `code N:`."""
+    number = str(error).partition(":")[0].removeprefix("code ")
+    return int(number) if str(error).startswith("code ") and number.isdecimal() else None
+
+
+@contextlib.contextmanager
+def _ignoring(*codes: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if _code(error) not in codes:
+            raise
+
+
+@contextlib.contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError as error:
+        raise UnavailableError(f"the DRMAA library gave an answer that cannot be read: {error}") from None
+    except Exception as error:
+        if (code := _code(error)) is None:
+            raise
+        words = " ".join(str(error).partition(":")[2].split())
+        if code == _ALREADY_ACTIVE:
+            words = "this program has a session of its own, and a process can hold only one: close it first"
+        raise _ERRORS.get(code, UnavailableError)(f"DRMAA: {words}") from None
+
+
+def _ending(info: Any) -> ExitInfo:
+    """`exitStatus` is 0 after a signal or an abort too, so it counts only with `hasExited`."""
+    used = info.resourceUsage
+    rss = _number(used, "ru_maxrss")
+    usage = Usage(_number(used, "ru_wallclock"), _number(used, "cpu"), round(rss * 1024) if rss else None)
+    state, code, number, reason = State.FAILED, None, None, None
+    if info.hasSignal:
+        number = getattr(signal.Signals, info.terminatedSignal, None)
+        number, code = (int(number), 128 + number) if isinstance(number, int) else (None, None)
+        reason = None if number else f"killed by {info.terminatedSignal}"
+    elif info.hasExited and not info.wasAborted:
+        code = info.exitStatus
+        state = State.FAILED if code else State.SUCCEEDED
+    else:
+        reason = "the scheduler aborted the job, and DRMAA does not say why"
+    return ExitInfo(
+        state, code, number, reason, None, _moment(used, "start_time"), _moment(used, "end_time"), usage
+    )
+
+
+def _number(used: Mapping[str, str], key: str) -> float | None:
+    with contextlib.suppress(KeyError, ValueError):
+        return value if 0 <= (value := float(used[key])) < 1e14 else None
+    return None
+
+
+def _moment(used: Mapping[str, str], key: str) -> datetime | None:
+    seconds = _number(used, key)
+    if not seconds:
+        return None
+    return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)  # Univa counts in ms

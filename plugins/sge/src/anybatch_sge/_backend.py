@@ -1,0 +1,238 @@
+"""The hooks: which commands are run, and in what order."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cache
+
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    RejectedError,
+    Reply,
+    Shell,
+    State,
+    Status,
+    hookimpl,
+)
+from anybatch_sge import _accounting, _queue, _submit
+from anybatch_sge._site import Site
+
+_VERSION = re.compile(r"(?:SGE|GE|OGS/GE|UGE|AGE|OCS|GCS) [0-9]\S*")
+# The cluster's name, and the first master: unlike the acting one, it survives a fail-over.
+_IDENTIFY = """cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null || exit 0
+cat cluster_name 2>/dev/null || echo "${SGE_CELL:-default}"
+cat shadow_masters act_qmaster 2>/dev/null | head -n 1"""
+_HARMLESS = re.compile(
+    r"does not exist|do not exist|already in deletion|modified hold|has deleted|has registered"
+    r"|sets scheduling priority|is not a valid task|task id.* is not valid"
+)
+_NOT_ANSWERED = re.compile(r"unable to (send|contact)|commlib|gdi request", re.IGNORECASE)
+_CAPABILITIES = Capabilities(
+    resources=frozenset(
+        {"cpus", "memory", "disk", "gpus", "gpu_type", "nodes", "ranks_per_node", "hosts"}
+        | {"time", "queue", "account", "priority"}
+    ),
+    enforces=frozenset({"time"}),  # under h_vmem, one large allocation merely fails
+    controls=frozenset({"hold", "release", "priority"}),
+    max_array_size=75_000,
+    index_variable="SGE_TASK_ID",
+    first_index=1,
+    throttle=True,
+    ordering=True,
+    hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
+    job_variables=(
+        *("SGE_TASK_*", "SGE_O_*", "SGE_STD*_PATH", "SGE_HGR_*", "SGE_JOB_*", "SGE_CWD_PATH", "SGE_BINDING"),
+        *(
+            "SGE_ACCOUNT",
+            "SGE_ARCH",
+            "SGE_BINARY_PATH",
+            "SGE_RSH_COMMAND",
+            "JOB_ID",
+            "JOB_NAME",
+            "JOB_SCRIPT",
+        ),
+        *("NSLOTS", "NHOSTS", "NQUEUES", "PE", "PE_HOSTFILE", "QUEUE", "REQNAME", "REQUEST", "RESTARTED"),
+        *("ARC", "TMPDIR", "TMP"),
+    ),
+)
+
+
+class GridEngine:
+    """Son of Grid Engine and its relatives. The keywords are the keys of `[backends.sge]`."""
+
+    def __init__(
+        self,
+        shell: Shell,
+        *,
+        memory_resource: str | None = None,
+        disk_resource: str | None = None,
+        gpu_resource: str | None = None,
+        gpu_type_resource: str | None = None,
+        parallel_environments: list[str] | None = None,
+        job_shell: str = "/usr/bin/env",
+        verify: bool = True,
+        accounting: bool = True,
+    ) -> None:
+        names = {
+            "memory_resource": memory_resource,
+            "disk_resource": disk_resource,
+            "gpu_resource": gpu_resource,
+            "gpu_type_resource": gpu_type_resource,
+        }
+        for option, name in (names | {"job_shell": job_shell}).items():
+            _require(option, name is None or isinstance(name, str), "a string")
+        for option, switch in (("verify", verify), ("accounting", accounting)):
+            _require(option, isinstance(switch, bool), "true or false")
+        pes = parallel_environments
+        listed = pes is None or (isinstance(pes, list) and pes and all(isinstance(pe, str) for pe in pes))
+        _require("parallel_environments", bool(listed), 'a list of names, such as ["smp"]')
+        self._shell = shell
+        self._site = Site(shell, names, pes)
+        self._job_shell = job_shell
+        self._verify = verify
+        self._accounting = accounting
+
+    @hookimpl
+    def detect(self) -> bool:
+        # Never `qsub -help`: PBS reads that as `-h -e lp` and submits a job.
+        return all(map(self._shell.which, ("qconf", "qsub", "qstat"))) and self._version() is not None
+
+    @hookimpl
+    def capabilities(self) -> Capabilities:
+        site = "@".join(self._shell.run(["sh", "-c", _IDENTIFY]).stdout.split())
+        return replace(_CAPABILITIES, site=site, version=self._version())
+
+    @hookimpl
+    def preview(self, batch: Batch) -> str:
+        return shlex.join(self._qsub_argv(batch, _submit.can_pair(batch)))
+
+    @hookimpl
+    def submit(self, batch: Batch) -> list[str]:
+        reply = self._qsub(batch, pair := _submit.can_pair(batch))
+        if pair and reply.returncode and "-hold_jid_ad" in reply.stderr:
+            reply = self._qsub(batch, pair=False)  # the parents are only the start of their array
+        return _submit.parse_ids(reply, batch.size)
+
+    @hookimpl
+    def find(self, batch: Batch) -> list[str] | None:
+        numbers = [row.number for row in self._rows() if row.name.startswith(batch.token)]
+        if not numbers:
+            ended = self._records({batch.token})
+            numbers = [
+                record["jobnumber"] for (_, name), record in ended.items() if name.startswith(batch.token)
+            ]
+        return _submit.element_ids(numbers[0], batch.size) if numbers else None
+
+    @hookimpl
+    def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
+        rows = self._locate(handles)
+        found = {handle: _queue.status_of(row.letters) for handle, row in rows.items()}
+        if behind := [h for h, status in found.items() if status.state is State.HELD and rows[h].has_parents]:
+            held = _queue.locate(behind, self._rows("hu"))
+            found |= {h: Status(State.PENDING, "waiting for other jobs") for h in behind if h not in held}
+        if parked := [handle for handle, status in found.items() if status.parked]:
+            errors = self._errors(rows[handle].number for handle in parked)
+            for handle in parked:
+                number, task = _queue.split_id(handle.id)
+                reason = errors.get((number, task or 1), found[handle].reason)
+                found[handle] = replace(found[handle], reason=f"{rows[handle].letters}: {reason}")
+        return found
+
+    @hookimpl
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        tokens = {handle.token for handle in handles}
+        sizes = {len(token) for token in tokens}
+        records = {(i, name[:n]): r for (i, name), r in self._records(tokens).items() for n in sizes}
+        limits = cache(self._queue_limits)
+        endings = {
+            h: _accounting.ending(records[h.id, h.token], limits)
+            for h in handles
+            if (h.id, h.token) in records
+        }
+        return {handle: info for handle, info in endings.items() if info}
+
+    @hookimpl
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        self._change(["qdel"], _queue.id_words(self._locate(handles)))
+
+    @hookimpl
+    def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
+        if action not in _CAPABILITIES.controls:
+            raise RejectedError("Grid Engine has no command that sends a signal to a job")
+        rows = self._rows()
+        ours = _queue.locate(handles, rows)
+        if action != "priority":
+            self._change(["qhold" if action == "hold" else "qrls"], _queue.id_words(ours))
+            return
+        numbers = {row.number for row in ours.values()}
+        waiting = {row for row in rows if row.number in numbers and "q" in row.letters}
+        if sum(len(span) for row in waiting for span in row.tasks) > sum(
+            row in waiting for row in ours.values()
+        ):
+            raise RejectedError(
+                "Grid Engine keeps one priority for a whole array: set it for all of its jobs"
+            )
+        self._change(["qalter", "-p", str(value)], sorted(numbers))
+
+    def _version(self) -> str | None:
+        match = _VERSION.match(self._shell.run(["qstat", "-help"], check=False).stdout)
+        return match[0] if match else None
+
+    def _qsub_argv(self, batch: Batch, pair: bool) -> list[str]:
+        return _submit.qsub_argv(batch, self._site, shell=self._job_shell, verify=self._verify, pair=pair)
+
+    def _qsub(self, batch: Batch, pair: bool) -> Reply:
+        # Run in the batch's folder: a .sge_request where the client happens to be must not count.
+        argv = self._qsub_argv(batch, pair)
+        return self._shell.run(argv, stdin=_submit.script_for(batch), check=False, cwd=batch.folder)
+
+    def _rows(self, states: str = "prs") -> list[_queue.Row]:
+        # qstat itself expands $user. Both filters override those of sge_qstat files.
+        return _queue.parse_queue(self._shell.run(["qstat", "-xml", "-r", "-u", "$user", "-s", states]))
+
+    def _locate(self, handles: Sequence[Handle]) -> dict[Handle, _queue.Row]:
+        return _queue.locate(handles, self._rows()) if handles else {}
+
+    def _errors(self, numbers: Iterable[str]) -> dict[tuple[str, int], str]:
+        errors: dict[tuple[str, int], str] = {}
+        for chunk in self._shell.chunks(sorted(set(numbers))):
+            reply = self._shell.run(["qstat", "-j", ",".join(chunk)], check=False)
+            if _NOT_ANSWERED.search(reply.stderr):
+                raise reply.unavailable()
+            errors |= _queue.parse_errors(reply.stdout)
+        return errors
+
+    def _records(self, tokens: set[str]) -> dict[tuple[str, str], _accounting.Fields]:
+        if not (self._accounting and tokens):
+            return {}
+        argv = ["qacct", "-j", _accounting.name_pattern(tokens)]
+        return _accounting.parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}))
+
+    def _queue_limits(self, queue: str) -> _accounting.Fields:
+        reply = self._shell.run(["qconf", "-sq", queue], check=False)
+        if _NOT_ANSWERED.search(reply.stderr):
+            raise reply.unavailable()
+        return _accounting.parse_fields(reply.stdout)
+
+    def _change(self, command: list[str], words: list[str]) -> None:
+        for chunk in self._shell.chunks(words):
+            reply = self._shell.run([*command, *chunk], check=False)
+            if not reply.returncode:
+                continue
+            lines = (reply.stdout + "\n" + reply.stderr).splitlines()
+            complaints = [line for line in lines if line.strip() and not _HARMLESS.search(line)]
+            if reply.returncode == 255 or not any(lines) or _NOT_ANSWERED.search(reply.stderr):
+                raise reply.unavailable()
+            if complaints:
+                raise RejectedError(f"{command[0]}: {complaints[0]}")
+
+
+def _require(option: str, met: bool, shape: str) -> None:
+    if not met:
+        raise ConfigError(f"{option} under [backends.sge] must be {shape}")
