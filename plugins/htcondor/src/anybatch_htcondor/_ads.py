@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -32,6 +33,8 @@ _EVENT = re.compile(r"^(\d{3}) \((\d{1,9})\.(-?\d{1,9})\.\d+\).*\n((?:[ \t].*\n|
 
 def parse_ads(reply: Reply, *numbers: str) -> list[Ad]:
     """The ads of a `-json` answer. Each must hold a token, a cluster and these whole numbers."""
+    if reply.returncode:  # the cause comes first, then a page of advice
+        raise replace(reply, stderr=reply.stderr.partition("Extra Info:")[0]).unavailable()
     try:
         # No match prints nothing at all, and so does a failure.
         silent = not reply.stdout.strip() and not re.search("error|fail", reply.stderr, re.IGNORECASE)
@@ -45,7 +48,7 @@ def parse_ads(reply: Reply, *numbers: str) -> list[Ad]:
         for ad in ads
     ):
         raise reply.unavailable()
-    return ads
+    return [{name: value for name, value in ad.items() if value is not None} for ad in ads]  # undefined
 
 
 def parse_events(text: str) -> dict[str, Ad]:

@@ -70,7 +70,8 @@ class HTCondor:
             index_variable=_description.INDEX,
             throttle=True,
             shared_filesystem=self._shared,
-            job_variables=(_description.INDEX, *_JOB_VARIABLES),
+            host_variable=_description.HOST,
+            job_variables=(_description.INDEX, _description.HOST, *_JOB_VARIABLES),
             site=f"{schedd} in {config.get('COLLECTOR_HOST', 'no pool')}",  # each schedd has its own queue
             version=config.get("CONDOR_VERSION"),
         )
@@ -187,7 +188,8 @@ class HTCondor:
     def _query(self, tokens: Iterable[str], *options: str) -> Iterator[Reply]:
         for chunk in Shell.chunks((f'"{token}"' for token in sorted(set(tokens))), _CHUNK):
             constraint = f"member({TOKEN}, {{{','.join(chunk)}}})"
-            yield self._shell.run(["condor_q", "-allusers", "-json", *options, "-constraint", constraint])
+            argv = ["condor_q", "-allusers", "-json", *options, "-constraint", constraint]
+            yield self._shell.run(argv, check=False)
 
     def _queue(self, tokens: Iterable[str]) -> list[Ad]:
         replies = self._query(tokens, "-attributes", _ads.ATTRIBUTES)

@@ -11,6 +11,7 @@ from anybatch import Batch, Resources, SpecError
 SCRIPT = "job.sh"
 EVENTS = "events"
 INDEX = "ANYBATCH_CONDOR_INDEX"
+HOST = "ANYBATCH_CONDOR_HOST"
 TOKEN = "AnybatchToken"
 
 # An element that a throttle has not yet made cannot be removed or held. Its cluster gets one of these
@@ -54,12 +55,12 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
     """The text for condor_submit, to be run in `working_folder(batch)`."""
     start, remove = [], [f"JobStatus == 5 && !member(HoldReasonCode, {{{str(SPARED_HOLDS)[1:-1]}}})"]
     # The script prints only when it cannot work. HTCondor would empty `log` for each element.
-    command = f"exec bash {SCRIPT}" if batch.files else f"exec bash {SCRIPT} >>log 2>&1"
+    command = f"exec bash -p {SCRIPT}" if batch.files else f"exec bash -p {SCRIPT} >>log 2>&1"
     lines: dict[str, object] = {
         "executable": "/bin/sh",
         "transfer_executable": "false",
         "arguments": f"\"-c '{command}'\"",
-        "environment": f'"{INDEX}=$(ProcId)"',
+        "environment": f'"{INDEX}=$(ProcId) {HOST}=$$(Machine:)"',
         "batch_name": batch.name,
         f"my.{TOKEN}": f'"{batch.token}"',
         "job_max_vacate_time": 30,

@@ -1,0 +1,36 @@
+"""Batches made by hand, and waiting."""
+
+import secrets
+import subprocess
+import time
+from datetime import UTC, datetime
+
+from anybatch import Batch, Handle, Transfer
+
+HOSTILE = "a b&,%\"'$(x)$$(y)$ENV(HOME)\nqueue 2\né\\"
+
+
+def make_batch(folder, body="true", *, transfer=False, size=1, **fields):
+    folder.mkdir(parents=True, exist_ok=True)
+    token = fields.pop("token", "t" + secrets.token_hex(6)[1:])
+    files = tuple(Transfer(folder / f"in.{n}", folder / f"out.{n}") for n in range(size * transfer))
+    for transfer in files:
+        transfer.send.mkdir()
+    script = f"#!/bin/bash\nn=$ANYBATCH_CONDOR_INDEX\n{body}\n"
+    return Batch(script=script, size=size, name=token, token=token, folder=folder, files=files, **fields)
+
+
+def handles(batch, ids):
+    return [Handle(native_id, batch.token, datetime.now(UTC), batch.folder) for native_id in ids]
+
+
+def condor(*argv):
+    return subprocess.run(argv, check=True, capture_output=True, text=True).stdout
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.5)
+    return result

@@ -1,0 +1,155 @@
+"""Reading HTCondor's answers. The files in data/ were recorded from HTCondor 23.9.6."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plugins.htcondor.tests.helpers import handles, make_batch
+
+from anybatch import QueueFullError, RejectedError, Reply, State, Status, UnavailableError
+from anybatch.testing import ReplayShell
+from anybatch_htcondor import HTCondor, _ads
+
+DATA = Path(__file__).with_name("data")
+REPLIES = json.loads((DATA / "replies.json").read_text())
+EVENTS = (DATA / "events").read_text()
+[HELD] = json.loads(REPLIES["held"]["stdout"])
+NOTHING = {}
+
+
+def answering(*calls):
+    rows = [
+        {"argv": [program], **(REPLIES[reply] if isinstance(reply, str) else reply)}
+        for program, reply in calls
+    ]
+    return HTCondor(ReplayShell(rows, match="program"))
+
+
+@pytest.fixture
+def batch(tmp_path):
+    return make_batch(tmp_path, token=HELD["AnybatchToken"])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "table",
+        "xml",
+        "columns",
+        "other attributes",
+        "query while down",
+        {"stdout": REPLIES["idle"]["stdout"][:-3]},
+        {**REPLIES["query while down"], "rc": 0},
+    ],
+)
+@pytest.mark.parametrize("hook", ["monitor", "exit_info", "find"])
+def test_field_fault_9_an_unexpected_layout_is_a_failed_query(batch, reply, hook):
+    with pytest.raises(UnavailableError, match="condor_q"):
+        getattr(answering(("condor_q", reply)), hook)(batch if hook == "find" else handles(batch, ["1.0"]))
+
+
+@pytest.mark.parametrize(("reply", "states"), [(NOTHING, []), ("idle", ["pending"]), ("held", ["held"])])
+def test_the_expected_layout_is_read(batch, reply, states):
+    found = answering(("condor_q", reply)).monitor(handles(batch, ["1.0", "1.1"]))
+    assert [status.state for status in found.values()] == states
+
+
+def test_an_outage_is_named_without_the_advice_that_follows(batch):
+    with pytest.raises(UnavailableError, match=r"Can't find address for schedd localhost$"):
+        answering(("condor_q", "query while down")).monitor(handles(batch, ["1.0"]))
+    with pytest.raises(UnavailableError, match="Can't find address"):
+        answering(("condor_rm", "remove while down")).cancel(handles(batch, ["1.0"]))
+
+
+@pytest.mark.parametrize(
+    ("reply", "error"),
+    [
+        ("owner limit", QueueFullError),
+        ("requirement", RejectedError),
+        ("submit while down", UnavailableError),
+        ("table", UnavailableError),
+    ],
+)
+def test_only_a_certain_refusal_is_one(batch, reply, error):
+    with pytest.raises(error):
+        answering(("condor_submit", reply), ("condor_submit", "dry run")).submit(batch)
+
+
+def test_fewer_ids_than_elements_is_no_answer(tmp_path):
+    with pytest.raises(UnavailableError):
+        answering(("condor_submit", "submitted")).submit(make_batch(tmp_path, size=2))
+
+
+@pytest.mark.parametrize("history", ["history", {"stdout": "[\n]\n"}, {"rc": 1}])
+def test_the_event_log_agrees_with_the_history_and_outlives_it(batch, history):
+    (batch.folder / "events").write_text(EVENTS)
+    backend = answering(("condor_q", NOTHING), ("condor_history", history))
+    found = backend.exit_info(handles(batch, ["5.0", "6.0", "6.1", "7.0", "8.0"]))
+    assert {handle.id: (end.state, end.exit_code) for handle, end in found.items()} == {
+        "5.0": (State.FAILED, None),  # removed by the site's policy
+        "6.0": (State.TIMEOUT, None),
+        "6.1": (State.TIMEOUT, None),
+        "7.0": (State.FAILED, 3),
+    }
+
+
+@pytest.mark.parametrize(
+    ("code", "subcode", "reason", "state"),
+    [
+        (34, 0, "", State.OUT_OF_MEMORY),
+        (34, 102, "", State.OUT_OF_MEMORY),
+        (34, 104, "", State.FAILED),
+        (21, 102, "", State.OUT_OF_MEMORY),
+        (46, 0, "", State.TIMEOUT),
+        (47, 0, "", State.TIMEOUT),
+        (26, 0, "too much memory", State.OUT_OF_MEMORY),
+        (26, 0, "over the wall time", State.TIMEOUT),
+        (26, 0, "MemoryUsage > 9 || NumShadowStarts > 9", State.FAILED),
+        (13, 2, "cannot read memory.txt", State.FAILED),
+        (999, 0, "", State.FAILED),
+        (1, 0, "too much memory", State.HELD),
+        (15, 0, "", State.HELD),
+        (16, 0, "", State.PENDING),
+    ],
+)
+def test_what_a_hold_means(code, subcode, reason, state):
+    ad = HELD | {"HoldReasonCode": code, "HoldReasonSubCode": subcode, "HoldReason": reason}
+    assert _ads.status(ad) == Status(state, reason, parked=state.ended)
+
+
+def test_a_removed_job_is_alive_until_it_leaves_and_never_succeeds():
+    ad = HELD | {"JobStatus": 3, "NumJobStarts": 1, "ExitCode": 0}
+    assert _ads.status(ad).state is State.RUNNING
+    assert (_ads.exit_info(ad).state, _ads.exit_info(ad).exit_code) == (State.CANCELLED, None)
+
+
+def test_an_unknown_status_keeps_the_job_alive():
+    assert _ads.status(HELD | {"JobStatus": 9}).state is State.RUNNING
+
+
+SCALARS = (
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.sampled_from([3, 21, 34, 46])
+)
+ADS = st.builds(
+    lambda code, changes: HELD | {"JobStatus": code} | changes,
+    st.integers(0, 8),
+    st.dictionaries(st.sampled_from(_ads.ATTRIBUTES.split(",")), SCALARS | st.lists(SCALARS, max_size=1)),
+)
+
+
+@given(st.text() | st.lists(ADS | SCALARS, max_size=2).map(json.dumps) | ADS.map(lambda ad: json.dumps([ad])))
+def test_any_answer_gives_states_or_our_error(text):
+    with contextlib.suppress(UnavailableError):
+        for ad in _ads.parse_ads(Reply(("condor_q",), 0, text, ""), "ProcId", "JobStatus"):
+            end = _ads.exit_info(ad)
+            assert end or not _ads.status(ad).state.ended
+            assert not end or end.state is not State.SUCCEEDED or (ad["JobStatus"], ad["ExitCode"]) == (4, 0)
+
+
+@given(st.integers(0, len(EVENTS)), st.integers(0, 300), st.text())
+def test_a_damaged_event_log_invents_no_success(start, length, noise):
+    ads = _ads.parse_events(EVENTS[:start] + noise + EVENTS[start + length :])
+    assert State.SUCCEEDED not in {end.state for ad in ads.values() if (end := _ads.exit_info(ad))}
