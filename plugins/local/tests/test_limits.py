@@ -107,3 +107,19 @@ def test_usage_of_a_brief_peak(queue):
     end = queue.end(queue.job(hog(80, "while time.process_time() < 0.2: pass") + "; true"))
     assert 80 * MIB < end.usage.max_rss_bytes < 160 * MIB
     assert end.usage.cpu_seconds >= 0.19
+
+
+def test_helpers_that_exit_with_the_script_cost_no_clean_up(queue, system):
+    if system == "psutil" or channel.sys.platform != "linux":
+        pytest.skip("elsewhere orphans do not come to the supervisor")
+    queue.wait(*queue.array("exec 9> >(read -r)", 100))
+    assert (queue.folder / "events").read_text().count('"stop"') < 50
+
+
+def test_kill_reaches_every_process(queue):
+    queue.options["kill_wait"] = "5m"
+    job = queue.job("trap '' TERM; sleep 600 & echo $! >> pids; wait")
+    [pid] = queue.pids("pids", 1)
+    queue.backend.control([job], "signal", "KILL")
+    end = queue.end(job)
+    assert (end.state, end.signal, alive(pid)) == (State.FAILED, 9, False)

@@ -94,6 +94,7 @@ class Runs:
         self._record = record
         self._runs: dict[int, Run] = {}  # by mark
         self._leaders: dict[int, Run] = {}  # by pid: our children that we have yet to reap
+        self._ending: set[Run] = set()  # reaped, but other processes of theirs may live
         self._unswept: set[Run] = set()  # reported as ended before we could look for leftovers
         self._seen: set[int] = set()
         self._marks: dict[tuple[int, float], int | None] = {}
@@ -196,17 +197,19 @@ class Runs:
             self._stop(run, cause)
 
     def signal(self, runs: list[Run], number: int) -> None:
-        """Signal the scripts, which pass it on. STOP cannot be passed on, so it and CONT go to all."""
-        whole = number in (signal.SIGSTOP, signal.SIGCONT)
+        """Signal the scripts, which pass it on. What they cannot pass on goes to all processes."""
+        pause = number in (signal.SIGSTOP, signal.SIGCONT)
+        whole = pause or number == signal.SIGKILL
         if whole:
             self._find_members()
         for run in runs:
             if whole:
                 self._signal_all(run, number)
-                run.array.codes[run.index] = SUSPENDED if number == signal.SIGSTOP else RUNNING
-                self._record(run.event("pause", number == signal.SIGSTOP))
             elif not run.over and run.born is not None:
                 send(self._system, run.pid, run.born, number)
+            if pause:
+                run.array.codes[run.index] = SUSPENDED if number == signal.SIGSTOP else RUNNING
+                self._record(run.event("pause", number == signal.SIGSTOP))
 
     def reap(self) -> None:
         """Collect the children that have exited."""
@@ -223,18 +226,26 @@ class Runs:
                     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:
                         run.peak = max(run.peak, usage.ru_maxrss * _RSS_UNIT)
                     ended.append(run)
-        if not ended:
-            return
-        # Whatever a script leaves behind is now our child, so as a rule no table needs reading.
+        self._ending.update(ended)
+        if self._ending:
+            self._settle(ended)
+
+    def _settle(self, just_ended: list[Run]) -> None:
+        """Finish the runs that have left nothing behind. As a rule that needs no look at the table."""
         children = self._system.children()
-        strangers = children and children - self._leaders.keys() - self._seen
-        if children is None and (littered := [run for run in ended if _group_exists(run.pid)]):
+        if children is None and (littered := [run for run in just_ended if _group_exists(run.pid)]):
             self._find_members(just_ended=littered)
-        for run in ended:
-            if strangers or run.cause or run.members.keys() - {run.pid}:
+        # Whatever a script leaves behind has become our child.
+        marks = {self._system.mark(pid) for pid in (children or set()) - self._leaders.keys() - self._seen}
+        for run in list(self._ending):
+            if run.cause or run.members.keys() - {run.pid}:
                 self.next_look = 0
+            elif run.mark in marks or None in marks:
+                # Most often a helper of the script's own, which is about to exit.
+                self.next_look = min(self.next_look, time.monotonic() + _QUICK_LOOK)
             elif children is None:
                 self._record(run.event("end", run.result()))
+                self._ending.remove(run)
                 self._unswept.add(run)
             else:
                 self._finish(run)
@@ -320,6 +331,7 @@ class Runs:
 
     def _finish(self, run: Run) -> None:
         del self._runs[run.mark]
+        self._ending.discard(run)
         if run in self._unswept:
             self._unswept.remove(run)
         else:
