@@ -1,5 +1,6 @@
 """The hooks: which of Slurm's commands to run, and what their failures mean."""
 
+import contextlib
 import functools
 import re
 import shlex
@@ -97,6 +98,8 @@ class Slurm:
         if "clustername" not in settings or any(flag.lower() != here for flag in self._cluster):
             reply = self._run("scontrol", "show", "config")
             settings = conf.parse(reply.stdout)
+            if "known by database" in reply.stderr:
+                raise ConfigError(f"[backends.slurm] cluster is wrong: {reply.message}")
             if "clustername" not in settings:
                 raise reply.unavailable()
         version = (
@@ -140,9 +143,10 @@ class Slurm:
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
         named, tokens = f"--name={batch.name}", {batch.token}
-        found = self._squeue([named], tokens) or self._sacct(
-            [named, "--allocations", "--starttime=now-7days"], tokens
-        )
+        found = self._squeue([named], tokens)
+        # A job that the controller has forgotten is over, so nothing need wait for accounting to return.
+        with contextlib.suppress(UnavailableError):
+            found = found or self._sacct([named, "--allocations", "--starttime=now-7days"], tokens)
         return ids.elements(found[0].job, batch.size) if found else None
 
     @hookimpl
@@ -157,11 +161,11 @@ class Slurm:
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
         listed = rows.match(self._queue(handles), handles)
         ended = [handle for handle in handles if handle not in listed or listed[handle].info.state.ended]
-        outage = None
         try:
-            accounted = self._accounted(ended, listed)
+            history, outage = self._history(ended, listed), None
         except UnavailableError as error:
-            accounted, outage = {}, error
+            history, outage = [], error
+        accounted, arrays = rows.match(history, ended), {(row.job, row.token) for row in history}
         read_log = functools.cache(logs.read)
         infos = {}
         for handle in ended:
@@ -174,8 +178,12 @@ class Slurm:
                 if known[-1].state is State.OUT_OF_MEMORY or _killed_for_memory(handle, info, read_log):
                     info = replace(info, state=State.OUT_OF_MEMORY, reason=logs.OVER_MEMORY.reason)
                 infos[handle] = info
-            elif cause := read_log(handle.folder).get(ids.task_of(handle)):
-                infos[handle] = ExitInfo(cause.state, reason=cause.reason)
+            elif (task := ids.task_of(handle)) in (started := read_log(handle.folder)):
+                if cause := started[task]:
+                    infos[handle] = ExitInfo(cause.state, reason=cause.reason)
+            elif handle not in accounted and (ids.job_of(handle), handle.token) in arrays:
+                # Cancelling a waiting task only strikes it from its array's list.
+                infos[handle] = ExitInfo(State.CANCELLED, reason="CANCELLED")
         if outage and not infos:
             raise outage
         return infos
@@ -249,20 +257,19 @@ class Slurm:
             return []
         return [] if "storage is disabled" in reply.stderr else _read(reply, rows.parse_accounting, tokens)
 
-    def _accounted(self, handles: Sequence[Handle], listed: Collection[Handle]) -> dict[Handle, Row]:
-        def ask(some: Sequence[Handle], name: Callable[[Handle], str]) -> dict[Handle, Row]:
-            tokens = {handle.token for handle in some}
-            chunks = Shell.chunks(dict.fromkeys(map(name, some)))
-            return rows.match(
-                [r for c in chunks for r in self._sacct([f"--jobs={','.join(c)}"], tokens)], some
-            )
+    def _history(self, handles: Sequence[Handle], listed: Collection[Handle]) -> list[Row]:
+        def ask(names: Iterable[str]) -> list[Row]:
+            selections = ([f"--jobs={','.join(chunk)}"] for chunk in Shell.chunks(dict.fromkeys(names)))
+            return [row for selection in selections for row in self._sacct(selection, tokens)]
 
+        tokens = {handle.token for handle in handles}
         if len(handles) > MOST_TASKS:
-            return ask(handles, ids.job_of)
-        found = ask(handles, lambda handle: handle.id)
+            return ask(map(ids.job_of, handles))
+        history = ask(handle.id for handle in handles)
+        found = rows.match(history, handles)
         # Tasks that never started share a row, which only the array's id selects.
-        return found | ask(
-            [h for h in handles if "_" in h.id and h not in found and h not in listed], ids.job_of
+        return history + ask(
+            ids.job_of(h) for h in handles if "_" in h.id and h not in found and h not in listed
         )
 
     def _other_nodes(self, hosts: Collection[str]) -> str:
@@ -301,9 +308,7 @@ def _targets(queue: list[Row], handles: Sequence[Handle], *states: State) -> Ite
     return Shell.chunks(words)
 
 
-def _killed_for_memory(
-    handle: Handle, info: ExitInfo, read_log: Callable[[Path], dict[int | None, Status]]
-) -> bool:
+def _killed_for_memory(handle: Handle, info: ExitInfo, read_log: Callable[[Path], logs.Stops]) -> bool:
     """Under OverMemoryKill, Slurm's state says only that the job failed or was cancelled."""
     suspect = info.state in (State.FAILED, State.CANCELLED)
     return suspect and read_log(handle.folder).get(ids.task_of(handle)) == logs.OVER_MEMORY

@@ -28,28 +28,29 @@ CAUSES = {
 }
 OVER_MEMORY = Status(State.OUT_OF_MEMORY, "exceeded its memory limit")
 
+# The tasks that started (`None` for a plain job), each with why Slurm stopped it, if it did.
+Stops = dict[int | None, Status | None]
+
 
 def noting_start(script: str) -> str:
     first, _, rest = script.partition("\n")
     return f"{first}\n{NOTE_START}\n{rest}"
 
 
-def parse(log: str, starts: str) -> dict[int | None, Status]:
-    """Why Slurm stopped each task. The key of a plain job is `None`."""
-    causes = {job: CAUSES[why.strip()] for job, why in STOP.findall(log) if why.strip() in CAUSES}
+def parse(log: str, starts: str) -> Stops:
+    causes = {job: CAUSES.get(why.strip()) for job, why in STOP.findall(log)}
     causes |= {limited or killed: OVER_MEMORY for limited, killed in MEMORY.findall(log)}
-    latest = {int(task) if task else None: (job, run) for job, task, run in START.findall(starts)}
-    return {
-        task: causes[job]
-        for task, (job, run) in latest.items()
+    stops: Stops = {}
+    for job, task, run in START.findall(starts):
+        cause = causes.get(job)
         # After a restart, these two causes may belong to an earlier run.
-        if job in causes and (run == "0" or causes[job].state not in (State.PREEMPTED, State.NODE_FAILURE))
-    }
+        stale = cause and run != "0" and cause.state in (State.PREEMPTED, State.NODE_FAILURE)
+        stops[int(task) if task else None] = None if stale else cause
+    return stops
 
 
-def read(folder: Path) -> dict[int | None, Status]:
+def read(folder: Path) -> Stops:
     try:
-        log = (folder / LOG_FILE).read_text("ascii", "replace")
-        return parse(log, (folder / STARTS_FILE).read_text("ascii", "replace")) if log else {}
+        return parse(*((folder / name).read_text("ascii", "replace") for name in (LOG_FILE, STARTS_FILE)))
     except OSError:
         return {}

@@ -11,7 +11,7 @@ from anybatch_slurm import ids
 # "Field:|" lifts the limit of 20 columns. The name is cut to its token.
 QUEUE_FORMAT = (
     "ArrayJobID:|,ArrayTaskID:|,Name:12|,State:|,exit_code:|,BatchHost:|,StartTime:|,EndTime:|,"
-    "Partition:|,Reason:"
+    "Partition:|,PendingTime:|,Reason:"
 )
 ACCOUNTING_FORMAT = "JobID,State,ExitCode,NodeList,Start,End,TotalCPU,MaxRSS,JobName"
 TOKEN_LENGTH = 12
@@ -35,9 +35,9 @@ STATES = {
 }
 # Reasons for which a job would wait for ever.
 FAILED_STARTS = re.compile(r"JobHoldMaxRequeue|[^,]*requeued.held")
-OVER_A_LIMIT = re.compile(
-    r"Partition(TimeLimit|Config)|BadConstraints|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?"
-)
+OVER_A_LIMIT = re.compile(r"PartitionTimeLimit|BadConstraints|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?")
+# A new job shows PartitionConfig for any trouble with its partition, until the scheduler has looked at it.
+SETTLING_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def is_mixed(row: Row) -> bool:
     """squeue merges an array's waiting tasks and joins their reasons, which hides who is held."""
     if not row.tasks or row.status.state is not State.PENDING:
         return False
-    return len({_status("PENDING", part, "").state for part in (row.status.reason or "").split(",")}) > 1
+    return len({_status("PENDING", part).state for part in (row.status.reason or "").split(",")}) > 1
 
 
 def match(rows: Iterable[Row], handles: Sequence[Handle]) -> dict[Handle, Row]:
@@ -78,8 +78,8 @@ def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
             raise ValueError(line)
         if not start or (stranger := start[3][:TOKEN_LENGTH] not in tokens):
             continue
-        token, word, raw, host, began, ended, partition, reason = start[3].split("|", 7)
-        status = _status(word, reason.strip(), partition)
+        token, word, raw, host, began, ended, partition, waited, reason = start[3].split("|", 8)
+        status = _status(word, reason.strip(), partition, int(waited))
         # A wait status. Slurm puts its own error numbers here too, when the script never ran.
         code, signal = divmod(int(raw), 256)
         known = code < 256 and (code == 0 or signal == 0) and signal % 128 < 65
@@ -106,7 +106,7 @@ def parse_accounting(text: str, tokens: Collection[str]) -> list[Row]:
         if start[3]:
             rows[-1] = _with_step(rows[-1], start[3], word, signal, nodes, rss)
             continue
-        status = _status(word.partition(" ")[0], "", "")
+        status = _status(word.partition(" ")[0])
         info = _info(status, code, signal if signal < 65 else 0, nodes, began, ended)
         info = replace(info, usage=replace(info.usage, cpu_seconds=_seconds(cpu) if info.started else None))
         rows.append(
@@ -119,7 +119,7 @@ def _lines(text: str) -> Iterator[str]:
     return (line for line in text.split("\n") if line.strip() and not line.startswith("CLUSTER: "))
 
 
-def _status(word: str, reason: str, partition: str) -> Status:
+def _status(word: str, reason: str = "", partition: str = "", waited: int = 0) -> Status:
     if not re.fullmatch("[A-Z_]+", word):
         raise ValueError(word)
     if word not in STATES:
@@ -131,8 +131,9 @@ def _status(word: str, reason: str, partition: str) -> Status:
         return Status(state, reason)
     if word != "PENDING":
         return Status(state, None if word in ("RUNNING", "COMPLETED") else word)
+    unfit = OVER_A_LIMIT.fullmatch(reason) or (reason == "PartitionConfig" and waited > SETTLING_SECONDS)
     # With several partitions, the reason speaks of only one.
-    if FAILED_STARTS.fullmatch(reason) or (OVER_A_LIMIT.fullmatch(reason) and "," not in partition):
+    if FAILED_STARTS.fullmatch(reason) or (unfit and "," not in partition):
         return Status(State.FAILED, f"Slurm would never start it: {reason}", parked=True)
     held = reason in ("JobHeldUser", "JobHeldAdmin")
     return Status(State.HELD if held else state, None if reason in ("", "None") else reason)

@@ -98,7 +98,7 @@ def native_flags(native: object) -> list[str]:
             if instead := next((use for names, use in RESERVED.items() if flag[0] in names.split()), None):
                 raise SpecError(f"native flag {flag[0]} would conflict with anybatch: use {instead}")
             joined.append(word)
-        elif word and joined and re.fullmatch(r"--[\w-]+|-\w", joined[-1]):
+        elif word.strip("-") and joined and re.fullmatch(r"--[\w-]+|-\w", joined[-1]):
             joined[-1] += f"={word}" if joined[-1].startswith("--") else word
         else:
             raise SpecError(f"native word {word!r} is no sbatch flag: write each as --flag=value")
