@@ -39,7 +39,11 @@ _ECHOES = [
     for pattern, replacement in [
         (r'^([ \t]*)("Variable_List": ?\{)\n.*?(\n\1\}|\Z)', r"\1\2\3"),
         (r'("Variable_List": ?\{)(?!\n)(?:"(?:\\.|[^"\\])*"?|[^"}])*', r"\1"),
-        (r"^([ \t]*Variable_List = ).*?(?=\n {4}[\w.]+ = |\n+Job Id: |\n*\Z)", r"\1A=0"),
+        (  # a value may look like the next field, but the scheduler's own variables come last
+            r"^([ \t]*Variable_List = )(?:(?:(?!\nJob Id: ).)*_O_[A-Z]+=)?"
+            r".*?(?=\n {4}[\w.]+ = |\n+Job Id: |\n*\Z)",
+            r"\1A=0",
+        ),
         (r"(\|Variable_List=)(?:\\.|[^|\\])*?(?=\||\nJob Id: |\n*\Z)", r"\1A=0"),
         (r"(<(Variable_List|JB_env_list)>).*?(</\2>|\Z)", r"\1\3"),
         (r"^(env_list: *).*?(?=\n[a-z_ ]+\d*: {2}|\n={10}|\n*\Z)", r"\1A=0"),

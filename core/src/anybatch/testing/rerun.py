@@ -30,6 +30,7 @@ def replay(recording: Recording, backend: Callable[..., object], /, **options: A
     Such a recording comes from `anybatch doctor --record FILE`, or from `record = "FILE"` under
     `[scheduler]`. No command runs. Each recorded client gets a new instance of the backend, in its
     time zone, and batch folders move to a temporary one, with the files that the backend read there.
+    `capabilities` is called but not compared, since it may read the site's own files.
 
     Args:
         recording: The file, or its lines as dicts.
@@ -64,7 +65,8 @@ def replay(recording: Recording, backend: Callable[..., object], /, **options: A
             try:
                 _run(row, *clients[client], root)
             except AssertionError as error:
-                raise AssertionError(f"hook call {number} ({row['hook']}): {error}") from None
+                if row["hook"] != "capabilities":
+                    raise AssertionError(f"hook call {number} ({row['hook']}): {error}") from None
     return len(hooks)
 
 
