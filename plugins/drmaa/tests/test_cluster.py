@@ -9,11 +9,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from anybatch_drmaa import Drmaa
-
-from anybatch import RejectedError, Shell, State
 from plugins.drmaa.tests.helpers import TEMPLATES
 from plugins.sge.tests.helpers import ends, handle, run, states, submit, until
+
+from anybatch import RejectedError, Shell, State
+from anybatch_drmaa import Drmaa
 
 pytestmark = pytest.mark.scheduler("sge")
 
@@ -25,7 +25,7 @@ def drmaa(tmp_path):
 
 def in_another_process(code, *args):
     head = (
-        "import json, os, sys; from pathlib import Path; from anybatch import *; from anybatch_drmaa import *\n"
+        "import json, os, sys\nfrom anybatch import *\nfrom anybatch_drmaa import *\n"
         "from plugins.sge.tests.helpers import *\n"
         "folder = Path(sys.argv[1]); drmaa = Drmaa(Shell(), state_dir=folder / 'state')\n"
     )

@@ -6,10 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from anybatch_sge import GridEngine
+from plugins.sge.tests.helpers import ends, handle, make_batch, run, states, submit, until
 
 from anybatch import QueueFullError, RejectedError, Shell, State
-from plugins.sge.tests.helpers import ends, handle, make_batch, run, states, submit, until
+from anybatch_sge import GridEngine
 
 pytestmark = pytest.mark.scheduler("sge")
 MIB = 1024**2
