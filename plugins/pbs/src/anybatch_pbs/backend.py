@@ -1,0 +1,249 @@
+"""The hooks."""
+
+import functools
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    RejectedError,
+    Shell,
+    State,
+    Status,
+    UnavailableError,
+    hookimpl,
+)
+from anybatch_pbs import dialects, documents, ids, meaning, refusals, request, script
+from anybatch_pbs.dialects import PRO, TORQUE, Dialect
+from anybatch_pbs.listing import MOST_IDS, Listing
+from anybatch_pbs.meaning import Job
+
+_RESOURCES = frozenset(
+    {"cpus", "memory", "gpus", "nodes", "ranks_per_node", "hosts", "time", "queue", "account", "priority"}
+)
+# Not PBS_*: PBS_SERVER, PBS_DEFAULT and PBS_CONF_FILE tell a job that submits jobs where to send them.
+_JOB_VARIABLES = (
+    *("PBS_JOB*", "PBS_O_*", "PBS_ARRAY*", "PBS_NODE*", "PBS_NUM_*", "PBS_NP", "PBS_QUEUE", "PBS_TASKNUM"),
+    *("PBS_VNODENUM", "PBS_MOMPORT", "PBS_ENVIRONMENT", "PBS_WALLTIME", "PBS_GPUFILE", "PBS_MICFILE"),
+    *("PBS_ACCOUNT", "PBS_VERSION", "NCPUS"),
+)
+_LARGEST_ARRAY = 10_000  # Pro's default. Torque has none, but a status answer lists every element.
+
+
+class PBS:
+    """PBS Pro, OpenPBS and Torque. The keywords name a Pro site's own resources; Torque needs none.
+
+    Args:
+        gpu_resource: The resource that counts GPUs.
+        gpu_type_resource: The one that names their model. Without it `gpu_type` is refused.
+        disk_resource: The one for scratch space. Without it `disk` is refused.
+    """
+
+    def __init__(
+        self,
+        shell: Shell,
+        *,
+        gpu_resource: str = "ngpus",
+        gpu_type_resource: str | None = None,
+        disk_resource: str | None = None,
+    ) -> None:
+        given = {"gpu": gpu_resource, "gpu_type": gpu_type_resource, "disk": disk_resource}
+        for key, name in given.items():
+            if name is not None and not (isinstance(name, str) and request.WORD.fullmatch(name)):
+                raise ConfigError(f"[backends.pbs] {key}_resource must name one PBS resource, not {name!r}")
+        self._shell = shell
+        self._names = request.SiteNames(gpu_resource, gpu_type_resource, disk_resource)
+
+    @functools.cached_property
+    def _installed(self) -> tuple[Dialect, str]:
+        reply = self._shell.run(["qstat", "--version"], check=False)
+        if found := dialects.recognise(f"{reply.stdout}\n{reply.stderr}"):
+            return found
+        if reply.returncode == 255 or not (reply.stdout + reply.stderr).strip():  # ssh's own failure
+            raise reply.unavailable()
+        raise ConfigError(
+            "the qstat on PATH is not that of PBS Pro, OpenPBS or Torque: put theirs first, "
+            f"or set path under [scheduler.commands.qstat]. It says: {reply.message[:200]}"
+        )
+
+    @property
+    def _dialect(self) -> Dialect:
+        return self._installed[0]
+
+    @hookimpl
+    def detect(self) -> bool:
+        # Never probe qsub: it reads -help as -h -e lp, and submits a held job.
+        try:
+            return self._shell.which("qstat") and self._shell.which("qsub") and bool(self._installed)
+        except ConfigError:
+            return False
+
+    @hookimpl
+    def capabilities(self) -> Capabilities:
+        dialect, version = self._installed
+        reply = self._shell.run(["qstat", "-B", "-f"])
+        if not (server := re.search(r"^Server: (\S+)", reply.stdout, re.MULTILINE)):
+            raise reply.unavailable()
+        limit = documents.attributes_of(reply.stdout).get(dialect.size_attribute, "")
+        size = int(limit) if re.fullmatch("[0-9]{1,18}", limit) else _LARGEST_ARRAY
+        optional = {
+            "gpu_type": dialect is TORQUE or self._names.gpu_type,
+            "disk": dialect is PRO and self._names.disk,
+        }
+        return Capabilities(
+            resources=_RESOURCES | {name for name, offered in optional.items() if offered},
+            enforces=frozenset({"time"}),  # memory only where the site has set that up
+            max_array_size=max(1, min(size, _LARGEST_ARRAY)),
+            index_variable=dialect.index_variable,
+            throttle=dialects.can_throttle(dialect, version),
+            ordering=True,
+            hosts_command='uniq "$PBS_NODEFILE"',
+            job_variables=_JOB_VARIABLES,
+            site=server[1],
+            version=f"{'PBS' if dialect is PRO else 'Torque'} {version}",
+        )
+
+    @hookimpl
+    def preview(self, batch: Batch) -> str:
+        parents = list(dict.fromkeys(ids.whole(handle.id) for handle in batch.after))
+        return shlex.join(request.qsub(batch, self._dialect, self._names, parents))
+
+    @hookimpl
+    def submit(self, batch: Batch) -> list[str]:
+        # For a parent that has ended, Torque refuses the child, and Pro may accept it and then drop it.
+        _, parents = self._open(batch.after)
+        waits = list(dict.fromkeys(ids.whole(parent.id) for parent in parents))
+        argv = request.qsub(batch, self._dialect, self._names, waits)
+        # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
+        reply = self._shell.run(argv, stdin=script.text(batch), check=False, cwd=Path("/"))
+        if found := _elements(ids.printed(reply.stdout), batch):
+            return found
+        raise refusals.of_submit(reply)
+
+    @hookimpl
+    def find(self, batch: Batch) -> list[str] | None:
+        if self._dialect is PRO:
+            reply = self._shell.run(["qselect", "-x", "-N", batch.name], check=False)
+            if refusals.NO_HISTORY in reply.stderr:
+                reply = self._shell.run(["qselect", "-N", batch.name])
+            elif reply.returncode:
+                raise reply.unavailable()
+            return _elements(ids.printed(reply.stdout), batch)
+        # Torque knows an array only by its elements' names. The first is made first, the last ends last.
+        for suffix in ("-0", f"-{batch.size - 1}") if batch.size > 1 else ("",):
+            reply = self._shell.run(["qselect", "-N", batch.name + suffix])
+            if found := _elements(ids.printed(reply.stdout), batch):
+                return found
+        return None
+
+    @hookimpl
+    def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
+        listing = self._list(handle.id for handle in handles)
+        jobs = {handle: job for handle in handles if (job := listing.get(handle))}
+        found = {
+            handle: status for handle, job in jobs.items() if (status := meaning.status(job, self._dialect))
+        }
+        return found | self._stranded(jobs, listing)
+
+    @hookimpl
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        listing = self._list(handle.id for handle in handles)
+        jobs = {handle: job for handle in handles if (job := listing.get(handle))}
+        return {handle: end for handle, job in jobs.items() if (end := meaning.exit_info(job, self._dialect))}
+
+    @hookimpl
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        listing, jobs = self._open(handles)
+        self._act(["qdel"], _fewest(jobs, listing, lambda job: not job.ended))
+
+    @hookimpl
+    def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
+        if action == "signal":
+            _, jobs = self._open(handles)
+            self._act(["qsig", "-s", f"SIG{value}"], [job.id for job in jobs])
+            return
+        argv = {"hold": ["qhold"], "release": ["qrls"]}.get(action) or [
+            "qalter",
+            "-p",
+            request.priority(value),
+        ]
+        listing, jobs = self._open(handles)
+        # Only jobs that wait: a hold would checkpoint a running job, where a site has that.
+        waiting = [job for job in jobs if job.waiting]
+        if self._dialect is TORQUE:
+            self._act(argv, [job.id for job in waiting])
+            return
+        targets = _fewest(waiting, listing, lambda job: job.waiting)
+        if lone := next((job for job in targets if ids.whole(job) != job), None):
+            raise RejectedError(
+                f"PBS cannot {action.replace('priority', 'reorder')} {lone} apart from the rest of its "
+                "array: name the whole group"
+            )
+        self._act(argv, targets)
+
+    def _list(self, jobs: Iterable[str]) -> Listing:
+        return Listing(self._shell, self._dialect, jobs)
+
+    def _open(self, handles: Sequence[Handle]) -> tuple[Listing, list[Job]]:
+        """Those of the jobs that are ours and have not ended."""
+        listing = self._list(handle.id for handle in handles)
+        return listing, [job for handle in handles if (job := listing.get(handle)) and not job.ended]
+
+    def _stranded(self, jobs: dict[Handle, Job], listing: Listing) -> dict[Handle, Status]:
+        """Jobs that are held for a parent that has ended. Pro leaves them so if it was deleted unstarted."""
+        awaited = dict.fromkeys(parent for job in jobs.values() for parent in job.awaited)
+        try:
+            others = self._list(parent for parent in awaited if not listing.family(parent))
+        except UnavailableError:  # `native` may name a parent that we are not allowed to see
+            return {}
+        gone = {
+            parent
+            for parent in awaited
+            if all(job.ended for job in listing.family(parent) or others.family(parent))
+        }
+        suspects = [handle for handle, job in jobs.items() if gone.intersection(job.awaited)]
+        # A parent may have ended since its child was listed, so look at the child once more.
+        again = self._list(handle.id for handle in suspects)
+        return {
+            handle: Status(State.SKIPPED, f"PBS holds it for {min(ended)}, which has ended", parked=True)
+            for handle in suspects
+            if (job := again.get(handle)) and (ended := gone.intersection(job.awaited))
+        }
+
+    def _act(self, argv: list[str], jobs: Iterable[str]) -> None:
+        """Act on all jobs that PBS will act on, and then raise the first refusal."""
+        refusal = None
+        for chunk in self._shell.chunks(jobs, MOST_IDS):
+            error = refusals.of_action(self._shell.run([*argv, *chunk], check=False))
+            if isinstance(error, UnavailableError):
+                raise error
+            refusal = refusal or error
+        if refusal:
+            raise refusal
+
+
+def _elements(printed: list[str], batch: Batch) -> list[str] | None:
+    """The id of each element, from the ids that a command printed for the batch."""
+    fitting = [job for job in printed if ids.in_array(job) == (batch.size > 1)]
+    # A bare number is an id only at some sites, and could be part of a banner at the others.
+    job = max(reversed(fitting), key=lambda job: not job.isdigit(), default=None)
+    return None if job is None else [ids.element(job, index) for index in range(batch.size)]
+
+
+def _fewest(jobs: list[Job], listing: Listing, affected: Callable[[Job], bool]) -> list[str]:
+    """These jobs' ids, with an array's in place of its elements where that affects no other element."""
+    chosen: dict[str, list[str]] = {}
+    for job in jobs:
+        chosen.setdefault(ids.whole(job.id), []).append(job.id)
+    targets = []
+    for whole, members in chosen.items():
+        others = {job.id for job in listing.family(whole) if affected(job)}.difference(members)
+        targets += members if others else [whole]
+    return targets

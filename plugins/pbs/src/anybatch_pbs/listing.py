@@ -1,0 +1,77 @@
+"""Ask `qstat` about jobs, and accept only an answer that accounts for every one of them."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from anybatch import Handle, Reply, Shell
+from anybatch_pbs import documents, ids, refusals
+from anybatch_pbs.dialects import PRO, TORQUE, Dialect
+from anybatch_pbs.meaning import Job
+
+# The first form is the cheapest; with -E, Pro sends all ids in one request. It may be invalid, lack jobs
+# without saying why, or be unknown to an old qstat. Plain text then answers for what is left.
+_FORMS: dict[Dialect, list[tuple[list[str], Callable[[str], documents.Listing]]]] = {
+    PRO: [(["-f", "-F", "json", "-E"], documents.from_json), (["-f"], documents.from_text)],
+    TORQUE: [(["-x"], documents.from_xml), (["-f"], documents.from_text)],
+}
+# qstat may connect once for each id, and all of that must fit the time limit of one call.
+MOST_IDS = 200
+
+
+class Listing:
+    """The jobs that PBS knows among those asked for. Asking for an element lists its whole array."""
+
+    def __init__(self, shell: Shell, dialect: Dialect, jobs: Iterable[str]) -> None:
+        self._shell = shell
+        self._dialect = dialect
+        self._history = dialect is PRO
+        found: documents.Listing = {}
+        for chunk in shell.chunks(dict.fromkeys(map(ids.whole, jobs)), MOST_IDS):
+            found |= self._read(chunk)
+        self._families: dict[str, list[Job]] = {}
+        self._jobs: dict[str, list[Job]] = {}  # two servers may use one number
+        for name, attributes in found.items():
+            array = found.get(ids.whole(name), {}) if ids.whole(name) != name else {}
+            job = Job(name, attributes, array)
+            self._jobs.setdefault(ids.key(name), []).append(job)
+            if "[]" not in name:
+                self._families.setdefault(ids.key(ids.whole(name)), []).append(job)
+
+    def get(self, handle: Handle) -> Job | None:
+        """The handle's job. One with its id but not its token is a stranger's."""
+        jobs = self._jobs.get(ids.key(handle.id), [])
+        return next((job for job in jobs if job["job_name"].startswith(handle.token)), None)
+
+    def family(self, job: str) -> Sequence[Job]:
+        """All listed elements of this job's array, or the job alone."""
+        return self._families.get(ids.key(ids.whole(job)), [])
+
+    def _read(self, jobs: list[str]) -> documents.Listing:
+        found: documents.Listing = {}
+        for flags, parse in _FORMS[self._dialect]:
+            reply = self._ask(flags, jobs)
+            with contextlib.suppress(ValueError):
+                listed = parse(reply.stdout)
+                found |= listed
+                answered = {ids.key(ids.whole(job)) for job in listed} | _unknown(reply)
+                jobs = [job for job in jobs if ids.key(job) not in answered]
+            if not jobs:
+                return found
+        raise reply.unavailable()
+
+    def _ask(self, flags: list[str], jobs: list[str]) -> Reply:
+        argv = ["qstat", "-t", *(["-x"] if self._history else []), *flags, *jobs]
+        # Times are printed in the client's zone, without its name. The variables make Torque hide jobs.
+        reply = self._shell.run(argv, check=False, env={"TZ": "UTC0"}, unset=["PBS_QSTAT_*"])
+        if self._history and refusals.NO_HISTORY in reply.stderr:
+            self._history = False
+            return self._ask(flags, jobs)
+        if reply.returncode and refusals.OUTAGE.search(reply.stderr):
+            raise reply.unavailable()
+        return reply
+
+
+def _unknown(reply: Reply) -> set[str]:
+    lines = (line for line in reply.stderr.splitlines() if refusals.UNKNOWN.search(line))
+    return {job for line in lines for job in re.findall(r"(?<!\S)([0-9]+(?:\[\])?)(?=[.@\s]|$)", line)}

@@ -1,0 +1,313 @@
+"""The commands that change things, and what their answers mean."""
+
+import os
+import shlex
+import subprocess
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plugins.pbs.tests.helpers import TOKEN, batch, handle, replaying, row, sent
+
+from anybatch import ConfigError, QueueFullError, RejectedError, SpecError, UnavailableError
+from anybatch.testing import ReplayShell
+from anybatch_pbs import PBS, script
+
+BOTH = pytest.mark.parametrize("dialect", ["openpbs", "torque"])
+COMMON = f"-N {TOKEN} -S /bin/bash -j oe -o /dev/null -m n"
+
+
+def options(dialect, site=None, **fields):
+    text = replaying(dialect=dialect, **site or {})[0].preview(batch(**fields))
+    start = f"qsub -f {COMMON} " if dialect == "openpbs" else f"qsub {COMMON} "
+    assert text.startswith(start)
+    return " ".join(shlex.split(text.removeprefix(start)))
+
+
+@pytest.mark.parametrize(
+    ("fields", "pro", "torque"),
+    [
+        ({}, "-r n", "-r n"),
+        ({"restartable": True}, "-r y", "-r y"),
+        ({"size": 3}, "-J 0-2 -r y", "-t 0-2 -r n"),
+        ({"size": 9, "max_running": 2}, "-J 0-8%2 -r y", "-t 0-8%2 -r n"),
+        ({"size": 1, "max_running": 1}, "-r n", "-r n"),
+        ({"cpus": 4}, "-r n -l select=1:ncpus=4", "-r n -l nodes=1:ppn=4"),
+        ({"memory": 2**30 + 1}, "-r n -l select=1:mem=1025mb", "-r n -l mem=1025mb"),
+        ({"gpus": 2}, "-r n -l select=1:ngpus=2", "-r n -l nodes=1:gpus=2"),
+        (
+            {"nodes": 2, "cpus": 8, "ranks_per_node": 2, "memory": 2**30},
+            "-r n -l select=2:ncpus=8:mpiprocs=2:ompthreads=4:mem=1024mb -l place=scatter",
+            "-r n -l nodes=2:ppn=8 -l mem=2048mb",
+        ),
+        ({"hosts": ("n1",)}, "-r n -l select=1:host=n1", "-r n -l nodes=n1"),
+        (
+            {"hosts": ("a", "b"), "nodes": 2, "cpus": 2},
+            "-r n -l select=1:ncpus=2:host=a+1:ncpus=2:host=b -l place=scatter",
+            "-r n -l nodes=a:ppn=2+b:ppn=2",
+        ),
+        ({"time": timedelta(days=5, seconds=61)}, *["-r n -l walltime=120:01:01"] * 2),
+        ({"queue": "q@s", "account": "a 1", "priority": -5}, *["-r n -q q@s -A a 1 -p -5"] * 2),
+        (
+            {"cpus": 2, "native": ["-m", "e", ":arch=linux"]},
+            "-r n -l select=1:ncpus=2:arch=linux -m e",
+            "-r n -l nodes=1:ppn=2:arch=linux -m e",
+        ),
+        (
+            {"after": (handle("1.s"), handle("2[0].s"), handle("2[1].s"), handle("3.s"))},
+            "-r n -W depend=afterany:1.s:2[].s:3.s",
+            "-r n -W depend=afterany:1.s:3.s,afteranyarray:2[].s",
+        ),
+    ],
+)
+def test_requests(fields, pro, torque):
+    assert options("openpbs", **fields) == pro
+    assert options("torque", **fields) == torque
+
+
+def test_a_sites_own_resources():
+    site = {"gpu_resource": "gpu", "gpu_type_resource": "model", "disk_resource": "scratch"}
+    found = options("openpbs", site, gpus=1, gpu_type="a100", disk=2**30)
+    assert found == "-r n -l select=1:gpu=1:model=a100:scratch=1024mb"
+    assert options("torque", gpus=1, gpu_type="a100") == "-r n -l nodes=1:gpus=1:a100"
+    with pytest.raises(ConfigError, match="gpu_resource"):
+        PBS(ReplayShell(), gpu_resource="a:b")
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"hosts": ("a", "b")}, "cannot choose"),
+        ({"hosts": ("a:ncpus=99",)}, "host"),
+        ({"gpus": 1, "gpu_type": "a+b"}, "gpu_type"),
+        ({"queue": "a\nb"}, "queue"),
+        ({"account": "a\n"}, "account"),
+        ({"priority": 1024}, "-1024 to 1023"),
+        ({"native": "-P x"}, "list of words"),
+        ({"native": ["-Nmine"]}, "-N"),
+        ({"native": ["-help"]}, "-e"),
+        ({"native": ["job.sh"]}, "in place of the job"),
+        ({"native": ["-q"]}, "requires argument"),
+        ({"native": [":a,walltime=1"]}, "name=value"),
+        ({"native": ["-W", "block=true"]}, "would not return"),
+        ({"native": ["-l", "a=1,walltime=1"], "time": timedelta(1)}, "also set"),
+        ({"native": ["-l", "select=1,nodes=1"], "cpus": 2}, "also set"),
+    ],
+)
+def test_what_cannot_be_expressed_is_refused(dialect, fields, words):
+    with pytest.raises(SpecError, match=words):
+        options(dialect, {"gpu_type_resource": "model"}, **fields)
+
+
+@given(st.lists(st.text("-:=,lWNqh a\0"), max_size=4), st.sampled_from(["openpbs", "torque"]))
+def test_any_native_is_refused_or_keeps_the_name(native, dialect):
+    try:
+        text = replaying(dialect=dialect)[0].preview(batch(native=native))
+    except SpecError:
+        return
+    assert COMMON in text
+
+
+@given(st.binary(min_size=1, max_size=30).filter(lambda name: b"/" not in name and b"\0" not in name))
+def test_the_log_may_be_in_a_folder_of_any_name(tmp_path_factory, name):
+    folder = tmp_path_factory.mktemp("log") / os.fsdecode(b"x" + name)
+    folder.mkdir()
+    text = script.text(batch(folder=folder, script="#!/bin/bash\necho out; echo err >&2\n"))
+    subprocess.run(["bash"], input=text.encode("ascii"), check=True)
+    assert (folder / "log").read_text() == "out\nerr\n"
+
+
+def test_a_node_that_cannot_reach_the_spool_says_so(tmp_path):
+    text = script.text(batch(folder=tmp_path / "absent"))
+    code = subprocess.run(["bash"], input=text, text=True, capture_output=True).returncode
+    answer = row("openpbs/exit_3:1")["stdout"].replace('"Exit_status":3', f'"Exit_status":{code}')
+    backend, _ = replaying(row("openpbs/exit_3:1", stdout=answer), dialect="openpbs")
+    assert "spool_dir" in backend.exit_info([handle("3.pbs01")])[handle("3.pbs01")].reason
+
+
+@pytest.mark.parametrize(
+    ("answer", "size", "expected"),
+    [
+        ("openpbs/exit_3:0", 1, ["3.pbs01"]),
+        ("openpbs/array_one_fails:0", 2, ["27[0].pbs01", "27[1].pbs01"]),
+        ("torque/array_throttle:0", 2, ["25[0].torque01", "25[1].torque01"]),
+    ],
+)
+def test_submit_returns_an_id_for_each_element(answer, size, expected):
+    assert replaying(answer)[0].submit(batch(size=size)) == expected
+    noisy = row(answer, stdout=f"Hours left:\n100\n{row(answer)['stdout']}7\n")
+    assert replaying(noisy, dialect=answer.partition("/")[0])[0].submit(batch(size=size)) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "error", "words"),
+    [
+        ("openpbs/server_down:3", UnavailableError, "cannot connect"),
+        ("openpbs/queue_limit:1", QueueFullError, "per-user limit"),
+        ("openpbs/queue_limit:4", QueueFullError, "Maximum number"),
+        ("openpbs/array_size_1:6", QueueFullError, "size limit"),
+        ("openpbs/array_size_1:0", RejectedError, "illegal -J value$"),
+        ("openpbs/unknown_queue:0", RejectedError, "Unknown queue"),
+        ("openpbs/rejected_resources:10", RejectedError, "ngpus"),
+        ("openpbs/rejected_resources:14", RejectedError, "violates"),
+        ("torque/server_down:2", UnavailableError, "cannot connect"),
+        ("torque/queue_limit:1", QueueFullError, "Maximum number"),
+        ("torque/unknown_queue:0", RejectedError, "Unknown queue"),
+        ("torque/rejected_resources:4", RejectedError, "feasible nodes"),
+        ("torque/rejected_resources:12", RejectedError, r"illegal -d value\]$"),
+        ("torque/dependency_finished_parent:2", UnavailableError, "has just ended"),
+    ],
+)
+def test_refusals(answer, error, words):
+    with pytest.raises(error, match=words):
+        replaying(answer)[0].submit(batch())
+
+
+@pytest.mark.parametrize(
+    "changes", [{"rc": 0}, {"rc": None}, {"rc": 255, "stderr": "Host key verification failed."}]
+)
+def test_a_submit_with_no_id_and_no_refusal_has_an_unknown_outcome(changes):
+    with pytest.raises(UnavailableError):
+        replaying(row("openpbs/exit_3:0", stdout="", **changes), dialect="openpbs")[0].submit(batch())
+
+
+def test_parents_that_have_ended_or_are_strangers_are_left_out():
+    parents = [handle("56.pbs01"), handle("999999.pbs01"), handle("57.pbs01")]
+    backend, shell = replaying("openpbs/unknown_id:4", "openpbs/exit_3:0")
+    backend.submit(batch(after=tuple(parents)))
+    assert sent(shell)[-1][-2:] == ["-W", "depend=afterany:57.pbs01"]
+    backend, shell = replaying("openpbs/unknown_id:4", "openpbs/exit_3:0")
+    backend.submit(batch(after=(handle("57.pbs01", TOKEN),)))
+    assert "-W" not in sent(shell)[-1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "expected"),
+    [
+        (["openpbs/token:8"], 1, ["91.pbs01"]),
+        (["openpbs/token:9"], 1, None),
+        (["openpbs/token:12"], 2, ["106[0].pbs01", "106[1].pbs01"]),
+        (["openpbs/history_disabled:5", "openpbs/token:1"], 1, ["91.pbs01"]),
+        (["torque/token:1"], 1, ["57.torque01"]),
+        (["torque/token:6", "torque/token:7"], 2, ["71[0].torque01", "71[1].torque01"]),
+        (["torque/token:6", "torque/token:6"], 2, None),
+    ],
+)
+def test_find(rows, size, expected):
+    backend, shell = replaying(*rows)
+    assert backend.find(batch(size=size)) == expected
+    shell.assert_done()
+
+
+def test_find_in_an_outage():
+    with pytest.raises(UnavailableError):
+        replaying("openpbs/server_down:5")[0].find(batch())
+
+
+@pytest.mark.parametrize(
+    ("indices", "expected"), [([1, 2, 3], ["29[].pbs01"]), ([1, 3], ["29[1].pbs01", "29[3].pbs01"])]
+)
+def test_cancel_names_an_array_only_for_all_of_it(indices, expected):
+    backend, shell = replaying("openpbs/array_throttle:1", "openpbs/array_qdel_whole:1")
+    backend.cancel([handle(f"29[{index}].pbs01") for index in indices])
+    assert sent(shell)[1] == ["qdel", *expected]
+
+
+def test_a_stranger_and_an_ended_job_are_left_alone():
+    backend, shell = replaying(*["openpbs/unknown_id:4"] * 3)
+    jobs = [handle("56.pbs01"), handle("57.pbs01", TOKEN)]
+    backend.cancel(jobs)
+    backend.control(jobs, "hold", None)
+    backend.control(jobs, "signal", "USR1")
+    assert {argv[0] for argv in sent(shell)} == {"qstat"}
+
+
+@pytest.mark.parametrize(
+    ("listing", "job", "answer"),
+    [
+        ("openpbs/hold_release:5", "16.pbs01", "openpbs/unknown_id:15"),
+        ("openpbs/array_throttle:1", "29[1].pbs01", "openpbs/array_qdel_element:5"),
+        ("torque/hold_release:1", "18.torque01", "torque/qdel_finished:1"),
+        ("torque/hold_release:1", "18.torque01", "torque/unknown_id:5"),
+    ],
+)
+def test_a_job_that_ends_just_before_its_cancel_is_no_error(listing, job, answer):
+    backend, shell = replaying(listing, answer)
+    backend.cancel([handle(job)])
+    shell.assert_done()
+
+
+def test_a_cancel_that_did_not_arrive():
+    with pytest.raises(UnavailableError):
+        replaying("openpbs/hold_release:5", "openpbs/server_down:4")[0].cancel([handle("16.pbs01")])
+    with pytest.raises(UnavailableError):
+        replaying("torque/hold_release:1", "torque/server_down:3")[0].cancel([handle("18.torque01")])
+
+
+@pytest.mark.parametrize(
+    ("action", "value", "argv"),
+    [("hold", None, ["qhold"]), ("release", None, ["qrls"]), ("priority", -3, ["qalter", "-p", "-3"])],
+)
+def test_controls(action, value, argv):
+    done = {"argv": argv}
+    backend, shell = replaying("openpbs/array_throttle:1", done, "openpbs/array_throttle:1")
+    backend.control([handle("29[2].pbs01"), handle("29[3].pbs01")], action, value)
+    assert sent(shell)[1] == [*argv, "29[].pbs01"]
+    with pytest.raises(RejectedError, match="whole group"):
+        backend.control([handle("29[2].pbs01")], action, value)
+    backend, shell = replaying("torque/array_throttle:1", done)
+    backend.control([handle("25[1].torque01"), handle("25[2].torque01")], action, value)
+    assert sent(shell)[1] == [*argv, "25[2].torque01"]
+
+
+def test_a_refused_control():
+    with pytest.raises(RejectedError, match="Invalid request"):
+        backend, _ = replaying("openpbs/hold_release:11", "openpbs/array_qdel_element:3")
+        backend.control([handle("55.pbs01")], "hold", None)
+
+
+def test_capabilities():
+    pro = replaying("openpbs/version:7")[0].capabilities()
+    assert (pro.site, pro.version, pro.index_variable) == ("pbs01", "PBS 23.06.06", "PBS_ARRAY_INDEX")
+    assert not {"gpu_type", "disk"} & pro.resources
+    torque = replaying("torque/version:2")[0].capabilities()
+    assert (torque.site, torque.version, torque.index_variable) == ("torque01", "Torque 6.1.3", "PBS_ARRAYID")
+    small = row("openpbs/version:7")["stdout"].replace("size = 10000", "size = 50")
+    backend, _ = replaying(row("openpbs/version:7", stdout=small), dialect="openpbs", disk_resource="d")
+    found = backend.capabilities()
+    assert (found.max_array_size, "disk" in found.resources) == (50, True)
+    with pytest.raises(UnavailableError):
+        replaying("openpbs/server_down:6")[0].capabilities()
+
+
+@pytest.mark.parametrize(
+    ("version", "throttle"),
+    [
+        ("PBSPro_12.2.1.140292", False),
+        ("20.0.1", False),
+        ("2020.1.4", False),
+        ("22.05.11", True),
+        ("2022.1.1.20220926110806", True),
+        ("latest", True),
+    ],
+)
+def test_only_newer_servers_throttle(version, throttle):
+    rows = [row("openpbs/version:0", stdout=f"pbs_version = {version}\n"), row("openpbs/version:7")]
+    assert PBS(ReplayShell(rows)).capabilities().throttle is throttle
+
+
+@pytest.mark.parametrize(
+    ("answer", "present"),
+    [
+        ({"stdout": "pbs_version = 23.06.06\n"}, True),
+        ({"stderr": "Version: 6.1.3\n"}, True),
+        ({"rc": 1, "stdout": "OGS/GE 2011.11p1\nusage: qstat [options]\n"}, False),
+    ],
+)
+def test_detect_asks_only_for_the_version(answer, present):
+    shell = ReplayShell([{"argv": ["qstat", "--version"], **answer}, {"argv": ["qsub"]}])
+    assert PBS(shell).detect() is present
+    assert len(shell.calls) == 1
+    assert not PBS(ReplayShell()).detect()
