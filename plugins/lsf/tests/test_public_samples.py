@@ -1,0 +1,143 @@
+"""Output of IBM LSF that others have published. It is not in this repository."""
+
+import contextlib
+import json
+from datetime import UTC, datetime
+
+import pytest
+from plugins.lsf.tests.helpers import LSF9, LSF10, backend, batch, commands, handle, reply, said
+
+from anybatch import Handle, RejectedError, State, Status, UnavailableError, Usage
+from anybatch_lsf import answers, history, listing, states
+
+SINCE = datetime(2015, 1, 1, tzinfo=UTC)
+RUNLIMIT = "TERM_RUNLIMIT: job killed after reaching LSF run time limit"
+OWNER = "TERM_OWNER: job killed by owner"
+MEMLIMIT = "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit"
+ENDS = {
+    "bacct_l_owner.txt": ("3224113", "cancelled", None, OWNER, "a3191", Usage(55)),
+    "bhist_l_done.txt": ("289263", "succeeded", 0, None, "node-014-03-05", Usage(10, 0.1, int(3.9 * 2**30))),
+    "bhist_l_memlimit.txt": (None, "out_of_memory", 1, MEMLIMIT, "node000019", Usage(6450, 31911, 48 << 30)),
+    "bjobs_l_runlimit.txt": ("771278", "timeout", 140, RUNLIMIT, "n28", Usage(62, 0.1)),
+    "bjobs_l_wrapped_status.txt": ("2073", "failed", 127, None, "nod1.example", Usage(0, 0.1)),
+}
+RECORDS = {
+    "bjobs_json_held.json": [Status(State.HELD)],
+    "bjobs_json_term_owner.txt": [Status(State.CANCELLED, OWNER)],
+    "bjobs_json_finished.json": [Status(State.FAILED)] * 3 + [Status(State.SUCCEEDED)] * 3,
+    "bjobs_delimiter_done.txt": [Status(State.SUCCEEDED)],
+}
+OTHERS = {
+    *("bjobs_json_not_found.json", "bjobs_delimiter_runlimit.txt", "bjobs_o_array.txt"),
+    *("bsub_esub_chatter.txt", "messages.json", "report_runlimit.txt"),
+}
+
+
+@pytest.fixture
+def sample(shared):
+    return lambda name: (shared / "recordings/lsf/public" / name).read_text()
+
+
+def test_no_sample_is_without_a_test(shared):
+    names = {path.name for path in (shared / "recordings/lsf/public").iterdir()}
+    assert names == {"SOURCES.md", *ENDS, *RECORDS, *OTHERS}
+
+
+@pytest.mark.parametrize("name", ENDS)
+def test_long_output(sample, name):
+    job, *expected = ENDS[name]
+    assert [record.id for record in history.parse(sample(name))] == ([job] if job else [])
+    info = history.exit_info(history.unwrap(sample(name)), SINCE)
+    assert [info.state, info.exit_code, info.reason, info.host, info.usage] == expected
+
+
+def test_a_status_that_wraps_inside_its_word_and_a_date_with_a_year(sample):
+    lsf, shell = backend(said("bjobs", sample("bjobs_l_wrapped_status.txt")), site=LSF9)
+    (info,) = lsf.exit_info([Handle("2073", "GRunApplication", SINCE, None)]).values()
+    assert (info.exit_code, info.ended) == (127, datetime(2014, 8, 4, 12, 28, 51, tzinfo=UTC))
+    assert commands(shell) == ["bjobs -l 2073"]
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_records(sample, name):
+    read = listing.json_records if "json" in name else listing.delimited_records
+    found = [(record["STAT"], record.get("EXIT_REASON", "").strip("-")) for record in read(sample(name))]
+    assert [states.status(word, reason or None) for word, reason in found] == RECORDS[name]
+
+
+def test_json_through_monitor(sample):
+    lsf, shell = backend(said("bjobs", sample("bjobs_json_finished.json")), site=LSF10)
+    jobs = [handle("487641", "Roddy"), handle("491867", "Roddy"), handle("491861", "stranger")]
+    assert [status.state for status in lsf.monitor(jobs).values()] == ["failed", "succeeded"]
+    assert shell.calls[0].argv[:4] == ("bjobs", "-o", "jobid stat exit_reason pend_reason job_name", "-json")
+
+
+def test_json_for_an_unknown_id(sample):
+    lsf, _ = backend(said("bjobs", sample("bjobs_json_not_found.json")), site=LSF10)
+    assert lsf.monitor([handle("123", "x")]) == {}
+
+
+def test_delimited_rows_through_monitor_whole_and_cut(sample):
+    # It was taken with -noheader.
+    header = "JOBID|STAT|EXIT_REASON|" + "".join(f"F{n}|" for n in range(10)) + "JOB_NAME\n"
+    text = header + sample("bjobs_delimiter_runlimit.txt")
+    jobs = [handle("764213236", "aiida"), handle("764255172", "test"), handle("764399747", "test")]
+    lsf, shell = backend(said("bjobs", text), site=LSF9)
+    truth = lsf.monitor(jobs)
+    assert list(truth.values()) == [
+        Status(State.TIMEOUT, RUNLIMIT),
+        Status(State.RUNNING),
+        Status(State.SUCCEEDED),
+    ]
+    assert shell.calls[0].argv[:3] == ("bjobs", "-o", "jobid stat exit_reason job_name delimiter='|'")
+    for end in range(len(text)):
+        with contextlib.suppress(UnavailableError):
+            assert backend(*[said("bjobs", text[:end])] * 2, site=LSF9)[0].monitor(jobs) == truth
+
+
+def test_elements_share_their_number(sample):
+    rows = map(str.split, sample("bjobs_o_array.txt").splitlines())
+    text = "JOBID|STAT|JOB_NAME\n" + "".join(f"{job}|{word}|x[{index}]\n" for job, index, word in rows)
+    found = [(row.id, row.status.state) for row in listing.parse_delimited(text)]
+    assert found == [("301970[1]", "running"), ("301970[2]", "running"), ("301970[3]", "succeeded")]
+
+
+def test_the_id_among_a_sites_chatter(sample):
+    assert backend(said("bsub", sample("bsub_esub_chatter.txt")), site=LSF10)[0].submit(batch()) == ["301828"]
+
+
+def test_a_job_report_names_its_cause_but_is_no_record(sample):
+    text = sample("report_runlimit.txt")
+    assert (states.end("EXIT", text), history.parse(text)) == (State.TIMEOUT, [])
+
+
+def test_short_messages(sample):
+    for entry in json.loads(sample("messages.json")):
+        text = entry["text"] + "\n"
+        bsub, bjobs = (backend(said(name, "", text, 255), site=LSF10)[0] for name in ("bsub", "bjobs"))
+        match entry["command"], entry["meaning"]:
+            case "bsub", "accepted":
+                assert f"Job <{bsub.submit(batch())[0]}>" in text
+            case "bsub", "rejected":
+                with pytest.raises(RejectedError) as caught:
+                    backend(said("bsub", text, rc=0))[0].submit(batch())
+                assert str(caught.value) == entry["text"]
+            case "bjobs", "unknown id":
+                assert bjobs.monitor([handle("943186", "x")]) == {}
+            case "bkill", _:
+                answers.check_action(reply(said("bkill", "", text, 255)))
+            case "bhist", "fragment":
+                info = history.exit_info(history.unwrap(text), SINCE)
+                assert (info.state, info.reason, info.usage.cpu_seconds) == (
+                    "failed",
+                    "TERM_EXTERNAL_SIGNAL",
+                    0,
+                )
+            case "report", "fragment":
+                assert states.end("EXIT", text) == ("out_of_memory" if "MEMLIMIT" in text else "failed")
+            case _:
+                assert entry["meaning"] in ("retrying", "empty list", "usage error")
+                with pytest.raises(UnavailableError):
+                    bjobs.monitor([handle("1", "x")])
+                with pytest.raises(UnavailableError):
+                    bsub.submit(batch())
