@@ -150,9 +150,10 @@ def test_a_name_that_lsf_would_read_as_more_is_refused(wanted):
         sent(resources=wanted)
 
 
-def test_a_priority_out_of_range_names_the_range():
-    with pytest.raises(SpecError, match="from -49 to 50"):
-        sent(replace(VOLCLAVA, params={"MAX_USER_PRIORITY": "100"}), resources={"priority": 51})
+@pytest.mark.parametrize(("priority", "level"), [(-500, "1"), (-1, "49"), (50, "100"), (51, "100")])
+def test_a_priority_counts_from_the_default_and_stops_at_the_ends(priority, level):
+    site = replace(VOLCLAVA, params={"MAX_USER_PRIORITY": "100"})
+    assert value(sent(site, resources={"priority": priority}), "-sp") == level
 
 
 @pytest.mark.parametrize(
@@ -261,11 +262,18 @@ def test_ordering(site, parents, paired, condition):
     assert value(sent(site, after=after, paired=paired, size=len(after)), "-w") == condition
 
 
+@pytest.mark.parametrize(("site", "name", "job"), [(LSF9, TOKEN, "4"), (VOLCLAVA, f"{TOKEN}[1-1]", "4[1]")])
+def test_a_single_child_is_an_array_where_a_plain_job_could_start_early(site, name, job):
+    lsf, shell = backend(ACCEPTED, site=site)
+    assert lsf.submit(batch(after=(handle("3", "p"),))) == [job]
+    assert value(shell.calls[0].argv, "-J") == name
+
+
 def test_a_forgotten_parent_is_left_out():
     forgotten, running = last("clean_period", "bjobs -w"), recorded("master_down", "bjobs -w")[0]
     listing = said("bjobs", running["stdout"], forgotten["stderr"], 255)
     lsf, shell = backend(last("clean_period", "bsub"), listing, ACCEPTED)
-    assert lsf.submit(batch(after=(handle("96", "forgotten"), handle("94", "survivor")))) == ["4"]
+    assert lsf.submit(batch(after=(handle("96", "forgotten"), handle("94", "survivor")))) == ["4[1]"]
     assert value(shell.calls[-1].argv, "-w") == "started(94)&&ended(94)"
 
 

@@ -77,7 +77,7 @@ class LSF:
             controls.add("priority")
         return Capabilities(
             resources=fields,
-            enforces=frozenset({"time", "memory"} if site.names_memory_kills else {"time"}),
+            enforces=site.named_limits,
             controls=frozenset(controls),
             max_array_size=site.max_array_size,
             index_variable="LSB_JOBINDEX",
@@ -105,7 +105,7 @@ class LSF:
                 raise UnavailableError(str(error))
         if not (number := bsub.job_number(reply)):
             raise bsub.refusal(reply)
-        return ids.elements(number, batch.size)
+        return ids.elements(number, batch.size) if bsub.is_array(batch, self._site) else [number]
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
@@ -117,8 +117,11 @@ class LSF:
         found = [row.id for row in rows if batch.token in row.name]
         if not found:
             found = [record.id for record in self._bhist(["-a", "-J", pattern]) if batch.token in record.name]
+        if not found:
+            return None
         # LSB_BSUB_ERR_RETRY can submit twice. The claim lets only one of them run the command.
-        return ids.elements(next(iter(ids.by_array(found))), batch.size) if found else None
+        number, indices = next(iter(ids.by_array(found).items()))
+        return [number] if batch.size == 1 and indices == [0] else ids.elements(number, batch.size)
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:

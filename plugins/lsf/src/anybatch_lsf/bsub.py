@@ -32,13 +32,18 @@ _FULL = re.compile(
 _PARENTS = re.compile(r"No matching job found|Dependen(cy condition|t arrays)|array does not exist", re.I)
 
 
+def is_array(batch: Batch, site: Site) -> bool:
+    """Volclava can start a new plain job before it has looked at -w. It never does that to an array."""
+    return batch.size > 1 or (bool(batch.after) and site.dialect != "ibm")
+
+
 def argv(batch: Batch, site: Site, options: Options, condition: str) -> list[str]:
     """The whole command. The script goes to its input."""
     if batch.size > site.max_array_size:
         # Volclava would accept it as one plain job.
         raise QueueFullError(f"an array has at most {site.max_array_size} elements here (MAX_JOB_ARRAY_SIZE)")
     name = batch.name
-    if batch.size > 1:
+    if is_array(batch, site):
         name += f"[1-{batch.size}]" + (f"%{min(batch.max_running, batch.size)}" if batch.max_running else "")
     # The job report goes where -o says. Without -o it is mailed.
     flags = {"-J": name, "-o": os.devnull}

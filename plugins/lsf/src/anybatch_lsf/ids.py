@@ -22,8 +22,8 @@ def split(job: str) -> tuple[str, int]:
 
 
 def elements(number: str, size: int) -> list[str]:
-    """The ids of a batch."""
-    return [number] if size == 1 else [f"{number}[{index}]" for index in range(1, size + 1)]
+    """The ids of an array."""
+    return [f"{number}[{index}]" for index in range(1, size + 1)]
 
 
 def of_row(number: str, name: str) -> str:

@@ -84,12 +84,7 @@ def priority(value: int, site: Site) -> str:
     """LSF counts from 1 to `MAX_USER_PRIORITY`, and its default is the middle."""
     if not (most := site.number("MAX_USER_PRIORITY")):
         raise SpecError("this cluster has no job priorities: MAX_USER_PRIORITY is not set in lsb.params")
-    default = most // 2
-    if not 1 <= default + value <= most:
-        raise SpecError(
-            f"priority must be from {1 - default} to {most - default} on this cluster, not {value}"
-        )
-    return str(default + value)
+    return str(min(max(most // 2 + value, 1), most))
 
 
 def _memory(limit: Fraction, reserved: Fraction, site: Site, options: Options) -> tuple[str, str]:

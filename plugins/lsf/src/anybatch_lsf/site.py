@@ -64,9 +64,13 @@ class Site:
         return self.ibm_since(10, 1, 0, 3) and self.setting("LSB_GPU_NEW_SYNTAX") in ("Y", "EXTEND")
 
     @property
-    def names_memory_kills(self) -> bool:
+    def named_limits(self) -> frozenset[str]:
+        """The limits that it enforces and says so. Volclava and OpenLava stop a job without a word."""
+        if self.dialect != "ibm":
+            return frozenset()
         kills = self.is_on("LSB_JOB_MEMLIMIT", "LSB_MEMLIMIT_ENFORCE")
-        return self.dialect == "ibm" and (kills or "MEMORY" in self.setting("LSB_RESOURCE_ENFORCE"))
+        kills = kills or "MEMORY" in self.setting("LSB_RESOURCE_ENFORCE")
+        return frozenset({"time", "memory"} if kills else {"time"})
 
 
 def parse_lsid(reply: Reply) -> Site:
