@@ -1,5 +1,6 @@
 import os
 import secrets
+import shlex
 import signal
 import subprocess
 import time
@@ -7,6 +8,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
 
+import anybatch
 from anybatch import Batch, Handle, Resources
 
 RESOURCES = {field.name for field in fields(Resources)}
@@ -28,7 +30,7 @@ def make_batch(folder, body="true", size=1, *, token=None, **options):
 
 
 def make_handles(ids, token="token0000000", folder="/nonexistent"):
-    return [Handle(native, token, datetime.now(UTC), Path(folder)) for native in ids]
+    return [Handle(native, token, datetime(2026, 1, 1, tzinfo=UTC), Path(folder)) for native in ids]
 
 
 def submit(slurm, folder, *args, **options):
@@ -71,3 +73,12 @@ def stop_daemon(bed, name):
     pid = int((bed.folder / "run" / f"{name}.pid").read_text())
     os.kill(pid, signal.SIGTERM)
     until(lambda: not output("sh", "-c", f"cat /proc/{pid}/cmdline 2>/dev/null || true"))
+
+
+def quick_client(**config):
+    return anybatch.Client("slurm", config={"scheduler": {"poll_interval": "1s"}, **config})
+
+
+def gate(path):
+    """Bash that waits until the file exists."""
+    return f"until [ -e {shlex.quote(str(path))} ]; do sleep 0.5; done"

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import re
 import shlex
 from collections import Counter
@@ -36,10 +37,7 @@ DISTURBING = (
     *("SBATCH_*", "SQUEUE_*", "SACCT_*", "SCANCEL_*", "SCONTROL_*", "SINFO_*"),
     *("SLURM_CLUSTERS", "SLURM_HINT", "SLURM_HOSTFILE"),
 )
-JOB_VARIABLES = (
-    *("SLURM_*", "SLURMD_*", "SBATCH_*", "SRUN_*", "PMI_*", "PMIX_*"),
-    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
-)
+JOB_VARIABLES = ("SLURM_*", "SLURMD_*", "SBATCH_*", "SRUN_*")
 NO_ANSWER = re.compile(
     r"timed out|Unable to contact|Zero Bytes|Connection re|Communication \w+ failure|Message \w+ failure"
     r"|Broken pipe|Transport endpoint|Unexpected (message|missing socket)|Insane message|standby mode"
@@ -112,7 +110,7 @@ class Slurm:
             throttle=True,
             ordering=True,
             host_variable="SLURMD_NODENAME",
-            hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST"',
+            hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
             job_variables=JOB_VARIABLES,
             site=settings["clustername"],
             version=version.strip().rpartition(" ")[2] or None,
@@ -316,7 +314,7 @@ def _killed_for_memory(handle: Handle, info: ExitInfo, read_log: Callable[[Path]
 
 def _write(path: Path, text: str) -> None:
     try:
-        path.write_text(text)
+        path.write_bytes(os.fsencode(text))
     except OSError as error:
         raise ConfigError(
             f"cannot write {path}: {error.strerror}. Free some space, or set spool_dir"

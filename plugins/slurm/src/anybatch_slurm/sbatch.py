@@ -1,8 +1,12 @@
 """From a batch to sbatch's arguments."""
 
+import contextlib
 import math
+import os
+import pwd
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 from anybatch import Batch, QueueFullError, Resources, Shell, SpecError
@@ -52,8 +56,16 @@ def flags(batch: Batch, memory_flag: str) -> list[str]:
 
 
 def environment(wanted: Resources) -> str:
-    """All that a job gets besides Slurm's own variables. Some versions of srun forget --cpus-per-task."""
-    return f"PATH=/usr/local/bin:/usr/bin:/bin\0SRUN_CPUS_PER_TASK={_cpus_per_rank(wanted)}\0"
+    """All that the script gets besides Slurm's own variables: an identity, and a way to srun."""
+    slurm = os.path.dirname(os.path.abspath(shutil.which("srun") or "/usr/bin/srun"))
+    variables = {
+        "PATH": ":".join(dict.fromkeys([slurm, "/usr/local/bin", "/usr/bin", "/bin"])),
+        "SRUN_CPUS_PER_TASK": str(_cpus_per_rank(wanted)),  # some versions of srun forget --cpus-per-task
+    }
+    with contextlib.suppress(KeyError):
+        user = pwd.getpwuid(os.getuid())
+        variables |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+    return "".join(f"{name}={value}\0" for name, value in variables.items())
 
 
 def chooses_hosts(wanted: Resources) -> bool:

@@ -1,0 +1,259 @@
+"""The hooks against what Slurm 22.05.8 really printed. `case` names the situation in each recorded call."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from plugins.slurm.tests.helpers import make_batch, make_handles
+
+from anybatch import (
+    AnybatchError,
+    ConfigError,
+    QueueFullError,
+    RejectedError,
+    State,
+    Status,
+    UnavailableError,
+)
+from anybatch.testing import ReplayShell
+from anybatch_slurm import Slurm, ids, logs, rows
+
+DATA = Path(__file__).with_name("data")
+CALLS = [json.loads(line) for line in (DATA / "slurm-22.05.jsonl").read_text().splitlines()]
+# What each job did, with its id, and the state, code and signal that it must come out with.
+ENDINGS = {
+    ("ok", "1"): (State.SUCCEEDED, 0, None),
+    ("three", "2"): (State.FAILED, 3, None),
+    ("killed", "3"): (State.FAILED, None, 9),
+    ("cancelled", "4"): (State.CANCELLED, None, 15),
+    ("timeout", "5"): (State.TIMEOUT, None, 15),
+    ("memory", "6_0"): (State.FAILED, 3, None),
+    ("memory", "6_1"): (State.OUT_OF_MEMORY, None, 9),
+    ("steps", "7"): (State.SUCCEEDED, 0, None),
+    ("never", "8_2"): (State.CANCELLED, None, None),
+    ("preempted", "11"): (State.PREEMPTED, None, 15),
+    ("nodefail", "13"): (State.NODE_FAILURE, None, None),
+}
+
+
+def calls(*cases):
+    return [call for case in cases for call in CALLS if call["case"] == case]
+
+
+def replaying(recording, **options):
+    return Slurm(ReplayShell(recording, match="program"), **options)
+
+
+def handle(name, native):
+    return make_handles([native], name.ljust(12, "0"), DATA / "folders" / name)[0]
+
+
+def edited(case, old, new):
+    recording = calls(case)
+    assert old in recording[0]["stdout"]
+    return [call | {"stdout": call["stdout"].replace(old, new)} for call in recording]
+
+
+ENDED = [handle(*job) for job in ENDINGS]
+WAITING = [handle("waiting", f"14_{task}") for task in range(40)]
+RUNNING = handle("running", "15")
+
+
+@pytest.mark.parametrize("case", ["ended", "forgotten"])
+def test_endings_read_the_same_from_the_controller_and_from_accounting(case):
+    infos = replaying(calls(case)).exit_info(ENDED)
+    assert [(infos[h].state, infos[h].exit_code, infos[h].signal) for h in ENDED] == list(ENDINGS.values())
+    assert infos[handle("steps", "7")].host == "n1"
+    never, hog = infos[handle("never", "8_2")], infos[handle("memory", "6_1")]
+    assert (never.host, never.started, never.usage.wall_seconds) == (None, None, None)
+    assert 150 << 20 < hog.usage.max_rss_bytes < 200 << 20
+    assert 0 < hog.usage.cpu_seconds < 10
+    assert 60 <= infos[handle("timeout", "5")].usage.wall_seconds < 100
+    assert datetime(2020, 1, 1, tzinfo=UTC) < hog.started <= hog.ended
+
+
+def test_slurms_log_gives_the_cause_when_nothing_else_remembers():
+    infos = replaying(calls("forgotten")[:1], accounting=False).exit_info(ENDED)
+    stopped = {"cancelled": "4", "timeout": "5", "memory": "6_1", "preempted": "11", "nodefail": "13"}
+    expected = {handle(*job): ENDINGS[job][0] for job in stopped.items()}
+    assert {h: info.state for h, info in infos.items()} == expected
+
+
+def test_a_preemption_before_a_restart_is_not_the_end():
+    log, starts = ((DATA / "folders/preempted" / name).read_text() for name in ("log", "starts"))
+    assert logs.parse(log, starts + starts.replace("run 0", "run 1")) == {None: None}
+
+
+def test_live_jobs():
+    others = [RUNNING, handle("suspended", "16"), handle("toolong", "17"), handle("toowide", "18")]
+    listed = replaying(calls("live")).monitor(WAITING + others)
+    assert [n for n, h in enumerate(WAITING) if h in listed] == [*range(0, 30, 2), *range(30, 40)]
+    assert listed[WAITING[0]] == Status(State.PENDING, "PartitionDown")
+    assert [(listed[h].state, listed[h].parked) for h in others] == [
+        (State.RUNNING, False),
+        (State.SUSPENDED, False),
+        (State.FAILED, True),
+        (State.PENDING, False),
+    ]
+    assert replaying(calls("five minutes later")).monitor(others)[others[3]].parked
+
+
+def test_a_limit_of_one_partition_among_several_parks_nothing():
+    job = handle("toolong", "17")
+    assert replaying(edited("live", "|short|", "|short,main|")).monitor([job])[job].state is State.PENDING
+
+
+def test_a_merged_row_is_asked_about_again():
+    listed = replaying(calls("held")).monitor(WAITING)
+    assert [h.id for h, status in listed.items() if status.state is State.HELD] == ["14_2"]
+
+
+def test_an_unknown_state_keeps_the_job_alive():
+    assert replaying(edited("live", "RUNNING", "NEW_WORD")).monitor([RUNNING])[RUNNING].state is State.RUNNING
+
+
+@pytest.mark.parametrize(("old", "new"), [("|", " "), ("30-39%5", "3..."), ("|RUNNING|", "|")])
+def test_another_layout_is_no_answer(old, new):
+    with pytest.raises(UnavailableError, match="cannot be read"):
+        replaying(edited("live", old, new)).monitor([*WAITING, RUNNING])
+
+
+def test_a_strangers_name_with_bars_and_newlines_disturbs_nothing():
+    reused, ours = handle("older", "157"), handle("ours", "156")
+    assert list(replaying(calls("stranger")).monitor([reused, ours])) == [ours]
+    assert list(replaying(calls("stranger")).exit_info([reused, ours])) == [ours]
+
+
+def test_cancel_names_ranges_of_what_is_still_there():
+    shell = ReplayShell(calls("cancel some"), match="program")
+    Slurm(shell).cancel([*WAITING[29:35], WAITING[36]])
+    assert shell.calls[-1].argv == ("scancel", "14_[30-34,36]")
+
+
+def test_100000_waiting_tasks_take_one_query_and_one_word_to_cancel():
+    queue = edited("live", "30-39%5", "0-99999")
+    queue[0]["stdout"] = queue[0]["stdout"].replace("".join(f"{n}," for n in range(0, 30, 2)), "")
+    tasks = make_handles(ids.elements("14", 100_000), WAITING[0].token)
+    shell = ReplayShell(queue * 2, calls("cancel some")[-1:], match="program")
+    assert len(Slurm(shell).monitor(tasks)) == 100_000
+    Slurm(shell).cancel(tasks)
+    assert [call.argv[-1] for call in shell.calls] == ["--jobs=14", "--jobs=14", "14"]
+
+
+def test_a_long_list_of_ids_is_still_one_query():
+    jobs = make_handles(map(str, range(10**7, 10**7 + 20_000)))
+    assert list(replaying(calls("live")).monitor([*jobs, RUNNING])) == [RUNNING]
+
+
+def test_a_job_that_ends_before_the_command_is_no_error_but_an_outage_is():
+    replaying(calls("live", "hold ended")).control(WAITING, "hold", None)
+    with pytest.raises(UnavailableError, match="Unable to contact"):
+        replaying(calls("live", "down scancel")).cancel([RUNNING])
+
+
+@pytest.mark.parametrize(
+    ("case", "error", "words"),
+    [
+        ("bad partition", RejectedError, "invalid partition specified: nope"),
+        ("bad flag", RejectedError, "unrecognized option"),
+        ("bad memory", RejectedError, "Memory specification can not be satisfied"),
+        ("submit limit", QueueFullError, "AssocMaxSubmitJobLimit"),
+        ("table full", QueueFullError, "temporarily unable"),
+        ("frozen", UnavailableError, "Socket timed out"),
+        ("down submit", UnavailableError, "Unable to contact"),
+    ],
+)
+def test_sbatch_failures(tmp_path, case, error, words):
+    with pytest.raises(error, match=words):
+        replaying(calls(case)).submit(make_batch(tmp_path))
+
+
+def test_a_prefix_that_fails_is_no_refusal(tmp_path):
+    shell = ReplayShell([{"argv": ["sbatch"], "rc": 255, "stderr": "link is gone"}], match="program")
+    shell.prefix = ("ssh", "localhost")
+    with pytest.raises(UnavailableError, match="link is gone"):
+        Slurm(shell).submit(make_batch(tmp_path))
+
+
+def test_a_forgotten_id_is_an_answer_and_an_outage_is_not():
+    assert replaying(calls("forgotten one")).monitor(ENDED[:1]) == {}
+    with pytest.raises(UnavailableError, match="Unable to contact"):
+        replaying(calls("down monitor")).monitor(ENDED[:1])
+
+
+def test_with_accounting_down_the_controller_still_speaks():
+    last = handle("last", calls("accounting down")[0]["stdout"].partition("|")[0])
+    assert replaying(calls("accounting down")).exit_info([last, ENDED[0]])[last].exit_code == 3
+    with pytest.raises(UnavailableError, match="Connection refused"):
+        replaying(calls("accounting down, forgotten")).exit_info(ENDED[:1])
+
+
+def test_no_accounting_is_no_outage():
+    no_trace = [*calls("forgotten one"), calls("no accounting")[1]]
+    assert replaying(no_trace).exit_info(ENDED[:1]) == {}
+
+
+def test_find(tmp_path):
+    never = make_batch(tmp_path, size=2, token="never0000000")
+    assert replaying(calls("find forgotten")).find(never) == ["8_0", "8_1"]
+    assert replaying(calls("find nothing")).find(never) is None
+    assert replaying([calls("find nothing")[0], calls("accounting down")[1]]).find(never) is None
+
+
+def test_a_named_cluster(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_CONF", str(tmp_path / "absent"))
+    assert replaying(calls("cluster submit"), cluster="testbed").submit(make_batch(tmp_path)) == ["21"]
+    assert RUNNING in replaying(calls("cluster monitor"), cluster="testbed").monitor([RUNNING])
+    found = replaying(calls("config"), cluster="testbed").capabilities()
+    assert (found.site, found.max_array_size, found.version) == ("testbed", 100, "22.05.8")
+    with pytest.raises(ConfigError, match="No cluster 'nowhere'"):
+        replaying(calls("cluster unknown"), cluster="nowhere").capabilities()
+
+
+@given(st.sets(st.integers(0, 60), min_size=1))
+def test_task_lists_name_exactly_their_tasks(tasks):
+    (word,) = ids.compress("7", tasks)
+    assert [task for part in ids.parse_tasks(word[3:-1]) for task in part] == sorted(tasks)
+
+
+def test_a_scattered_list_is_split_into_short_words():
+    words = ids.compress("7", range(0, 100_000, 2))
+    assert max(map(len, words)) < 20_000
+    assert sum(len(ids.parse_tasks(word[3:-1])) for word in words) == 50_000
+
+
+@st.composite
+def damaged(draw, text):
+    pieces = st.sampled_from(["", "|", "\n", "-", "9" * 30, "[", ".", ":", "²", "\udcff"]) | st.text(
+        max_size=9
+    )
+    for _ in range(draw(st.integers(1, 4))):
+        at = draw(st.integers(0, len(text)))
+        text = text[:at] + draw(pieces) + text[at + draw(st.sampled_from([0, 1, 2, 12, 300])) :]
+    return text
+
+
+@given(st.data(), st.sampled_from(["live", "ended", "forgotten"]))
+def test_any_answer_gives_a_result_or_our_error(data, case):
+    recording = [call | {"stdout": data.draw(damaged(call["stdout"]))} for call in calls(case)]
+    recording += calls("no accounting")[1:] * 2
+    try:
+        infos = replaying(recording).exit_info(ENDED + WAITING)
+    except AnybatchError as error:
+        assert isinstance(error, UnavailableError)
+    else:
+        assert all(info.state.ended for info in infos.values())
+
+
+@given(st.data())
+def test_any_log_can_be_read(data):
+    texts = [data.draw(damaged((DATA / "folders/memory" / name).read_text())) for name in ("log", "starts")]
+    assert all(cause is None or cause.state.ended for cause in logs.parse(*texts).values())
+
+
+def test_the_recordings_are_of_the_formats_that_are_asked_for():
+    asked = {word for call in CALLS for word in call["argv"] if word.lower().startswith("--format=")}
+    assert asked == {f"--Format={rows.QUEUE_FORMAT}", f"--format={rows.ACCOUNTING_FORMAT}"}
