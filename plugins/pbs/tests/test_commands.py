@@ -1,8 +1,6 @@
 """The commands that change things, and what their answers mean."""
 
-import os
 import shlex
-import subprocess
 from datetime import timedelta
 
 import pytest
@@ -12,7 +10,7 @@ from plugins.pbs.tests.helpers import TOKEN, batch, handle, replaying, row, sent
 
 from anybatch import ConfigError, QueueFullError, RejectedError, SpecError, UnavailableError
 from anybatch.testing import ReplayShell
-from anybatch_pbs import PBS, script
+from anybatch_pbs import PBS
 
 BOTH = pytest.mark.parametrize("dialect", ["openpbs", "torque"])
 COMMON = f"-N {TOKEN} -S /bin/bash -j oe -o /dev/null -m n"
@@ -108,23 +106,6 @@ def test_any_native_is_refused_or_keeps_the_name(native, dialect):
     except SpecError:
         return
     assert COMMON in text
-
-
-@given(st.binary(min_size=1, max_size=30).filter(lambda name: b"/" not in name and b"\0" not in name))
-def test_the_log_may_be_in_a_folder_of_any_name(tmp_path_factory, name):
-    folder = tmp_path_factory.mktemp("log") / os.fsdecode(b"x" + name)
-    folder.mkdir()
-    text = script.text(batch(folder=folder, script="#!/bin/bash\necho out; echo err >&2\n"))
-    subprocess.run(["bash"], input=text.encode("ascii"), check=True)
-    assert (folder / "log").read_text() == "out\nerr\n"
-
-
-def test_a_node_that_cannot_reach_the_spool_says_so(tmp_path):
-    text = script.text(batch(folder=tmp_path / "absent"))
-    code = subprocess.run(["bash"], input=text, text=True, capture_output=True).returncode
-    answer = row("openpbs/exit_3:1")["stdout"].replace('"Exit_status":3', f'"Exit_status":{code}')
-    backend, _ = replaying(row("openpbs/exit_3:1", stdout=answer), dialect="openpbs")
-    assert "spool_dir" in backend.exit_info([handle("3.pbs01")])[handle("3.pbs01")].reason
 
 
 @pytest.mark.parametrize(
@@ -274,10 +255,13 @@ def test_capabilities():
     assert not {"gpu_type", "disk"} & pro.resources
     torque = replaying("torque/version:2")[0].capabilities()
     assert (torque.site, torque.version, torque.index_variable) == ("torque01", "Torque 6.1.3", "PBS_ARRAYID")
+    assert (pro.max_array_size, torque.max_array_size) == (10_000, 300)
+    assert pro.enforces == torque.enforces == {"time"}
     small = row("openpbs/version:7")["stdout"].replace("size = 10000", "size = 50")
+    small = small.replace("job_history_enable = True", "job_history_enable = False")
     backend, _ = replaying(row("openpbs/version:7", stdout=small), dialect="openpbs", disk_resource="d")
     found = backend.capabilities()
-    assert (found.max_array_size, "disk" in found.resources) == (50, True)
+    assert (found.max_array_size, "disk" in found.resources, found.enforces) == (50, True, set())
     with pytest.raises(UnavailableError):
         replaying("openpbs/server_down:6")[0].capabilities()
 

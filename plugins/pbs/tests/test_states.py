@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from plugins.pbs.tests.helpers import handle, replaying, row, sent
+from plugins.pbs.tests.helpers import batch, handle, replaying, row, sent
 
 from anybatch import ExitInfo, State, Status, UnavailableError, Usage
 
@@ -183,6 +183,30 @@ def test_a_bad_escape_in_one_job_hides_no_state():
     assert backend.exit_info(jobs) == expected
     assert len(expected) == 3
     shell.assert_done()
+
+
+@pytest.mark.parametrize(
+    ("invalid", "text", "job"),
+    [
+        ("openpbs/odd_arguments:21", "openpbs/odd_arguments:22", "115.pbs01"),  # a bad escape
+        ("openpbs/odd_arguments:37", "openpbs/odd_arguments:38", "137.pbs01"),  # control bytes
+    ],
+)
+def test_arguments_that_spoil_json(invalid, text, job):
+    backend, shell = replaying(invalid, text)
+    assert backend.monitor([handle(job)])[handle(job)].state is State.HELD
+    shell.assert_done()
+
+
+def test_an_element_that_torque_has_yet_to_make_is_pending():
+    listing, last = "torque/array_being_made:0", handle("24[299].torque01")
+    assert status(last.id, listing) == Status(State.PENDING)
+    assert replaying(listing)[0].monitor([handle(last.id, "k3f9x2aaaaaa")]) == {}
+    with pytest.raises(UnavailableError, match="still making"):
+        replaying(listing)[0].cancel([last])
+    backend, shell = replaying(listing, "torque/exit_3:0")
+    backend.submit(batch(after=(last,)))
+    assert sent(shell)[-1][-1] == "depend=afteranyarray:24[].torque01"
 
 
 def test_invalid_utf8_in_json():

@@ -34,7 +34,6 @@ _JOB_VARIABLES = (
     *("PBS_VNODENUM", "PBS_MOMPORT", "PBS_ENVIRONMENT", "PBS_WALLTIME", "PBS_GPUFILE", "PBS_MICFILE"),
     *("PBS_ACCOUNT", "PBS_VERSION", "NCPUS"),
 )
-_LARGEST_ARRAY = 10_000  # Pro's default. Torque has none, but a status answer lists every element.
 
 
 class PBS:
@@ -91,16 +90,16 @@ class PBS:
         reply = self._shell.run(["qstat", "-B", "-f"])
         if not (server := re.search(r"^Server: (\S+)", reply.stdout, re.MULTILINE)):
             raise reply.unavailable()
-        limit = documents.attributes_of(reply.stdout).get(dialect.size_attribute, "")
-        size = int(limit) if re.fullmatch("[0-9]{1,18}", limit) else _LARGEST_ARRAY
+        settings = documents.attributes_of(reply.stdout)
         optional = {
             "gpu_type": dialect is TORQUE or self._names.gpu_type,
             "disk": dialect is PRO and self._names.disk,
         }
         return Capabilities(
             resources=_RESOURCES | {name for name, offered in optional.items() if offered},
-            enforces=frozenset({"time"}),  # memory only where the site has set that up
-            max_array_size=max(1, min(size, _LARGEST_ARRAY)),
+            # Memory only where the site has set that up. Without history PBS never says why a job ended.
+            enforces=frozenset({"time"} if dialects.keeps_history(dialect, settings) else ()),
+            max_array_size=dialects.largest_array(dialect, settings),
             index_variable=dialect.index_variable,
             throttle=dialects.can_throttle(dialect, version),
             ordering=True,
@@ -118,8 +117,8 @@ class PBS:
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
         # For a parent that has ended, Torque refuses the child, and Pro may accept it and then drop it.
-        _, parents = self._open(batch.after)
-        waits = list(dict.fromkeys(ids.whole(parent.id) for parent in parents))
+        listing = self._list(handle.id for handle in batch.after)
+        waits = list(dict.fromkeys(ids.whole(job.id) for job in listing.live(batch.after).values()))
         argv = request.qsub(batch, self._dialect, self._names, waits)
         # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
         reply = self._shell.run(argv, stdin=script.text(batch), check=False, cwd=Path("/"))
@@ -166,8 +165,7 @@ class PBS:
     @hookimpl
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
         if action == "signal":
-            _, jobs = self._open(handles)
-            self._act(["qsig", "-s", f"SIG{value}"], [job.id for job in jobs])
+            self._signal(handles, str(value))
             return
         argv = {"hold": ["qhold"], "release": ["qrls"]}.get(action) or [
             "qalter",
@@ -188,13 +186,27 @@ class PBS:
             )
         self._act(argv, targets)
 
+    def _signal(self, handles: Sequence[Handle], name: str) -> None:
+        live = self._list(handle.id for handle in handles).live(handles)
+        if name in script.RELAYED:
+            for path in map(script.signal_file, live):
+                try:
+                    path.write_text(f"{name}\n")
+                except OSError as error:
+                    raise ConfigError(f"cannot write {path} to send the signal: {error.strerror}") from None
+            name = script.BELL
+        self._act(["qsig", "-s", f"SIG{name}"], [handle.id for handle in live])
+
     def _list(self, jobs: Iterable[str]) -> Listing:
         return Listing(self._shell, self._dialect, jobs)
 
     def _open(self, handles: Sequence[Handle]) -> tuple[Listing, list[Job]]:
-        """Those of the jobs that are ours and have not ended."""
+        """The jobs to act on: those that are ours and have not ended."""
         listing = self._list(handle.id for handle in handles)
-        return listing, [job for handle in handles if (job := listing.get(handle)) and not job.ended]
+        jobs = list(listing.live(handles).values())
+        if array := next(filter(listing.unfinished, {ids.whole(job.id) for job in jobs}), None):
+            raise UnavailableError(f"Torque is still making the elements of {array}: try again in a moment")
+        return listing, jobs
 
     def _stranded(self, jobs: dict[Handle, Job], listing: Listing) -> dict[Handle, Status]:
         """Jobs that are held for a parent that has ended. Pro leaves them so if it was deleted unstarted."""

@@ -16,7 +16,7 @@ class Dialect:
         qsub_options: The options of `qsub`, as `getopt` spells them.
         array_flag: The option that makes an array.
         index_variable: Tells an element its index.
-        size_attribute: The server's limit on an array's size.
+        size_limits: The server's attributes that bound an array's size, with their defaults.
         negative_codes: What an exit status below zero means.
     """
 
@@ -24,7 +24,7 @@ class Dialect:
     qsub_options: str
     array_flag: str
     index_variable: str
-    size_attribute: str
+    size_limits: Mapping[str, int]
     negative_codes: Mapping[int, tuple[State, str]]
 
 
@@ -43,7 +43,7 @@ PRO = Dialect(
     qsub_options="a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:u:v:VW:Xz",
     array_flag="-J",
     index_variable="PBS_ARRAY_INDEX",
-    size_attribute="max_array_size",
+    size_limits={"max_array_size": 10_000},
     negative_codes={
         **_SHARED_CODES,
         -10: (State.FAILED, "the node does not know the job's user or group"),
@@ -75,7 +75,9 @@ TORQUE = Dialect(
     qsub_options="a:A:b:c:C:d:D:e:EfF:hi:Ij:J:k:K:l:L:m:M:nN:o:p:P:q:r:S:t:T:u:v:Vw:W:Xxz",
     array_flag="-t",
     index_variable="PBS_ARRAYID",
-    size_attribute="max_job_array_size",
+    # Past idle_slot_limit, Torque makes an element only when another starts. Until then qstat does not
+    # list it and qdel does not know it, just as if it had ended and been forgotten.
+    size_limits={"max_job_array_size": 10_000, "idle_slot_limit": 300},
     negative_codes={
         **_SHARED_CODES,
         -8: (State.FAILED, "the job's shell could not be run"),
@@ -95,6 +97,22 @@ def recognise(text: str) -> tuple[Dialect, str] | None:
         if match := dialect.version.search(text):
             return dialect, match[1]
     return None
+
+
+def largest_array(dialect: Dialect, server: Mapping[str, str]) -> int:
+    """The most elements to send at once. Never above the defaults: a status answer lists them all."""
+    limits = dict(dialect.size_limits)
+    for name, default in limits.items():
+        if re.fullmatch("[0-9]{1,18}", server.get(name, "")):
+            limits[name] = min(default, int(server[name]))
+    return max(1, min(limits.values()))
+
+
+def keeps_history(dialect: Dialect, server: Mapping[str, str]) -> bool:
+    """Whether a server with these attributes lists jobs that have ended."""
+    if dialect is PRO:
+        return server.get("job_history_enable", "").lower() == "true"
+    return server.get("keep_completed", "0") != "0"
 
 
 def can_throttle(dialect: Dialect, version: str) -> bool:

@@ -41,7 +41,17 @@ class Listing:
     def get(self, handle: Handle) -> Job | None:
         """The handle's job. One with its id but not its token is a stranger's."""
         jobs = self._jobs.get(ids.key(handle.id), [])
+        if not jobs and self.unfinished(handle.id):
+            jobs = [Job(handle.id, {"job_name": self.family(handle.id)[0]["job_name"], "job_state": "Q"})]
         return next((job for job in jobs if job["job_name"].startswith(handle.token)), None)
+
+    def live(self, handles: Iterable[Handle]) -> dict[Handle, Job]:
+        """Those of the jobs that are ours and have not ended."""
+        return {handle: job for handle in handles if (job := self.get(handle)) and not job.ended}
+
+    def unfinished(self, job: str) -> bool:
+        """Whether Torque is still making this job's array. It does so after `qsub` has returned."""
+        return any(element.waiting and "a" in element.holds for element in self.family(job))
 
     def family(self, job: str) -> Sequence[Job]:
         """All listed elements of this job's array, or the job alone."""

@@ -19,6 +19,7 @@ _OURS = {
     "-e": "use stderr",
     "-j": "use join_output",
     "-I": "a batch job is not interactive",
+    "-i": "Torque would hide the rest of the array; use max_running",
     "-z": "the job's id is needed",
 }
 
