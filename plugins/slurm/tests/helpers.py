@@ -8,8 +8,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
 
-import anybatch
-from anybatch import Batch, Handle, Resources
+from anybatch import Batch, Client, Handle, Resources
 
 RESOURCES = {field.name for field in fields(Resources)}
 
@@ -76,7 +75,7 @@ def stop_daemon(bed, name):
 
 
 def quick_client(**config):
-    return anybatch.Client("slurm", config={"scheduler": {"poll_interval": "1s"}, **config})
+    return Client("slurm", config={"scheduler": {"poll_interval": "1s"}, **config})
 
 
 def gate(path):

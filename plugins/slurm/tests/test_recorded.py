@@ -1,6 +1,7 @@
 """The hooks against what Slurm 22.05.8 really printed. `case` names the situation in each recorded call."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -73,6 +74,14 @@ def test_endings_read_the_same_from_the_controller_and_from_accounting(case):
     assert 0 < hog.usage.cpu_seconds < 10
     assert 60 <= infos[handle("timeout", "5")].usage.wall_seconds < 100
     assert datetime(2020, 1, 1, tzinfo=UTC) < hog.started <= hog.ended
+
+
+def test_lagging_accounting_delays_usage_but_no_cause():
+    queue, history = calls("ended")[:2]
+    lagging = history | {"stdout": re.sub(r"\|(COMPLETED|TIMEOUT)\|", "|RUNNING|", history["stdout"])}
+    ok, timeout = handle("ok", "1"), handle("timeout", "5")
+    infos = replaying([queue, lagging]).exit_info([ok, timeout])
+    assert {h: info.state for h, info in infos.items()} == {timeout: State.TIMEOUT}
 
 
 def test_slurms_log_gives_the_cause_when_nothing_else_remembers():

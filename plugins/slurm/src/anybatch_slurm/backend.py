@@ -167,13 +167,15 @@ class Slurm:
         read_log = functools.cache(logs.read)
         infos = {}
         for handle in ended:
-            known = [
-                r[handle].info for r in (listed, accounted) if handle in r and r[handle].info.state.ended
-            ]
-            if known:
-                # The controller has the true exit code, and accounting has the usage and the steps.
-                info = replace(known[0], usage=known[-1].usage)
-                if known[-1].state is State.OUT_OF_MEMORY or _killed_for_memory(handle, info, read_log):
+            now, past = (found[handle].info if handle in found else None for found in (listed, accounted))
+            if past and not past.state.ended:
+                if now and now.exit_code is not None and now.state in (State.SUCCEEDED, State.FAILED):
+                    continue  # it left a record, and accounting is about to have its usage
+                past = None
+            # The controller has the true exit code, and accounting has the usage and the steps.
+            if info := now or past:
+                info = replace(info, usage=(past or info).usage)
+                if (past or info).state is State.OUT_OF_MEMORY or _killed_for_memory(handle, info, read_log):
                     info = replace(info, state=State.OUT_OF_MEMORY, reason=logs.OVER_MEMORY.reason)
                 infos[handle] = info
             elif (task := ids.task_of(handle)) in (started := read_log(handle.folder)):
