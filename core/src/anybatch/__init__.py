@@ -3,6 +3,7 @@
 The names here and in `anybatch.testing` are the public API. Every other module is private.
 """
 
+from anybatch.client import Client
 from anybatch.errors import (
     AnybatchError,
     ConfigError,
@@ -12,6 +13,7 @@ from anybatch.errors import (
     UnavailableError,
 )
 from anybatch.hookspecs import hookimpl
+from anybatch.job import Job
 from anybatch.log import unknown_state
 from anybatch.model import (
     Action,
@@ -26,21 +28,28 @@ from anybatch.model import (
     Usage,
 )
 from anybatch.shell import Reply, Shell
+from anybatch.spec import JobSpec
 from anybatch.units import format_duration, format_size, parse_duration, parse_size
+from anybatch.views import Attempt, Snapshot
 
 __all__ = [
     "Action",
     "AnybatchError",
+    "Attempt",
     "Batch",
     "Capabilities",
+    "Client",
     "ConfigError",
     "ExitInfo",
     "Handle",
+    "Job",
+    "JobSpec",
     "QueueFullError",
     "RejectedError",
     "Reply",
     "Resources",
     "Shell",
+    "Snapshot",
     "SpecError",
     "State",
     "Status",

@@ -14,6 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from anybatch import log
 from anybatch.errors import ConfigError, RejectedError, UnavailableError
@@ -186,18 +187,16 @@ def _far_words(argv: list[str], wanted: Mapping[str, str], call: Call) -> list[s
     return [shlex.quote(word) for word in words]
 
 
+def _scratch() -> IO[bytes]:
+    """A nameless file, in memory where that can be: a full disk must not stop a query."""
+    return open(os.memfd_create("shell"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
+
+
 def _spawn(argv: list[str], env: Mapping[str, str], cwd: Path | None, call: Call) -> Reply | None:
     # Files, not pipes: some clients leave a daemon behind that would hold a pipe open.
     with contextlib.ExitStack() as stack:
         try:
-            stdin, stdout, stderr = (
-                stack.enter_context(
-                    open(os.memfd_create("shell"), "w+b")
-                    if hasattr(os, "memfd_create")
-                    else tempfile.TemporaryFile()
-                )
-                for _ in range(3)
-            )
+            stdin, stdout, stderr = (stack.enter_context(_scratch()) for _ in range(3))
             stdin.write(call.stdin.encode(errors="surrogateescape"))
             stdin.seek(0)
             process = subprocess.Popen(

@@ -1,0 +1,237 @@
+"""Finds plugins through entry points, and loads each so that a broken one harms no other."""
+
+import inspect
+import logging
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pluggy
+
+from anybatch import hookspecs, log
+from anybatch.config import Config
+from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError, suggest
+from anybatch.shell import Shell
+from anybatch.spec import JobSpec
+
+BACKENDS = "anybatch.backends"
+POLICIES = "anybatch.policies"
+COMMANDS = "anybatch.commands"
+FALLBACK = "local"
+
+_loading = threading.RLock()
+
+
+class BackendFault(AnybatchError):
+    """A hook broke its contract, so the outcome is unknown."""
+
+
+def entry_points(group: str) -> dict[str, Any]:
+    """The installed entry points of a group, by name. Nothing is imported."""
+    from importlib import metadata
+
+    return {point.name: point for point in metadata.entry_points(group=group)}
+
+
+def load(point: Any) -> Any:
+    """The object behind an entry point, or a `ConfigError` that says why it cannot be had."""
+    from stevedore import ExtensionManager, NamedExtensionManager
+
+    failures: list[BaseException] = []
+    with _loading:
+        # Its disk cache can hide a fresh install.
+        ExtensionManager.ENTRY_POINT_CACHE[point.group] = [point]
+        try:
+            manager: Any = NamedExtensionManager(
+                point.group,
+                [point.name],
+                on_load_failure_callback=lambda _, __, error: failures.append(error),
+            )
+            if not failures:
+                return manager[point.name].plugin
+        except (AssertionError, SystemExit) as error:  # these escape the callback
+            failures.append(error)
+        finally:
+            del ExtensionManager.ENTRY_POINT_CACHE[point.group]
+    raise _broken(point, failures[0]) from failures[0]
+
+
+def _broken(point: Any, error: BaseException | str) -> ConfigError:
+    cause = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+    owner = point.dist.name if point.dist else point.value
+    return ConfigError(
+        f"the plugin {point.name!r} ({point.group}) cannot be loaded: {cause}. Repair or uninstall {owner}"
+    )
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A loaded backend, wrapped by the site's policies.
+
+    `policy_error` is set if a policy cannot be loaded. Then nothing may be submitted.
+    """
+
+    name: str
+    plugin: Any
+    manager: pluggy.PluginManager
+    hooks: frozenset[str]
+    policy_error: str | None = None
+
+    def call(self, hook: str, /, **arguments: Any) -> Any:
+        """Call a hook. An optional one that is absent gives `None`."""
+        if hook not in self.hooks:
+            return None
+        try:
+            return getattr(self.manager.hook, hook)(**arguments)
+        except AnybatchError:
+            raise
+        except Exception as error:
+            log.event("backend_fault", logging.ERROR, backend=self.name, hook=hook, error=repr(error))
+            raise BackendFault(f"{hook} of the {self.name} backend raised {error!r}") from error
+
+    def adjust(self, spec: JobSpec) -> JobSpec:
+        """Let each policy, in the order of their names, change or refuse the job."""
+        for policy in self.manager.hook.adjust.get_hookimpls():
+            try:
+                changes = policy.function(spec) if policy.argnames else policy.function()
+            except AnybatchError:
+                raise
+            except Exception as error:
+                raise RejectedError(f"{error} (site policy {policy.plugin_name})") from error
+            try:
+                if changes is not None and not isinstance(changes, Mapping):
+                    raise SpecError("adjust must return a dict of fields, or None")
+                spec = spec.replace(**changes) if changes else spec
+            except SpecError as error:
+                raise ConfigError(f"the site policy {policy.plugin_name} is at fault: {error}") from None
+        return spec
+
+    @property
+    def adjusts(self) -> bool:
+        """Whether any policy looks at jobs."""
+        return bool(self.manager.hook.adjust.get_hookimpls())
+
+
+def _register(manager: pluggy.PluginManager, plugin: Any, name: str, point: Any) -> list[tuple[str, Any]]:
+    """Register a plugin, and return its implementations with the names of their hooks."""
+    try:
+        manager.register(plugin, name)
+        manager.check_pending()
+    except (pluggy.PluginValidationError, ValueError) as error:
+        manager.unregister(name=name)
+        raise _broken(point, " ".join(str(error).split())) from None
+    callers = manager.get_hookcallers(plugin) or []
+    return [(c.name, impl) for c in callers for impl in c.get_hookimpls() if impl.plugin is plugin]
+
+
+def _construct(point: Any, shell: Shell, config: Config) -> Any:
+    factory = load(point)
+    options = dict(config.backends.get(point.name, {}))
+    try:
+        parameters = list(inspect.signature(factory).parameters.values())
+    except (TypeError, ValueError):
+        raise _broken(point, f"{point.value} is not a class") from None
+    known = {parameter.name for parameter in parameters[1:]}
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        for key in options.keys() - (known - {"state_dir"}):
+            source = config.sources["backends", point.name, key]
+            hint = suggest(key, known - {"state_dir"}) or "; this backend has no options"
+            raise ConfigError(f"{source}: unknown key 'backends.{point.name}.{key}'{hint}")
+    if "state_dir" in known:
+        options["state_dir"] = config.state_dir
+    try:
+        return factory(shell, **options) if parameters else factory()
+    except SpecError as error:
+        raise ConfigError(f"[backends.{point.name}]: {error}") from None
+    except AnybatchError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise _broken(point, error) from error
+
+
+def _add_policies(manager: pluggy.PluginManager) -> None:
+    for name, point in sorted(entry_points(POLICIES).items()):
+        policy = load(point)
+        try:
+            policy = policy() if inspect.isclass(policy) else policy
+        except (Exception, SystemExit) as error:
+            raise _broken(point, error) from error
+        hooks = _register(manager, policy, name, point)
+        bare = [hook for hook, impl in hooks if (hook == "adjust") == (impl.wrapper or impl.hookwrapper)]
+        if bare or not hooks:
+            manager.unregister(policy)
+            rule = "implement adjust plainly, and backend hooks only with @hookimpl(wrapper=True)"
+            raise _broken(point, f"a policy must {rule}" + (f"; see its {bare[0]}" if bare else ""))
+
+
+def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend:
+    """Load the named backend, and nothing else but the site's policies."""
+    points = entry_points(BACKENDS)
+    if name not in points:
+        installed = ", ".join(sorted(points)) or "none"
+        close = suggest(name, points)
+        raise ConfigError(
+            f"unknown backend {name!r}{close if '?' in close else '.'} Installed: {installed}. "
+            "Each backend is its own distribution, under plugins/ in anybatch's source"
+        )
+    manager = pluggy.PluginManager("anybatch")
+    manager.add_hookspecs(hookspecs)
+    settings = config.scheduler
+    recorder = None
+    if settings.record:
+        from anybatch.recording import Recorder
+
+        recorder = Recorder(settings.record)
+    shell = Shell(
+        settings.command_prefix,
+        timeout=settings.command_timeout.total_seconds(),
+        commands=settings.commands,
+        listener=recorder.listener if recorder else None,
+    )
+    plugin = _construct(points[name], shell, config)
+    hooks = frozenset(hook for hook, _ in _register(manager, plugin, f"backend:{name}", points[name]))
+    if missing := [hook for hook in hookspecs.REQUIRED if hook not in hooks]:
+        raise _broken(points[name], f"it has no @hookimpl for {', '.join(missing)}")
+    if recorder:
+        manager.register(recorder)
+    try:
+        if policies:
+            _add_policies(manager)
+    except ConfigError as error:
+        return Backend(
+            name, plugin, manager, hooks, f"nothing is submitted while a site policy is broken: {error}"
+        )
+    return Backend(name, plugin, manager, hooks)
+
+
+def probe(config: Config) -> dict[str, bool | AnybatchError]:
+    """For each installed backend: whether its scheduler is present, or why that cannot be told."""
+    found: dict[str, bool | AnybatchError] = {}
+    for name in sorted(entry_points(BACKENDS)):
+        try:
+            found[name] = bool(load_backend(name, config, policies=False).call("detect"))
+        except AnybatchError as error:
+            found[name] = error
+    return found
+
+
+def detect(config: Config) -> str:
+    """The one installed scheduler whose commands are present, or else the fallback."""
+    found = probe(config)
+    present = [name for name, answer in found.items() if answer is True]
+    how = "Choose with --backend, ANYBATCH_BACKEND, or backend in the configuration"
+    if len(present) > 1:
+        raise ConfigError(f"found several schedulers: {' and '.join(present)}. {how}")
+    if present:
+        return present[0]
+    for name, answer in found.items():
+        # Its scheduler may well be here, and its jobs must not land on the login node.
+        if isinstance(answer, AnybatchError):
+            raise ConfigError(f"cannot tell whether {name} is the scheduler here: {answer}. {how}")
+    if FALLBACK not in found:
+        cause = f"the commands of {', '.join(found)} are not on PATH" if found else "no backend is installed"
+        raise ConfigError(
+            f"found no scheduler: {cause}. To run jobs on this machine, install plugins/{FALLBACK}"
+        )
+    return FALLBACK

@@ -1,0 +1,296 @@
+# Runs one element of a batch: claims each of its jobs, runs it, and records how it ended.
+#
+# For bash 3.2 and coreutils. script.py puts the batch's settings and _ab_environment before this text,
+# and records.py reads what it writes. Every name starts with _ab_, so that no variable of the user's
+# is touched. The command stays in this process group, which is all that some schedulers kill.
+
+if [[ ${EPOCHREALTIME-} ]]; then
+    _ab_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
+else
+    _ab_clock() { _ab_now=$(date +%s)000000; }
+fi
+
+_ab_count_kills() {
+    local text='' pattern='oom_kill ([0-9]+)'
+    _ab_kills=
+    [[ -r $_ab_vmstat ]] && read -r -d '' text <"$_ab_vmstat"
+    [[ $text =~ $pattern ]] && _ab_kills=${BASH_REMATCH[1]}
+}
+
+_ab_note() { echo "note $*" >>"$_ab_claim"; }
+
+# Tells waiting clients which claim to read. Only a hint: they also look for themselves.
+_ab_ring() { [[ -z $_ab_bell ]] || echo "$_ab_token $_ab_slot" 2>/dev/null >>"$_ab_bell"; }
+
+# An idle child that dies of any signal sent to the whole job. So we know whether the command has that
+# signal already: a second TERM would cut its clean-up short. With deadlines to keep, it also ticks.
+_ab_start_canary() {
+    if [[ $_ab_ticks ]]; then
+        exec 9> >(while s=$SECONDS; read -r -t 1; ((SECONDS > s)); do kill -URG $$ 2>/dev/null || exit; done)
+    else
+        exec 9> >(read -r)
+    fi
+    _ab_canary=$!
+}
+
+# Lists the command's processes in _ab_tree, parents first.
+_ab_list_tree() {
+    local file line pid parent i children=()
+    _ab_parent=() _ab_ignored=() _ab_caught=() _ab_program=()
+    if [[ -r /proc/$$/stat ]]; then
+        for file in /proc/[0-9]*/stat; do
+            read -r line 2>/dev/null <"$file" || continue
+            pid=${line%% *}
+            set -- ${line##*) }
+            line=${line#*(}
+            children[$2]+=" $pid" _ab_parent[pid]=$2 _ab_program[pid]=${line%)*}
+            _ab_ignored[pid]=${31} _ab_caught[pid]=${32}
+        done
+    else
+        while read -r pid parent; do children[parent]+=" $pid"; done < <(ps -A -o pid= -o ppid=)
+    fi
+    _ab_tree=("$_ab_pid")
+    for ((i = 0; i < ${#_ab_tree[@]}; i++)); do _ab_tree+=(${children[_ab_tree[i]]}); done
+}
+
+_ab_signal_all() {
+    _ab_list_tree
+    kill -s "$1" "${_ab_tree[@]}" 2>/dev/null
+}
+
+# Signals the program, and spares the `tee` beside it: if any process handles the signal, only those
+# get it. A shell runs its trap only once its foreground child has ended, so that child gets it too.
+_ab_signal_program() {
+    local pid parent bit=$((1 << ($(kill -l "$1") - 1))) handlers=() targets=("$_ab_pid")
+    _ab_list_tree
+    for pid in "${_ab_tree[@]}"; do
+        # The command's own shell has a trap of ours for every signal.
+        [[ $pid == "$_ab_pid" && $_ab_shell && ${_ab_program[pid]} == bash ]] && continue
+        ((_ab_caught[pid] & bit)) && handlers[pid]=1
+    done
+    for pid in "${_ab_tree[@]:1}"; do
+        parent=${_ab_parent[pid]:-0}
+        if [[ ${handlers[pid]} ]]; then
+            targets+=("$pid")
+        elif ((_ab_ignored[pid] & 2 & ~_ab_ignored[_ab_pid])); then
+            continue # a shell starts its background jobs with INT ignored
+        elif ((${#handlers[@]} == 0)) || [[ ${handlers[parent]} && ${_ab_program[parent]} == *sh ]]; then
+            targets+=("$pid")
+        fi
+    done
+    kill -s "$1" "${targets[@]}" 2>/dev/null
+}
+
+_ab_on_signal() { # NAME stop|signal
+    _ab_woke=1 _ab_flags+=" $2=$1"
+    [[ $2 == stop ]] && _ab_stop=$1
+    [[ $_ab_pid ]] || return 0
+    sleep 0.2
+    if ! kill -0 "$_ab_canary" 2>/dev/null; then
+        _ab_start_canary
+    elif ! kill -0 "$_ab_pid" 2>/dev/null; then
+        return 0
+    elif [[ $2 == stop ]]; then
+        _ab_signal_all "$1"
+    else
+        _ab_signal_program "$1"
+    fi
+}
+
+_ab_on_tick() {
+    _ab_woke=1
+    [[ $_ab_pid ]] || return 0
+    _ab_clock
+    if [[ $_ab_warn ]] && ((_ab_now - _ab_began >= _ab_warn * 1000000 - 500000)); then
+        _ab_warn='' _ab_flags+=" warned"
+        _ab_note warned
+        _ab_signal_program "$_ab_warn_signal"
+    fi
+    # In a pack the scheduler knows nothing of this job, so its limit and its cancel are ours to enforce.
+    [[ $_ab_packed ]] || return 0
+    if [[ $_ab_kill_at ]]; then
+        ((_ab_now < _ab_kill_at)) || _ab_signal_all KILL
+        return 0
+    elif [[ -e $_ab_claim.stop ]]; then
+        _ab_flags+=" cancelled"
+    elif [[ $_ab_time ]] && ((_ab_now - _ab_began >= _ab_time * 1000000)); then
+        _ab_flags+=" limit"
+    else
+        return 0
+    fi
+    _ab_kill_at=$((_ab_now + 5000000))
+    _ab_signal_all TERM
+}
+
+# The scheduler is trusted with order alone, so look at how the parents ended.
+_ab_parents_allow() {
+    local parent text
+    for parent in "${_ab_parents[@]}"; do
+        text=
+        read -r -d '' text 2>/dev/null <"${parent#*:}"
+        [[ $text == *" ok ."* || ($parent == any:* && $text == start\ *) ]] || return 1
+    done
+}
+
+_ab_fail() { # CODE NOTE
+    _ab_note "$2"
+    exit "$1"
+}
+
+# In a subshell, which becomes the command.
+_ab_become() { # CWD STDIN STDOUT STDERR WORD...
+    trap - INT QUIT
+    exec 9>&-
+    local _ab_path _ab_i=0
+    [[ -z $_ab_carried ]] || mkdir -p -- "$1"
+    cd -- "$1" || _ab_fail 1 cwd
+    for _ab_path in "$3" "$4"; do
+        [[ -z $_ab_path || -d ${_ab_path%/*}/ ]] || mkdir -p -- "${_ab_path%/*}"
+        if [[ $_ab_keep && -z $_ab_again && -f $_ab_path && $_ab_path != /dev/* ]]; then
+            mv -f -- "$_ab_path" "$_ab_path$_ab_keep"
+        fi
+    done
+    if [[ $_ab_again ]]; then exec >>"$3"; else exec >"$3"; fi || _ab_fail 1 stdout
+    if [[ -z $4 ]]; then exec 2>&1; elif [[ $_ab_again ]]; then exec 2>>"$4"; else exec 2>"$4"; fi ||
+        _ab_fail 1 stderr
+    exec <"$2" || _ab_fail 1 stdin
+    for _ab_path in "${_ab_inputs[@]}"; do
+        [[ -e $_ab_path ]] || _ab_fail 1 "input=$_ab_i"
+        ((_ab_i++))
+    done
+    shift 4
+    [[ -z $_ab_program_copy ]] || chmod +x -- "$_ab_program_copy"
+    _ab_environment
+    export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt" \
+        ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
+    if [[ $_ab_shell ]]; then
+        # Too long for an argument, or not for other users' eyes.
+        [[ $_ab_shell == argument ]] || exec "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
+        exec "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
+    fi
+    if [[ $_ab_program_copy && ! -e $1 ]]; then set -- "$_ab_program_copy" "${@:2}"; fi
+    if [[ $1 == */* ]]; then [[ -e $1 ]]; else type -P -- "$1" >/dev/null; fi || {
+        printf '%s: command not found\n' "$1" >&2
+        _ab_fail 127 program
+    }
+    exec -- "$@"
+}
+
+_ab_wait() {
+    local again
+    _ab_woke=
+    wait "$_ab_pid"
+    _ab_code=$?
+    while [[ $_ab_woke ]] && ((_ab_code > 128)); do # a trap may have cut the wait short
+        _ab_woke=
+        wait "$_ab_pid"
+        again=$?
+        ((again == 127)) || _ab_code=$again
+    done
+    _ab_pid=
+} 2>/dev/null
+
+_ab_check_outputs() { # CWD
+    local i
+    for ((i = 0; i < ${#_ab_outputs[@]}; i++)); do
+        if [[ ! -e $1/${_ab_outputs[i]} ]]; then
+            _ab_note "output=$i"
+            _ab_incomplete=1
+        elif [[ $_ab_carried ]]; then
+            cp -RLp -- "$1/${_ab_outputs[i]}" "$_ab_claim.$i" || { _ab_note "output=$i" && _ab_incomplete=1; }
+        fi
+    done
+}
+
+# Takes the claim with one exclusive create. Fails if this job must not run here.
+_ab_take_claim() { # LINE
+    local text='' taken=1
+    _ab_again=
+    set -C
+    { echo "$1" && times; } 2>/dev/null >"$_ab_claim" && taken=
+    set +C
+    [[ $taken ]] || return 0
+    [[ -L $_ab_claim ]] && return 1 # a client took it back
+    read -r -d '' text 2>/dev/null <"$_ab_claim"
+    if [[ -z $text ]]; then
+        echo "anybatch: cannot write $_ab_claim on $_ab_host: is the spool full, read-only or gone?" >&2
+        exit 1
+    fi
+    [[ $text == start\ * && $text != *" ok ."* && $text != *" plain ."* && $text != *" more ."* ]] || return 1
+    if [[ $_ab_restartable && $1 != aside ]]; then
+        _ab_again=1
+        { echo "$1" && times; } >>"$_ab_claim"
+    else
+        _ab_note restart
+        _ab_ring
+        return 1
+    fi
+}
+
+_ab_run() { # CWD STDIN STDOUT STDERR WORD...
+    local before=$_ab_kills
+    _ab_flags='' _ab_kill_at='' _ab_incomplete=''
+    _ab_clock
+    _ab_began=$_ab_now
+    # Start nothing that the pack's own limit could cut short.
+    if [[ $_ab_ran && $_ab_pack_time ]] && ((_ab_now + _ab_time * 1000000 > _ab_pack_ends)); then _ab_leave=1; fi
+    if [[ $_ab_leave ]] || ! _ab_parents_allow; then
+        _ab_take_claim aside && _ab_ring
+        return
+    fi
+    _ab_take_claim "start $_ab_began $_ab_host" || return
+    _ab_ran=1
+    _ab_ring
+    _ab_become "$@" &
+    _ab_pid=$!
+    [[ -z $_ab_stop ]] || _ab_signal_all "$_ab_stop"
+    _ab_wait
+    _ab_clock
+    _ab_count_kills
+    if [[ -z $before || -z $_ab_kills ]]; then
+        _ab_flags+=" blind"
+    elif [[ $before != "$_ab_kills" ]]; then
+        # The scheduler's word on this must concern this job alone, so the pack ends here.
+        _ab_flags+=" oom" _ab_leave=1
+    fi
+    [[ -z $_ab_time ]] || ((_ab_now - _ab_began < _ab_time * 1000000)) || _ab_flags+=" late"
+    [[ -z $_ab_nodes ]] || _ab_flags+=" nodes"
+    _ab_check_outputs "$1"
+    if [[ -z $_ab_flags ]] && ((_ab_code < 128)); then
+        if ((_ab_code == 0)) && [[ -z $_ab_incomplete ]]; then _ab_flags=" ok"; else _ab_flags=" plain"; fi
+    elif [[ $_ab_more && -z $_ab_stop$_ab_leave ]]; then
+        _ab_flags+=" more"
+    fi
+    { times && echo "end $_ab_code $_ab_now$_ab_flags ."; } >>"$_ab_claim"
+    _ab_ring
+}
+
+# A batch's part files call this for each job, after setting what differs from these values.
+_ab_reset() {
+    _ab_env=() _ab_parents=() _ab_inputs=() _ab_outputs=()
+    _ab_shell='' _ab_warn='' _ab_keep='' _ab_more='' _ab_program_copy=''
+}
+
+_ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
+    _ab_slot=$1 _ab_id=$2 _ab_index=$3 _ab_attempt=$4
+    _ab_claim=${_ab_carried:-$_ab_folder/$(($1 / 1000))}/$1
+    shift 4
+    [[ $_ab_stop ]] || _ab_run "$@"
+    _ab_reset
+}
+
+_ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0
+_ab_start_canary
+for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal $_ab_name stop" "$_ab_name"; done
+for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal $_ab_name signal" "$_ab_name"; done
+# CONT comes before TERM on some schedulers, and so before the command can have ended.
+trap '_ab_woke=1 _ab_flags+=" continued"' CONT
+trap _ab_on_tick URG
+_ab_reset
+_ab_count_kills
+_ab_clock
+_ab_pack_ends=$((_ab_now + ${_ab_pack_time:-0} * 1000000))
+source "$_ab_part" || exit 1
+# Schedulers give higher codes a meaning of their own.
+[[ $_ab_ran || -z $_ab_stop ]] && ((_ab_code < 64)) && exit "$_ab_code"
+exit 1

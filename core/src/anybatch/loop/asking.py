@@ -1,0 +1,235 @@
+"""Steps 2 and 3: ask the scheduler about all open jobs at once, and settle verdicts."""
+
+import functools
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from anybatch import entries, log, pace, plan, spool, transfer, verdict
+from anybatch.discovery import BackendFault
+from anybatch.errors import AnybatchError
+from anybatch.journal import OUT, Row, decode_info, encode_info, printable
+from anybatch.loop import reading
+from anybatch.loop.ledger import Ledger, changing
+from anybatch.loop.site import Site
+from anybatch.model import ExitInfo, Handle, State, Status
+from anybatch.records import VOID, Record
+
+Answer = TypeVar("Answer", Status, ExitInfo)
+
+_JOBS = "SELECT pk, native_id, state, reason, started, doubtful, gone, fate FROM jobs WHERE phase = 1 AND batch = ?"
+
+
+def next_round(site: Site) -> float:
+    """When the scheduler is to be asked again."""
+    return pace.due(site.pace(), time.time(), site.interval)
+
+
+def take_turn(site: Site, *, refresh: bool) -> bool:
+    """Whether this client runs a round now. Of several that find one due, only one does."""
+
+    def allowed() -> bool:
+        now = time.time()
+        return next_round(site) <= now or (refresh and pace.allows_status(site.pace(), now, site.interval))
+
+    if not allowed():
+        return False
+    with site.journal.transaction():
+        if taken := allowed():
+            site.repace(pace.spent)
+    return taken
+
+
+def answers(site: Site, hook: str, handles: list[Handle], kind: type[Answer]) -> Mapping[Handle, Answer]:
+    """Call `monitor` or `exit_info`, and check the shape of the answer."""
+    found = site.backend.call(hook, handles=handles) if handles else {}
+    if not isinstance(found, Mapping) or not all(
+        isinstance(key, Handle) and isinstance(value, kind) and isinstance(value.state, State)
+        for key, value in found.items()
+    ):
+        raise BackendFault(
+            f"{hook} of the {site.name} backend must return a dict from Handle to {kind.__name__}"
+        )
+    return found
+
+
+def _live_status(job: Row, batch: Row, status: Status) -> Status:
+    """The state of a job whose element the scheduler lists as live."""
+    waiting = status.state in (State.PENDING, State.HELD)
+    if waiting and job["started"] and not entries.request(batch["request"]).get("restartable"):
+        return Status(State.RUNNING)  # its claim is newer than the scheduler's list
+    if batch["pack"] and batch["bell"] and not waiting and not job["started"]:
+        return Status(State.PENDING, "waits for its turn in a pack")
+    return status
+
+
+def run_round(site: Site, limits: reading.Limits) -> None:
+    """Ask once. With no answer, nothing changes."""
+    journal = site.journal
+    batches = journal.rows(f"{reading.OPEN_BATCHES} AND NOT b.unanswered AND g.site = ?", site.key)
+    handles = {
+        batch["pk"]: {
+            native_id: entries.handle(batch, native_id)
+            for (native_id,) in journal.rows(
+                "SELECT native_id FROM jobs WHERE phase = 1 AND batch = ? AND native_id IS NOT NULL ORDER BY slot",
+                batch["pk"],
+            )
+        }
+        for batch in batches
+    }
+    began = time.time()
+    try:
+        listed = answers(
+            site, "monitor", [handle for found in handles.values() for handle in found.values()], Status
+        )
+    except AnybatchError as error:
+        site.failed(error)
+        site.repace(functools.partial(pace.answered, chasing=True, deadline=None))
+        return
+
+    chasing, changes = False, []
+    left: dict[int, Status | None] = {}
+    for batch in batches:
+        known = handles[batch["pk"]]
+        for job in journal.rows(_JOBS, batch["pk"]):
+            status = listed.get(known[job["native_id"]]) if job["native_id"] in known else None
+            if status is None or status.state.ended:
+                left[job["pk"]] = status
+                continue
+            chasing = chasing or bool(job["doubtful"]) or job["fate"] == State.CANCELLED
+            status = _live_status(job, batch, status)
+            reason = printable(status.reason)
+            if (status.state, reason, None) != (job["state"], job["reason"], job["gone"]):
+                changes.append((status.state, reason, job["pk"], batch["pk"], job["started"]))
+    if changes:
+        log.event("states", site=site.key, changed=len(changes))
+        query = """UPDATE jobs SET state = ?, reason = ?, gone = NULL, word = NULL
+            WHERE pk = ? AND phase = 1 AND batch = ? AND started IS ?"""
+        journal.each(query, changes)
+
+    unsettled, deadline = _settle(site, left, set(handles), began, limits)
+    with journal.transaction():
+        site.answered()
+        site.repace(functools.partial(pace.answered, chasing=chasing or unsettled, deadline=deadline))
+
+
+def _read(row: Row) -> Record | None:
+    claim = entries.claim(row)
+    record = spool.read_claim(claim)
+    if record and row["bell"] is None:
+        fields = entries.attempt_fields(row)
+        return transfer.deliver(claim, record, fields, entries.streams(row, fields), row["attempt"])
+    return record
+
+
+def _settle(
+    site: Site, left: dict[int, Status | None], batches: set[int], began: float, limits: reading.Limits
+) -> tuple[bool, float | None]:
+    """Judge the jobs that are no longer live. Returns whether any lacks a word, and the next deadline."""
+    journal = site.journal
+
+    def rows(pks: Iterable[int]) -> list[Row]:
+        return [row for row in entries.load(journal, pks) if row["phase"] == OUT and row["batch"] in batches]
+
+    pages = plan.split(list(left), entries.PAGE)
+    records: dict[int, Record | None] = {}
+    wanted: dict[Handle, None] = {}
+    for page in pages:
+        for row in rows(page):
+            record = records[row["pk"]] = _read(row)
+            if row["native_id"] and not (record and (record.plain or record.void or record.aside)):
+                wanted[entries.handle(row)] = None
+    try:
+        words, accounting = answers(site, "exit_info", list(wanted), ExitInfo), True
+    except AnybatchError as error:  # grace bounds the wait for it
+        log.event("no_accounting", site=site.key, error=str(error))
+        words, accounting = {}, False
+
+    unsettled, deadline = False, None
+    for page in pages:
+        cases = {}
+        for row in rows(page):
+            gone = min(row["gone"] or began, began) if row["native_id"] else row["gone"] or began
+            waited = began >= gone + site.grace
+            answer = words.get(entries.handle(row)) if row["native_id"] else None
+            word = _word(row, left[row["pk"]], answer, accounting or waited)
+            record = records.get(row["pk"])
+            if record is None and _spared(row, word, waited) and spool.take_back(entries.claim(row)):
+                record = VOID
+            cases[row["pk"]] = record, word, gone, waited
+        unclaimed = []
+        with changing(journal) as ledger:
+            for row in rows(list(cases)):
+                record, word, gone, waited = cases[row["pk"]]
+                if not _judge(ledger, row, record, word, left[row["pk"]], waited, limits):
+                    journal.rows(
+                        "UPDATE jobs SET gone = ?, word = ? WHERE pk = ?",
+                        gone,
+                        word and encode_info(word),
+                        row["pk"],
+                    )
+                    unsettled = unsettled or (word is None and bool(row["native_id"]))
+                    deadline = min(deadline or gone + site.grace, gone + site.grace)
+                elif record is None and row["bell"]:
+                    unclaimed.append(entries.claim(row))
+        for claim in unclaimed:  # the verdict stays true even if the scheduler runs the job after all
+            spool.take_back(claim)
+    return unsettled, deadline
+
+
+def _word(row: Row, status: Status | None, answer: ExitInfo | None, final: bool) -> ExitInfo | None:
+    """The scheduler's word. A bare end from `monitor` counts once `exit_info` has had its say."""
+    word = answer if answer and answer.state.ended else decode_info(row["word"]) if row["word"] else None
+    if status is None:
+        return word
+    named = status.parked or status.state in verdict.CAUSES or status.state is State.SKIPPED
+    if word is None:
+        return ExitInfo(status.state, reason=status.reason) if named or final else None
+    if status.parked or (named and word.state not in verdict.CAUSES):
+        return replace(word, state=status.state, reason=status.reason or word.reason)
+    return word
+
+
+def _spared(row: Row, word: ExitInfo | None, waited: bool) -> bool:
+    """Whether a job that never started is to go out again: it was dropped, or its pack was killed."""
+    if row["bell"] is None:
+        return False
+    if row["ordered"] and (word.state is State.SKIPPED if word else waited):
+        return True
+    first = entries.element(row) * (row["pack"] or 1)
+    folder = entries.batch_folder(row)
+    earlier = (spool.read_claim(spool.claim_path(folder, slot)) for slot in range(first, row["slot"]))
+    return any(record and record.started for record in earlier)
+
+
+def _judge(
+    ledger: Ledger,
+    row: Row,
+    record: Record | None,
+    word: ExitInfo | None,
+    status: Status | None,
+    waited: bool,
+    limits: reading.Limits,
+) -> bool:
+    """Settle one job that is no longer live, if its verdict is certain."""
+    parked = bool(status and status.parked)
+    if parked:
+        ledger.cancel_element(row)
+    if record and (record.void or record.aside):
+        ledger.did_not_run(row)
+        return True
+    if (
+        record is None
+        and word
+        and word.state is State.FAILED
+        and (tail := spool.log_tail(entries.batch_folder(row)))
+    ):
+        word = replace(
+            word, reason=f"{word.reason}; {tail}" if word.reason and tail not in word.reason else tail
+        )
+    asked = row["fate"] == State.CANCELLED
+    info = verdict.decide(record, word, entries.attempt_fields(row), asked=asked, waited=waited or parked)
+    if info:
+        ledger.end(row, info, limits(row))
+    return info is not None

@@ -1,0 +1,68 @@
+"""Runs the loop until jobs end."""
+
+import math
+import time
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+
+from anybatch.errors import SpecError
+from anybatch.journal import IN, many
+from anybatch.loop import Loop
+
+_SHORTEST, _BUSY, _LONGEST = 0.005, 0.05, 0.2  # seconds between steps
+
+
+def deadline(timeout: float | timedelta | None) -> float:
+    """When a wait runs out, on the monotonic clock."""
+    if isinstance(timeout, timedelta):
+        timeout = timeout.total_seconds()
+    if not isinstance(timeout, int | float | None):
+        raise SpecError(f"timeout is a number of seconds, not {timeout!r:.60}")
+    return math.inf if timeout is None else time.monotonic() + timeout
+
+
+def _ended(loop: Loop, pks: Collection[int]) -> list[int]:
+    """Those that have ended, in that order, and those that were cleaned away since."""
+    query = """SELECT value FROM json_each(?) LEFT JOIN jobs ON pk = value WHERE phase IS NOT 0 AND phase IS NOT 1
+        ORDER BY seq"""
+    return [pk for (pk,) in loop.journal.rows(query, many(pks))]
+
+
+def ends(loop: Loop, pks: Collection[int], until: float) -> Iterator[int]:
+    """Yield each job's key as it ends. A step costs what has ended since the last, not what is open."""
+    journal, left = loop.journal, set(pks)
+    seen = journal.value("SELECT ends FROM counters")
+    fresh = _ended(loop, left)
+    pause, checked = _SHORTEST, False
+    while True:
+        for pk in fresh:
+            left.remove(pk)
+            yield pk
+        if not left:
+            return
+        began = time.thread_time()
+        loop.step()
+        last = journal.value("SELECT ends FROM counters")
+        rows = (
+            journal.rows("SELECT pk FROM jobs WHERE seq > ? AND seq <= ? ORDER BY seq", seen, last)
+            if last > seen
+            else []
+        )
+        fresh = [pk for (pk,) in rows if pk in left] if len(rows) == last - seen else _ended(loop, left)
+        seen = last
+        if len(fresh) == len(left):
+            continue
+        if not checked:  # a backend that cannot be loaded would leave us waiting for ever
+            checked = True
+            query = f"SELECT DISTINCT backend, profile FROM groups WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"
+            for backend, profile in journal.rows(query, many(left)):
+                loop.site(backend, profile).connect()
+        cost = time.thread_time() - began
+        for pk in fresh:
+            left.remove(pk)
+            yield pk
+        if (remaining := until - time.monotonic()) <= 0:
+            raise TimeoutError(f"{len(left):,} of {len(pks):,} jobs had not ended when the wait ran out")
+        pause = min(_BUSY if rows else _LONGEST, pause * 1.3)
+        time.sleep(min(remaining, max(pause, min(cost, 1.0))))
+        fresh = []
