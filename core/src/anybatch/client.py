@@ -276,7 +276,7 @@ class Client:
         )
 
     def poll(self) -> None:
-        """Take one step of the loop: read records, ask the scheduler if that is due, and send what is ready."""
+        """Take one step of the loop: read records, ask the scheduler if due, and send what is ready."""
         self._loop.step(wait=True)
 
     def _step_if_due(self) -> None:

@@ -170,8 +170,8 @@ class Resolver:
         if "#" in text and (match := _DIRECTIVE.search(text)):
             self._warned = True
             directive = match[0].split()[0]
-            message = f"anybatch does not read {directive} lines: ask with fields such as cpus and time, or with native"
-            warnings.warn(message, stacklevel=5)
+            fix = "ask with fields such as cpus and time, or with native"
+            warnings.warn(f"anybatch does not read {directive} lines: {fix}", stacklevel=6)
 
 
 @dataclass
@@ -316,7 +316,8 @@ def enter(
                 group.envs,
                 group.requests,
             )
-            query = f"INSERT INTO jobs (grp, pk, idx, name, key, spec, env, request) VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?)"
+            query = f"""INSERT INTO jobs (grp, pk, idx, name, key, spec, env, request)
+                VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?)"""
             journal.each(query, zip(*columns, strict=True))
             _link(journal, group, first, outer, throttled=bool(max_running))
     except BaseException:

@@ -11,6 +11,10 @@ from anybatch.loop.site import Site
 _BATCHES, _JOBS = 5, 3  # shown in full
 
 
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def _command(stored: str) -> str:
     job = fields.decode(stored)
     command = job["command"] if isinstance(job["command"], str) else shlex.join(job["command"])
@@ -36,7 +40,7 @@ def lines(site: Site, group: Draft, pack: int | None, max_running: int | None) -
             (piece, each, request) for piece in plan.split(kind, capabilities.max_array_size * (each or 1))
         ]
     count = sum(len(piece) for piece, _, _ in pieces)
-    yield f"# {count:,} job{'s' * (count != 1)} in {len(pieces):,} submission{'s' * (len(pieces) != 1)} to {site.name}"
+    yield f"# {_some(count, 'job')} in {_some(len(pieces), 'submission')} to {site.name}"
     sizes = [-(-len(piece) // (each or 1)) for piece, each, _ in pieces]
     cuts = plan.share(sizes, max_running, throttle=True) if max_running and capabilities.throttle else []
     for number, (piece, each, request) in enumerate(pieces[:_BATCHES]):
@@ -53,7 +57,7 @@ def lines(site: Site, group: Draft, pack: int | None, max_running: int | None) -
             throttle=cuts[number].throttle if number < len(cuts) else 1 if cuts else None,
         )
         waits = piece[0] in group.inner or piece[0] in group.outer
-        yield f"\n# {len(piece):,} job{'s' * (len(piece) != 1)}{', after other jobs' * waits}:"
+        yield f"\n# {_some(len(piece), 'job')}{', after other jobs' * waits}:"
         for position in piece[:_JOBS]:
             yield "#   " + _command(group.specs[position]).replace("\n", "\n#   ")
         if len(piece) > _JOBS:

@@ -66,8 +66,8 @@ def _encodable(text: str) -> bool:
 
 def identify(journal: Journal, pks: Iterable[int]) -> list[tuple[int, str]]:
     """These jobs' keys with their ids, in the order of submission."""
-    query = f"""SELECT j.pk, iif(g.numbered, g.id || '.' || j.idx, g.id) FROM jobs j JOIN groups g ON g.pk = j.grp
-        WHERE j.pk {IN} ORDER BY j.pk"""
+    query = f"""SELECT j.pk, CASE WHEN g.numbered THEN g.id || '.' || j.idx ELSE g.id END
+        FROM jobs j JOIN groups g ON g.pk = j.grp WHERE j.pk {IN} ORDER BY j.pk"""
     return [(pk, job_id) for pk, job_id in journal.rows(query, many(pks))]
 
 

@@ -23,8 +23,8 @@ def deadline(timeout: float | timedelta | None) -> float:
 
 def _ended(loop: Loop, pks: Collection[int]) -> list[int]:
     """Those that have ended, in that order, and those that were cleaned away since."""
-    query = """SELECT value FROM json_each(?) LEFT JOIN jobs ON pk = value WHERE phase IS NOT 0 AND phase IS NOT 1
-        ORDER BY seq"""
+    query = """SELECT value FROM json_each(?) LEFT JOIN jobs ON pk = value
+        WHERE phase IS NOT 0 AND phase IS NOT 1 ORDER BY seq"""
     return [pk for (pk,) in loop.journal.rows(query, many(pks))]
 
 
@@ -54,7 +54,8 @@ def ends(loop: Loop, pks: Collection[int], until: float) -> Iterator[int]:
             continue
         if not checked:  # a backend that cannot be loaded would leave us waiting for ever
             checked = True
-            query = f"SELECT DISTINCT backend, profile FROM groups WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"
+            query = f"""SELECT DISTINCT backend, profile FROM groups
+                WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
             for backend, profile in journal.rows(query, many(left)):
                 loop.site(backend, profile).connect()
         cost = time.thread_time() - began

@@ -14,7 +14,8 @@ from anybatch.loop import asking, sending, stopping, submission
 from anybatch.loop.reading import OPEN_BATCHES, Reader
 from anybatch.loop.site import Site
 
-_OWING = f"SELECT backend, profile, site {submission.UNANSWERED} UNION SELECT backend, profile, site {stopping.OWED}"
+_OWING = f"""SELECT backend, profile, site {submission.UNANSWERED}
+    UNION SELECT backend, profile, site {stopping.OWED}"""
 _OPEN = "SELECT DISTINCT backend, profile, site FROM groups g INDEXED BY open_groups WHERE open > 0"
 _UNSENT = "EXISTS (SELECT 1 FROM jobs WHERE grp = g.pk AND phase = 0 AND state = 'pending')"
 

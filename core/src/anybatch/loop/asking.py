@@ -18,7 +18,9 @@ from anybatch.records import VOID, Record
 
 Answer = TypeVar("Answer", Status, ExitInfo)
 
-_JOBS = "SELECT pk, native_id, state, reason, started, doubtful, gone, fate FROM jobs WHERE phase = 1 AND batch = ?"
+_JOBS = """SELECT pk, native_id, state, reason, started, doubtful, gone, fate FROM jobs
+    WHERE phase = 1 AND batch = ?"""
+_IDS = "SELECT native_id FROM jobs WHERE phase = 1 AND batch = ? AND native_id IS NOT NULL ORDER BY slot"
 
 
 def next_round(site: Site) -> float:
@@ -70,11 +72,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
     batches = journal.rows(f"{reading.OPEN_BATCHES} AND NOT b.unanswered AND g.site = ?", site.key)
     handles = {
         batch["pk"]: {
-            native_id: entries.handle(batch, native_id)
-            for (native_id,) in journal.rows(
-                "SELECT native_id FROM jobs WHERE phase = 1 AND batch = ? AND native_id IS NOT NULL ORDER BY slot",
-                batch["pk"],
-            )
+            native_id: entries.handle(batch, native_id) for (native_id,) in journal.rows(_IDS, batch["pk"])
         }
         for batch in batches
     }

@@ -10,7 +10,8 @@ from anybatch.loop.ledger import changing
 from anybatch.loop.site import Site
 from anybatch.model import Action, State
 
-_ROUTES = f"SELECT DISTINCT backend, profile, site FROM groups WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"
+_ROUTES = f"""SELECT DISTINCT backend, profile, site FROM groups
+    WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
 
 
 def _elsewhere(key: str) -> UnavailableError:
@@ -23,8 +24,8 @@ def cancel(loop: Loop, pks: Sequence[int]) -> None:
     routes = journal.rows(_ROUTES, wanted)
     if journal.rows(
         f"""SELECT 1 FROM jobs j JOIN batches b ON b.pk = j.batch WHERE j.pk {IN} AND j.phase = 1
-        AND b.bell IS NULL AND b.pack > 1 AND EXISTS (SELECT 1 FROM jobs o WHERE o.phase = 1 AND o.batch = b.pk
-        AND o.slot / b.pack = j.slot / b.pack AND o.pk NOT {IN}) LIMIT 1""",
+        AND b.bell IS NULL AND b.pack > 1 AND EXISTS (SELECT 1 FROM jobs o WHERE o.phase = 1
+        AND o.batch = b.pk AND o.slot / b.pack = j.slot / b.pack AND o.pk NOT {IN}) LIMIT 1""",
         *(wanted, wanted),
     ):
         raise RejectedError("with no shared file system a pack can only be cancelled whole: cancel its group")
@@ -81,7 +82,8 @@ def _control(site: Site, rows: Sequence[Row], action: Action, value: str | int |
 
 
 def _set_state(loop: Loop, pks: Sequence[int], phase: int, old: State, new: State) -> None:
-    query = f"UPDATE jobs SET state = ?, reason = NULL WHERE pk {IN} AND phase = ? AND state = ? AND request IS NOT NULL"
+    query = f"""UPDATE jobs SET state = ?, reason = NULL
+        WHERE pk {IN} AND phase = ? AND state = ? AND request IS NOT NULL"""
     loop.journal.rows(query, new, many(pks), phase, old)
 
 

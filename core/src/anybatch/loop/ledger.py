@@ -134,7 +134,8 @@ class Ledger:
             [(count, child) for child, count in counts.items()],
         )
         each(
-            "UPDATE jobs SET fate = 'succeeded' WHERE pk = ? AND request IS NULL AND waits = 0 AND fate IS NULL",
+            """UPDATE jobs SET fate = 'succeeded'
+            WHERE pk = ? AND request IS NULL AND waits = 0 AND fate IS NULL""",
             [(child,) for child in counts],
         )
 
@@ -155,8 +156,8 @@ class Ledger:
         each("UPDATE batches SET open = open - ? WHERE pk = ?", [(n, pk) for pk, n in self._left.items()])
         each(
             """INSERT OR IGNORE INTO cancels SELECT ?1, ?2 WHERE NOT EXISTS (
-                SELECT 1 FROM jobs WHERE phase = 1 AND batch = ?1 AND slot BETWEEN ?2 * ?3 AND ?2 * ?3 + ?3 - 1
-                AND fate IS NOT 'cancelled')""",
+                SELECT 1 FROM jobs WHERE phase = 1 AND batch = ?1
+                AND slot BETWEEN ?2 * ?3 AND ?2 * ?3 + ?3 - 1 AND fate IS NOT 'cancelled')""",
             self._loose,
         )
         each(

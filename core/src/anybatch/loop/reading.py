@@ -38,7 +38,8 @@ def note(ledger: Ledger, row: Row, record: Record, limits: Limits) -> None:
     doubtful = record.code is not None
     if record.started and (record.started != row["started"] or doubtful > row["doubtful"]):
         log.event("started", job=entries.job_id(row), host=record.host)
-        query = "UPDATE jobs SET state = 'running', reason = NULL, started = ?, host = ?, doubtful = ? WHERE pk = ?"
+        query = """UPDATE jobs SET state = 'running', reason = NULL, started = ?, host = ?, doubtful = ?
+            WHERE pk = ?"""
         ledger.journal.rows(query, record.started, record.host and record.host[:255], doubtful, row["pk"])
         if doubtful:
             ledger.urge(row)
@@ -120,7 +121,8 @@ class Reader:
         if time.monotonic() >= self._next_sweep:
             self.sweep()
         elif rung:
-            query = f"SELECT b.*, g.id AS gid, g.spool FROM batches b JOIN groups g ON g.pk = b.grp WHERE b.token {IN}"
+            query = f"""SELECT b.*, g.id AS gid, g.spool FROM batches b JOIN groups g ON g.pk = b.grp
+                WHERE b.token {IN}"""
             batches = self._journal.rows(query, many(rung))
             apply(
                 self._journal,

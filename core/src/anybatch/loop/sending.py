@@ -28,8 +28,8 @@ _GROUPS = """
     SELECT * FROM groups g INDEXED BY open_groups WHERE open > 0 AND site = ? AND profile IS ?
     AND EXISTS (SELECT 1 FROM jobs WHERE grp = g.pk AND phase = 0) ORDER BY pk
 """
-_ELEMENTS = """iif(b.pack > 1,
-    (SELECT count(DISTINCT slot / b.pack) FROM jobs WHERE phase = 1 AND batch = b.pk), b.open)"""
+_ELEMENTS = """CASE WHEN b.pack > 1
+    THEN (SELECT count(DISTINCT slot / b.pack) FROM jobs WHERE phase = 1 AND batch = b.pk) ELSE b.open END"""
 _OPEN = "FROM batches b INDEXED BY open_batches JOIN groups g ON g.pk = b.grp WHERE b.open > 0"
 _STEP_SECONDS = 5.0  # then a waiting client looks at its results again
 

@@ -52,7 +52,8 @@ def deliver(site: Site) -> None:
     journal = site.journal
     owed = journal.rows(
         f"""SELECT c.*, e.native_id, b.token, b.submitted, b.open, g.id AS gid, g.spool {OWED}
-        LEFT JOIN elements e ON (e.batch, e.number) = (c.batch, c.number) WHERE g.site = ? AND NOT b.unanswered""",
+        LEFT JOIN elements e ON (e.batch, e.number) = (c.batch, c.number)
+        WHERE g.site = ? AND NOT b.unanswered""",
         site.key,
     )
     if not owed:
