@@ -1,0 +1,89 @@
+"""The project's tasks. `python3 noxfile.py` runs the linters and the tests, and fetches nox if need be.
+
+`python3 noxfile.py --list` shows the others. Arguments after `--` go to pytest or the script.
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+
+try:
+    import nox
+except ImportError:
+    if __name__ != "__main__" or os.environ.get("ANYBATCH_NOX_FETCHED"):
+        raise
+    tools = ROOT / ".nox" / "nox"
+    if not (tools / "bin" / "nox").exists():
+        venv.create(tools, with_pip=True)
+        subprocess.run([tools / "bin" / "python", "-m", "pip", "install", "-q", "nox", "uv"], check=True)
+    os.environ["ANYBATCH_NOX_FETCHED"] = "1"
+    os.execv(tools / "bin" / "python", [tools / "bin" / "python", __file__, *sys.argv[1:]])
+
+nox.options.sessions = ["lint", "tests"]
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_venv = "yes"
+
+DISTRIBUTIONS = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
+# The example policy is left out: installed, it would apply to every test.
+EXAMPLES = [ROOT / "examples" / "task-spooler"]
+GROUPS = nox.project.load_toml(ROOT / "pyproject.toml")
+
+
+def install(session, *groups):
+    editable = [word for path in DISTRIBUTIONS + EXAMPLES for word in ("-e", str(path))]
+    session.install("-q", *editable, *nox.project.dependency_groups(GROUPS, *groups))
+
+
+@nox.session
+def lint(session):
+    """Run ruff on all code, and mypy --strict on the source."""
+    install(session, "lint", "test")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    sources = [*DISTRIBUTIONS, *(path.parent for path in ROOT.glob("examples/*/pyproject.toml"))]
+    session.run("mypy", "--strict", *(str(path / "src") for path in sources))
+
+
+@nox.session
+def tests(session):
+    """Run the tests. Those that need a scheduler run if ANYBATCH_TEST_SCHEDULERS names it."""
+    install(session, "test")
+    # Most tests wait for jobs, so more workers than cores pay off.
+    session.run("pytest", "-n", "5", "--dist", "loadfile", *session.posargs)
+
+
+@nox.session
+def docs(session):
+    """Build the manual into site/. A warning is an error."""
+    install(session, "docs")
+    session.run("mkdocs", "build", "--strict", *session.posargs)
+
+
+@nox.session
+def wheels(session):
+    """Build every distribution's wheel into dist/."""
+    session.install("-q", "uv")
+    for path in DISTRIBUTIONS:
+        session.run("uv", "build", "-q", "--wheel", "--out-dir", "dist", str(path))
+
+
+@nox.session
+def faults(session):
+    """The long run of the fault suite, on private clusters. Needs root."""
+    install(session, "test")
+    session.run("python", "-m", "tests.faults", *session.posargs)
+
+
+@nox.session
+def benchmarks(session):
+    """Measure speed and memory beside the peers, on a private Slurm. Needs root."""
+    install(session, "benchmarks")
+    session.run("python", "-m", "benchmarks", *session.posargs)
+
+
+if __name__ == "__main__":
+    nox.main()
