@@ -256,6 +256,8 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
     [[ -z $_ab_time ]] || ((_ab_now - _ab_began < _ab_time * 1000000)) || _ab_flags+=" late"
     [[ -z $_ab_nodes ]] || _ab_flags+=" nodes"
     _ab_check_outputs "$1"
+    # The command may have ended of a signal that has yet to reach this script.
+    [[ -z $_ab_delay || $_ab_flags ]] || sleep "$_ab_delay"
     if [[ -z $_ab_flags ]] && ((_ab_code < 128)); then
         if ((_ab_code == 0)) && [[ -z $_ab_incomplete ]]; then _ab_flags=" ok"; else _ab_flags=" plain"; fi
     elif [[ $_ab_more && -z $_ab_stop$_ab_leave ]]; then

@@ -204,6 +204,8 @@ class Capabilities:
         hosts_command: Bash that prints the names of a job's nodes, if it has several.
         job_variables: Shell patterns for the variables that describe a job, such as `"PBS_JOB*"`. A
             job never inherits these from its submitter, and keeps the ones the scheduler gives it.
+        signal_delay: For a scheduler that stops a job's processes children first: how much later the
+            script may get the signal. It waits that long before it calls a command's exit its own.
         site: Names the cluster. Only clients with the same site submit a job or ask about it.
         version: The scheduler's version, for `anybatch doctor`.
         poll_interval: Replaces the default of 60 s, where queries cost nobody anything.
@@ -222,6 +224,7 @@ class Capabilities:
     host_variable: str | None = None
     hosts_command: str | None = None
     job_variables: Collection[str] = ()
+    signal_delay: timedelta | None = None
     site: str = ""
     version: str | None = None
     poll_interval: timedelta | None = None

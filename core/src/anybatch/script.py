@@ -107,6 +107,7 @@ def run_file(
         "cpus": resources.cpus or resources.ranks_per_node or 1,
         "nodes": resources.nodes or "",
         "time": seconds,
+        "delay": f"{capabilities.signal_delay.total_seconds():f}" if capabilities.signal_delay else "",
         "pack_time": pack * seconds if pack and seconds else "",
         "packed": "1" if pack else "",
         "ticks": "1" if ticks or pack else "",
