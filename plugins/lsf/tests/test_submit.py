@@ -269,6 +269,13 @@ def test_a_single_child_is_an_array_where_a_plain_job_could_start_early(site, na
     assert value(shell.calls[0].argv, "-J") == name
 
 
+def test_a_long_condition_names_whole_arrays_and_a_longer_one_is_refused():
+    after = tuple(handle(f"{job}[{index}]", "p") for job in range(1, 101) for index in range(1, 9))
+    assert value(sent(LSF9, after=after), "-w") == "&&".join(f"ended({job})" for job in range(1, 101))
+    with pytest.raises(RejectedError, match="dependency on 999 jobs"):
+        sent(LSF9, after=tuple(handle(str(job), "p") for job in range(1, 1000)))
+
+
 def test_a_forgotten_parent_is_left_out():
     forgotten, running = last("clean_period", "bjobs -w"), recorded("master_down", "bjobs -w")[0]
     listing = said("bjobs", running["stdout"], forgotten["stderr"], 255)

@@ -76,7 +76,7 @@ def condition(parents: Sequence[str], site: Site, *, paired: bool) -> str:
         text = "&&".join(_ended(word, site, array=arrays.get(word, [0]) != [0]) for word in words)
         if len(text) <= _MAX_CONDITION:
             return text
-    raise QueueFullError(f"LSF cannot wait for {len(arrays)} jobs in one condition")
+    raise RejectedError(f"a dependency on {len(arrays)} jobs is too long for bsub -w")
 
 
 def _ended(job: str, site: Site, *, array: bool) -> str:

@@ -11,7 +11,7 @@ from anybatch_lsf.options import unit_bytes
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _TIME = rf"[A-Z][a-z]{{2}} ({'|'.join(_MONTHS)}) +(\d\d?) (\d\d):(\d\d):(\d\d)(?:\.\d{{1,6}})?(?: (\d{{4}}))?"
 _EVENT = re.compile(rf"^({_TIME}): +(?:\[\d+\] +)?(.*)", re.M)
-_HEADING = re.compile(r"^Job <([1-9][0-9]{0,17}(?:\[[1-9][0-9]{0,9}\])?)>, (.*)", re.M)
+_HEADING = re.compile(r"^Job (?:Id )?<([1-9][0-9]{0,17}(?:\[[1-9][0-9]{0,9}\])?)>, (.*)", re.M)
 _LAST_SECTION = re.compile(r"^ ?(SCHEDULING PARAMETERS|Summary of time in seconds)", re.M)
 _START = re.compile(r"(?:[Ss]tarted|[Dd]ispatched)\b[^<]*<(?:\d+\*)?([^<>\s]+)>")
 _RESULT = re.compile(r"Done successfully|Exited\b|Completed <(?:exit|done)>")

@@ -12,7 +12,7 @@ from anybatch import SpecError
 from anybatch_lsf.site import Site
 
 _OPEN_SWITCHES = frozenset({"-B", "-H", "-N", "-r", "-x"})
-_OPEN_OPTIONS = "-a -b -C -c -D -E -F -f -Jd -k -L -M -m -n -P -p -q -R -S -s -sp -t -u -v -W"
+_OPEN_OPTIONS = "-a -b -C -c -D -E -F -f -G -g -Jd -k -L -M -m -n -P -p -q -R -S -s -sp -t -u -v -W"
 _IBM_SWITCHES = _OPEN_SWITCHES | {"-ar", "-datachk", "-hl", "-Ne", "-rn", "-ti", "-ul"}
 _REFUSED = {
     "anybatch finds its jobs by name; use name": "-J",
