@@ -125,6 +125,13 @@ def test_a_held_task_is_told_from_its_siblings_and_survives_a_new_priority(run):
     assert sorted(listing.split()) == ["0:5", "1:5", "2:0", "3:0"]
 
 
+def test_the_last_waiting_task_is_released_without_complaint_about_its_ended_sibling(run):
+    tasks = run(size=2, native=["--hold"])
+    for task in tasks:
+        slurm.control([task], "release", None)
+        assert printed([task]) == ""
+
+
 def test_a_strangers_job_with_our_id_is_neither_reported_nor_touched(run):
     theirs = run(queue="closed")
     ours = [replace(theirs[0], token="older0000000")]

@@ -46,8 +46,8 @@ NO_ANSWER = re.compile(
     re.IGNORECASE,
 )
 QUEUE_FULL = re.compile(r"(Max|Grp)Submit|Resource temporarily unavailable|job queue full|MaxJobCount")
-# The job ended, or started, between our query and our command.
-TOO_LATE = re.compile(r"already (finished|complet)|Invalid job id|no longer pending")
+# A job has ended or started since our query. scontrol then also lists the tasks that gave no trouble.
+TOO_LATE = re.compile(r"already (finished|complet)|Invalid job id|no longer pending|: (No error|Success)$")
 # sbatch keeps trying for two minutes before it admits that the controller's job table is full.
 SBATCH_SECONDS = 180
 # Up to this many, accounting is asked about single tasks instead of their whole arrays.
