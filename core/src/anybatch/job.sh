@@ -22,11 +22,22 @@ _ab_note() { echo "note $*" >>"$_ab_claim"; }
 # Tells waiting clients which claim to read. Only a hint: they also look for themselves.
 _ab_ring() { [[ -z $_ab_bell ]] || echo "$_ab_token $_ab_slot" 2>/dev/null >>"$_ab_bell"; }
 
+# In the canary. It ticks only when there is something to do, since a tick can cost an exit status.
+_ab_due() {
+    _ab_clock
+    if [[ $_ab_warn ]] && ((_ab_now - _ab_began >= _ab_warn * 1000000 - 500000)); then
+        _ab_warn=''
+        return 0
+    fi
+    [[ $_ab_packed ]] || return 1
+    [[ -e $_ab_claim.stop ]] || { [[ $_ab_time ]] && ((_ab_now - _ab_began >= _ab_time * 1000000)); }
+}
+
 # An idle child that dies of any signal sent to the whole job. So we know whether the command has that
 # signal already: a second TERM would cut its clean-up short. With deadlines to keep, it also ticks.
 _ab_start_canary() {
-    if [[ $_ab_ticks ]]; then
-        exec 9> >(while s=$SECONDS; read -r -t 1; ((SECONDS > s)); do kill -URG $$ 2>/dev/null || exit; done)
+    if [[ $_ab_ticks && $_ab_ran ]]; then
+        exec 9> >(while s=$SECONDS; read -r -t 1; ((SECONDS > s)); do ! _ab_due || kill -URG $$ 2>/dev/null || exit; done)
     else
         exec 9> >(read -r)
     fi
@@ -107,7 +118,8 @@ _ab_on_tick() {
         _ab_signal_program "$_ab_warn_signal"
     fi
     # In a pack the scheduler knows nothing of this job, so its limit and its cancel are ours to enforce.
-    [[ $_ab_packed ]] || return 0
+    # So is the limit where files are carried, or they would not come back.
+    [[ $_ab_packed$_ab_carried ]] || return 0
     if [[ $_ab_kill_at ]]; then
         ((_ab_now < _ab_kill_at)) || _ab_signal_all KILL
         return 0
@@ -183,6 +195,8 @@ _ab_wait() {
     _ab_code=$?
     while [[ $_ab_woke ]] && ((_ab_code > 128)); do # a trap may have cut the wait short
         _ab_woke=
+        # If that came just as the command ended, bash has lost its status, and would wait for ever.
+        kill -0 "$_ab_pid" || [[ $'\n'$(jobs -rp)$'\n' != *$'\n'$_ab_pid$'\n'* ]] || break
         wait "$_ab_pid"
         again=$?
         ((again == 127)) || _ab_code=$again
@@ -241,6 +255,10 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
     _ab_take_claim "start $_ab_began $_ab_host" || return
     _ab_ran=1
     _ab_ring
+    if [[ $_ab_ticks ]]; then # a new canary, which knows this job's deadlines
+        kill -KILL "$_ab_canary" 2>/dev/null
+        _ab_start_canary
+    fi
     _ab_become "$@" &
     _ab_pid=$!
     [[ -z $_ab_stop ]] || _ab_signal_all "$_ab_stop"
