@@ -242,6 +242,8 @@ class Trial:
         if watch.status and watch.status.parked:
             return ExitInfo(watch.status.state, reason=watch.status.reason)
         await self.until(lambda: watch.end or self._overdue(job), f"exit_info to report {job.id}")
+        # The grace period may have run out before any round asked for this end.
+        watch.end = watch.end or (await self.ask(self.hooks.exit_info, [job])).get(job)
         if watch.end:
             return watch.end
         self.needs(self.can.enforces, "Capabilities.enforces is empty, and exit_info names no ends")
