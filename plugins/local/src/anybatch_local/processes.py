@@ -75,8 +75,14 @@ def send(system: System, pid: int, born: float, number: int, *, group: bool = Fa
 def _read(path: str) -> bytes:
     """A file of /proc, which is empty once its process has gone."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
+        descriptor = os.open(path, os.O_RDONLY)  # `open` takes twice the system calls
+        try:
+            text = b""
+            while more := os.read(descriptor, 16384):
+                text += more
+            return text
+        finally:
+            os.close(descriptor)
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return b""
 

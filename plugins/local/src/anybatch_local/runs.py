@@ -23,7 +23,6 @@ _PROLOGUE = (
     r"""printf '\n["start","%s",%s,%s]\n' "$1" "$2" $$ >&3 2>&-; exec 3>&- 4>&-; """
     'umask "$3"; cd /; unset OLDPWD; set --; . "$0"'
 )
-_ALL_SIGNALS = tuple(map(int, signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}))
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _QUICK_LOOK, _SLOW_LOOK = 0.05, 0.5
 _LOOKING_SHARE = 0.02  # of one core
@@ -101,6 +100,7 @@ class Runs:
         self._scripts: dict[Array, bytes] = {}
         self.next_look = math.inf
         self._environment = _environment()
+        self._ignored = [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN]
 
     def __bool__(self) -> bool:
         return bool(self._runs)
@@ -166,7 +166,7 @@ class Runs:
         self._system.set_mark(mark)
         try:
             pid = os.posix_spawn(
-                bash, argv, environment, file_actions=actions, setsid=True, setsigdef=_ALL_SIGNALS
+                bash, argv, environment, file_actions=actions, setsid=True, setsigdef=self._ignored
             )
         finally:
             self._system.set_mark(None)
