@@ -79,21 +79,32 @@ def test_a_job_that_a_frozen_controller_takes_late_runs_once(bed, client, tmp_pa
     assert (tmp_path / "lines").read_text() == "ran\n"
 
 
-def test_a_job_submitted_while_the_controller_is_down_runs_once_with_no_terminal(bed, client, tmp_path):
+DETACH = (
+    "import sys; from anybatch import Client, JobSpec; client = Client('slurm');"
+    "job = client.submit(JobSpec(sys.argv[1])); client.detach();"
+    "print(job.id); print(job.status().reason, file=sys.stderr)"
+)
+
+
+@pytest.mark.parametrize(
+    "submit",
+    [[ANYBATCH, "submit", "-b", "slurm", "--shell"], [sys.executable, "-c", DETACH]],
+    ids=["cli", "api"],
+)
+def test_a_job_submitted_in_an_outage_runs_once_with_no_terminal(bed, client, tmp_path, submit):
     (tmp_path / "config.toml").write_text('[scheduler]\npoll_interval = "2s"\n')
     environment = os.environ | {"ANYBATCH_CONFIG": str(tmp_path / "config.toml")}
     stop_daemon(bed, "slurmctld")
     try:
         # The shell then hangs up on its whole process group, as a closing terminal does.
-        line = '"$0" submit -b slurm --shell "echo ran >> lines"; echo $?; kill -HUP 0'
-        argv = ["bash", "-c", line, ANYBATCH]
+        argv = ["bash", "-c", '"$@"; echo $?; kill -HUP 0', "-", *submit, "echo ran >> lines"]
         done = subprocess.run(argv, env=environment, capture_output=True, text=True, start_new_session=True)
     finally:
         bed.up()
-    job, code = done.stdout.split()
-    assert code == "0"
+    *printed, code = done.stdout.split()
+    assert code == "0", done.stderr
     assert "Unable to contact slurm controller" in done.stderr
     until((tmp_path / "lines").exists)
-    assert client.get(job).wait(timeout=180).state is State.SUCCEEDED
+    assert client.get(*printed).wait(timeout=180).state is State.SUCCEEDED
     until(lambda: not output("squeue", "-h"))
     assert (tmp_path / "lines").read_text() == "ran\n"
