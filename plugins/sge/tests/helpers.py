@@ -1,13 +1,18 @@
-"""Batches and handles for calling hooks directly."""
+"""Batches and handles for calling hooks directly, and ways to disturb a private cluster."""
 
+import contextlib
+import os
 import secrets
+import signal
 import subprocess
 import tempfile
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from anybatch import Batch, Handle, Resources
+from anybatch import Batch, Handle, JobSpec, Resources, State, UnavailableError
+
+QUICK = {"poll_interval": "1s", "grace": "20s", "keeper": False}
 
 
 def make_batch(folder, body="true", *, token=None, size=1, native=None, after=(), paired=False, **wanted):
@@ -71,3 +76,51 @@ def configure(show, load, name="input", **changes):
 
 def configure_cluster(**changes):
     configure(["-sconf"], "-Mconf", "global", **changes)
+
+
+def watch(jobs, seconds):
+    """Every state that each job shows over a stretch of time."""
+    seen = [set() for _ in jobs]
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        for states_, job in zip(seen, jobs, strict=True):
+            states_.add(job.status().state)
+        time.sleep(0.5)
+    return seen
+
+
+def stop_master(bed):
+    os.kill(int((bed.folder / "root/qmaster/qmaster.pid").read_text()), signal.SIGKILL)
+
+
+def survive_an_outage(client, bed, folder):
+    """Stop the master for 30 s while jobs run, wait, end, and are submitted and cancelled."""
+
+    def gated(gate, then):
+        command = f"echo ran >>{gate}.ran; until [ -e {gate} ]; do sleep 0.5; done; {then}"
+        return client.submit(JobSpec(command, cwd=folder))
+
+    exits, killed = gated("during", "exit 3"), gated("kill", "kill -KILL 0")
+    lasts, cancelled = gated("after", "true"), gated("never", "true")
+    child = client.submit(JobSpec("echo ran >>child.ran", cwd=folder, after=[lasts]))
+    until(lambda: len(list(folder.glob("*.ran"))) == 4)
+    until(lambda: all(job.status().state is State.RUNNING for job in (exits, killed, lasts, cancelled)))
+
+    stop_master(bed)
+    (folder / "during").touch()
+    (folder / "kill").touch()
+    late = client.submit(JobSpec("echo ran >>late.ran", cwd=folder))
+    with contextlib.suppress(UnavailableError):
+        cancelled.cancel()
+    assert exits.wait(timeout=120).exit_code == 3
+    seen = watch([killed, lasts, cancelled, child, late], 30)
+    assert seen == [{State.RUNNING}] * 3 + [{State.PENDING}] * 2
+
+    bed.up()
+    (folder / "after").touch()
+    found = [job.wait(timeout=200) for job in (killed, lasts, cancelled, child, late)]
+    assert [info.state for info in found] == ["failed", "succeeded", "cancelled", "succeeded", "succeeded"], (
+        found
+    )
+    assert found[0].signal == signal.SIGKILL
+    assert [path.read_text() for path in folder.glob("*.ran")] == ["ran\n"] * 6

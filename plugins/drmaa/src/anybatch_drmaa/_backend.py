@@ -62,7 +62,6 @@ _STATES = {
     "user_suspended": Status(State.SUSPENDED),
     "user_system_suspended": Status(State.SUSPENDED),
 }
-_ENDED = ("done", "failed")
 
 
 class Drmaa:
@@ -167,7 +166,7 @@ class Drmaa:
     def _words(self, handles: Sequence[Handle]) -> dict[Handle, str]:
         """The state word of each of these jobs that is ours and still with the scheduler."""
         asked = {handle: SESSION.status(handle.id) for handle in self._ledger.current(handles)}
-        words = {handle: word for handle, word in asked.items() if word and word not in _ENDED}
+        words = {handle: word for handle, word in asked.items() if word}
         if self._grid_engine:
             # All our clients share one named session, so a job outside it is a stranger's.
             if not all(SESSION.holds(handle.id) for handle in words):

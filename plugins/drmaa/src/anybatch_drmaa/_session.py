@@ -109,9 +109,10 @@ class Session:
         return ids
 
     def status(self, job: str) -> str | None:
-        """The job's state word, or `None` if there is no such job. One request to the scheduler."""
+        """The job's state word, or `None` if it is not open. One request to the scheduler."""
         with _ignoring(_NO_SUCH_JOB):
-            return str(self._api.jobStatus(job))
+            if (word := str(self._api.jobStatus(job))) not in ("done", "failed"):
+                return word
         return None
 
     def holds(self, job: str) -> bool:
