@@ -22,25 +22,39 @@ _ab_note() { echo "note $*" >>"$_ab_claim"; }
 # Tells waiting clients which claim to read. Only a hint: they also look for themselves.
 _ab_ring() { [[ -z $_ab_bell ]] || echo "$_ab_token $_ab_slot" 2>/dev/null >>"$_ab_bell"; }
 
-# In the canary. It ticks only when there is something to do, since a tick can cost an exit status.
-_ab_due() {
-    _ab_clock
-    if [[ $_ab_warn ]] && ((_ab_now - _ab_began >= _ab_warn * 1000000 - 500000)); then
-        _ab_warn=''
-        return 0
-    fi
-    [[ $_ab_packed ]] || return 1
-    [[ -e $_ab_claim.stop ]] || { [[ $_ab_time ]] && ((_ab_now - _ab_began >= _ab_time * 1000000)); }
+_ab_warning_due() { [[ $_ab_warn ]] && ((_ab_now - _ab_began >= _ab_warn * 1000000 - 500000)); }
+_ab_limit_due() { [[ $_ab_time ]] && ((_ab_now - _ab_began >= _ab_time * 1000000)); }
+
+# In the canary, which hears of each job's start. It ticks only when there is something to do, since a
+# trap that comes just as the command ends can cost its exit status.
+_ab_keep_time() {
+    local IFS=' ' second line heard=''
+    while :; do
+        second=$SECONDS line=''
+        if IFS='' read -r -t 1 line; then
+            set -- $heard$line
+            _ab_slot=$1 _ab_began=$2 _ab_warn=$3 heard=''
+            continue
+        fi
+        ((SECONDS > second)) || exit # the script has ended
+        heard+=$line
+        [[ $_ab_slot ]] || continue
+        _ab_clock
+        if _ab_warning_due; then
+            _ab_warn=''
+        elif [[ -z $_ab_packed$_ab_carried ]]; then
+            continue
+        elif [[ ! -e $_ab_folder/$((_ab_slot / 1000))/$_ab_slot.stop ]] && ! _ab_limit_due; then
+            continue
+        fi
+        kill -URG $$ 2>/dev/null || exit
+    done
 }
 
 # An idle child that dies of any signal sent to the whole job. So we know whether the command has that
 # signal already: a second TERM would cut its clean-up short. With deadlines to keep, it also ticks.
 _ab_start_canary() {
-    if [[ $_ab_ticks && $_ab_ran ]]; then
-        exec 9> >(while s=$SECONDS; read -r -t 1; ((SECONDS > s)); do ! _ab_due || kill -URG $$ 2>/dev/null || exit; done)
-    else
-        exec 9> >(read -r)
-    fi
+    if [[ $_ab_ticks ]]; then exec 9> >(_ab_keep_time); else exec 9> >(read -r); fi
     _ab_canary=$!
 }
 
@@ -112,7 +126,7 @@ _ab_on_tick() {
     _ab_woke=1
     [[ $_ab_pid ]] || return 0
     _ab_clock
-    if [[ $_ab_warn ]] && ((_ab_now - _ab_began >= _ab_warn * 1000000 - 500000)); then
+    if _ab_warning_due; then
         _ab_warn='' _ab_flags+=" warned"
         _ab_note warned
         _ab_signal_program "$_ab_warn_signal"
@@ -125,7 +139,7 @@ _ab_on_tick() {
         return 0
     elif [[ -e $_ab_claim.stop ]]; then
         _ab_flags+=" cancelled"
-    elif [[ $_ab_time ]] && ((_ab_now - _ab_began >= _ab_time * 1000000)); then
+    elif _ab_limit_due; then
         _ab_flags+=" limit"
     else
         return 0
@@ -255,10 +269,7 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
     _ab_take_claim "start $_ab_began $_ab_host" || return
     _ab_ran=1
     _ab_ring
-    if [[ $_ab_ticks ]]; then # a new canary, which knows this job's deadlines
-        kill -KILL "$_ab_canary" 2>/dev/null
-        _ab_start_canary
-    fi
+    [[ -z $_ab_ticks ]] || echo "$_ab_slot $_ab_began $_ab_warn" >&9 2>/dev/null
     _ab_become "$@" &
     _ab_pid=$!
     [[ -z $_ab_stop ]] || _ab_signal_all "$_ab_stop"
@@ -271,7 +282,7 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
         # The scheduler's word on this must concern this job alone, so the pack ends here.
         _ab_flags+=" oom" _ab_leave=1
     fi
-    [[ -z $_ab_time ]] || ((_ab_now - _ab_began < _ab_time * 1000000)) || _ab_flags+=" late"
+    ! _ab_limit_due || _ab_flags+=" late"
     [[ -z $_ab_nodes ]] || _ab_flags+=" nodes"
     _ab_check_outputs "$1"
     # The command may have ended of a signal that has yet to reach this script.
@@ -299,13 +310,14 @@ _ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
     _ab_reset
 }
 
-_ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0
+_ab_slot='' _ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0
 _ab_start_canary
 for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal $_ab_name stop" "$_ab_name"; done
 for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal $_ab_name signal" "$_ab_name"; done
 # CONT comes before TERM on some schedulers, and so before the command can have ended.
 trap '_ab_woke=1 _ab_flags+=" continued"' CONT
 trap _ab_on_tick URG
+trap : PIPE # a canary may be dead
 _ab_reset
 _ab_count_kills
 _ab_clock
