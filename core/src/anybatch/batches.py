@@ -43,6 +43,8 @@ def describe(
     size = -(-slots // (pack or 1))
     if pack and resources.time:
         resources = replace(resources, time=resources.time * min(pack, slots))
+    if resources.time and not capabilities.shared_filesystem:
+        resources = replace(resources, time=resources.time + transfer.EXTRA_TIME)
     after = tuple(dict.fromkeys(handle for handles in parents for handle in handles))
     return Batch(
         script=script.stub(Path(folder), size, capabilities),
@@ -105,7 +107,8 @@ def write(
         sender=os.environ if shared else (),
         restartable=batch.restartable,
         pack=min(pack, len(rows)),
-        ticks=any("warn_before" in part.fields for part in parts),
+        ticks=bool(batch.resources.time and not shared)
+        or any("warn_before" in part.fields for part in parts),
         per_part=per_part,
     )
     if shared:

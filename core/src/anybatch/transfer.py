@@ -12,13 +12,18 @@ import shlex
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from anybatch import spool
-from anybatch.model import Transfer
+from anybatch.model import ExitInfo, State, Transfer
 from anybatch.records import Record
 from anybatch.script import Part
+
+# A scheduler that stops a job brings nothing back. So the script keeps the job's time limit itself, and
+# the scheduler's is longer by this much, which is also the time that the files have to travel.
+EXTRA_TIME = timedelta(minutes=30)
 
 _ON_EVERY_NODE = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 
@@ -87,6 +92,7 @@ def write(folder: str, run: str, texts: Sequence[str]) -> None:
 def _move(source: str, target: str) -> None:
     if not os.path.exists(source):  # not written, or delivered already
         return
+    target = os.path.realpath(target)  # through a link, as the command itself would write
     os.makedirs(os.path.dirname(target), exist_ok=True)
     if os.path.isdir(source):
         os.makedirs(target, exist_ok=True)
@@ -98,15 +104,24 @@ def _move(source: str, target: str) -> None:
         shutil.move(source, target)
 
 
-def deliver(
-    claim: str, record: Record, fields: Mapping[str, Any], streams: tuple[str, str], attempt: int
-) -> Record:
-    """Move what a job sent back to where it belongs. An output that cannot be put there is missing."""
+def broke_off(word: ExitInfo | None) -> bool:
+    """Whether the scheduler stopped the element, so that what came back may be a part, or cut short."""
+    if word is None or word.state is State.SUCCEEDED:
+        return False
+    return word.state is not State.FAILED or (word.exit_code is None and word.signal is None)
+
+
+def deliver_streams(claim: str, streams: tuple[str, str], attempt: int) -> None:
+    """Move a job's stdout and stderr to where they belong."""
     for source, target in zip((f"{claim}.out", f"{claim}.err"), streams, strict=True):
         with contextlib.suppress(OSError):
             if attempt > 1 and os.path.exists(source) and os.path.isfile(target):
                 os.replace(target, f"{target}.attempt{attempt - 1}")
             _move(source, target)
+
+
+def deliver(claim: str, record: Record, fields: Mapping[str, Any]) -> Record:
+    """Move a job's outputs to where they belong. One that cannot be put there is missing."""
     for number, path in enumerate(fields.get("outputs", ())):
         try:
             _move(f"{claim}.{number}", os.path.join(fields["cwd"], path))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from anybatch import entries, log, pace, plan, spool, transfer, verdict
+from anybatch import entries, locks, log, pace, plan, spool, transfer, verdict
 from anybatch.discovery import BackendFault
 from anybatch.errors import AnybatchError
 from anybatch.journal import OUT, Row, decode_info, encode_info, printable
@@ -112,13 +112,17 @@ def run_round(site: Site, limits: reading.Limits) -> None:
         site.repace(functools.partial(pace.answered, chasing=chasing or unsettled, deadline=deadline))
 
 
-def _read(row: Row) -> Record | None:
-    claim = entries.claim(row)
-    record = spool.read_claim(claim)
-    if record and row["bell"] is None:
-        fields = entries.attempt_fields(row)
-        return transfer.deliver(claim, record, fields, entries.streams(row, fields), row["attempt"])
-    return record
+def _receive(site: Site, row: Row, record: Record, word: ExitInfo | None, waited: bool) -> Record | None:
+    """Deliver a job's carried files. Its record counts only if all of them came back."""
+    if word is None and not waited:
+        return None
+    fields = entries.attempt_fields(row)
+    # Rounds of two clients can overlap, and a large file takes long to move.
+    with locks.holding(locks.path(site.journal.path.parent, "deliver", site.key), wait=True):
+        transfer.deliver_streams(entries.claim(row), entries.streams(row, fields), row["attempt"])
+        if transfer.broke_off(word):
+            return Record(started=record.started, host=record.host)
+        return transfer.deliver(entries.claim(row), record, fields)
 
 
 def _settle(
@@ -135,8 +139,9 @@ def _settle(
     wanted: dict[Handle, None] = {}
     for page in pages:
         for row in rows(page):
-            record = records[row["pk"]] = _read(row)
-            if row["native_id"] and not (record and (record.plain or record.void or record.aside)):
+            record = records[row["pk"]] = spool.read_claim(entries.claim(row))
+            certain = record and (record.plain or record.void or record.aside) and row["bell"] is not None
+            if row["native_id"] and not certain:
                 wanted[entries.handle(row)] = None
     try:
         words, accounting = answers(site, "exit_info", list(wanted), ExitInfo), True
@@ -153,6 +158,8 @@ def _settle(
             answer = words.get(entries.handle(row)) if row["native_id"] else None
             word = _word(row, left[row["pk"]], answer, accounting or waited)
             record = records.get(row["pk"])
+            if record and row["bell"] is None:
+                record = _receive(site, row, record, word, waited)
             if record is None and _spared(row, word, waited) and spool.take_back(entries.claim(row)):
                 record = VOID
             cases[row["pk"]] = record, word, gone, waited
