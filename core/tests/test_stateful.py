@@ -106,7 +106,8 @@ class Campaign(RuleBasedStateMachine):
     def no_attempt_runs_twice_and_no_end_changes(self):
         assert len(set(self.runs())) == len(self.runs())
         rows = self.client._journal.rows("SELECT pk, state FROM jobs WHERE phase = 2")
-        assert self.ended.items() <= (now := dict(map(tuple, rows))).items()
+        now = dict(map(tuple, rows))
+        assert self.ended.items() <= now.items()
         self.ended = now
 
     def teardown(self):

@@ -20,9 +20,9 @@ _ARGUMENT_BYTES = 30_000  # characters, so at most 120,000 bytes
 
 # The command's shell outlives a signal until its program has dealt with it.
 _TRAPS = (
-    'for _ab_s in TERM INT HUP; do trap "trap - $_ab_s; kill -$_ab_s \\$\\$" $_ab_s; done; '
-    'for _ab_s in USR1 USR2 ALRM; do trap "_ab_s=\\$?; ((_ab_s != 128 + \\$(kill -l $_ab_s))) || exit \\$_ab_s" '
-    "$_ab_s; done; "
+    r'for _ab_s in TERM INT HUP; do trap "trap - $_ab_s; kill -$_ab_s \$\$" $_ab_s; done; '
+    r"for _ab_s in USR1 USR2 ALRM; do "
+    r'trap "_ab_s=\$?; ((_ab_s != 128 + \$(kill -l $_ab_s))) || exit \$_ab_s" $_ab_s; done; '
 )
 
 

@@ -135,7 +135,7 @@ class Shell:
         """Whether the program is there, on the far side of the prefix if there is one."""
         path = self._rules(program).path or program
         if self.prefix:
-            return self.run(["sh", "-c", 'command -v "$0"', path], check=False).returncode == 0
+            return self.run(["sh", "-c", 'command -v "$0" || exit 1', path], check=False).returncode == 0
         return shutil.which(path) is not None
 
     @staticmethod

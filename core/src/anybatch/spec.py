@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from anybatch.fields import normalise
 from anybatch.model import State
@@ -100,6 +99,13 @@ class JobSpec:
         # Only what is set is stored, and the class supplies the rest: a million specs stay small.
         vars(self).update(normalise({"command": command, **fields}))
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> dict[str, Any]:
+            if name in ("env", "native"):
+                return {}
+            raise AttributeError(f"JobSpec has no field {name!r}")
+
     def replace(self, **changes: Any) -> Self:
         """A copy with these fields changed. `None` unsets a field."""
         return type(self)(**{"command": None, **vars(self), **changes})
@@ -114,9 +120,6 @@ class JobSpec:
             if name != "command":
                 shown.append(f"{name}={value!r}")
         return f"JobSpec({', '.join(shown)})"
-
-
-JobSpec.env = JobSpec.native = MappingProxyType({})
 
 
 def restore(fields: Mapping[str, Any]) -> JobSpec:

@@ -1,0 +1,96 @@
+import sys
+
+import pytest
+from core.tests.sim import BACKENDS, Basic, installed
+
+from anybatch import Client, ConfigError, JobSpec, hookimpl
+
+
+class Present(Basic):
+    def __init__(self, shell, *, cluster=None):
+        self.cluster = cluster
+
+    @hookimpl
+    def detect(self):
+        return True
+
+
+class Misspelt(Basic):
+    @hookimpl
+    def capabilites(self):
+        pass
+
+
+class WrongArgument(Basic):
+    @hookimpl
+    def find(self, job):
+        pass
+
+
+class Incomplete:
+    @hookimpl
+    def submit(self, batch):
+        pass
+
+
+PRESENT = f"{__name__}:Present"
+
+
+@pytest.mark.parametrize(
+    ("backends", "chosen"),
+    [
+        ({"a": PRESENT, "local": BACKENDS["basic"]}, "a"),
+        ({"a": BACKENDS["basic"], "local": BACKENDS["basic"]}, "local"),
+        ({"a": PRESENT, "b": "no_such_module:X"}, "a"),
+    ],
+)
+def test_detection(backends, chosen):
+    with installed(backends=backends):
+        assert Client().backend == chosen
+
+
+@pytest.mark.parametrize(
+    ("backends", "message"),
+    [
+        ({"a": PRESENT, "b": PRESENT}, "several schedulers: a and b"),
+        ({}, "no backend is installed"),
+        ({"a": BACKENDS["basic"]}, "commands of a are not on PATH"),
+    ],
+)
+def test_detection_never_guesses(backends, message):
+    with installed(backends=backends), pytest.raises(ConfigError, match=message):
+        Client().submit(JobSpec("true"))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import no_such_module", "ModuleNotFoundError"),
+        ("assert False, 'boom'", "AssertionError: boom"),
+        ("raise SystemExit(3)", "SystemExit"),
+        ("Backend = 3", "is not a class"),
+        (f"from {__name__} import Misspelt as Backend", "unknown hook 'capabilites'"),
+        (f"from {__name__} import WrongArgument as Backend", "job"),
+        (f"from {__name__} import Incomplete as Backend", "no @hookimpl for monitor, cancel, exit_info"),
+    ],
+)
+def test_a_broken_backend_is_named_and_harms_no_other(sim, tmp_path, monkeypatch, source, message):
+    (tmp_path / "broken_plugin.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    with installed(backends={"bad": "broken_plugin:Backend", **BACKENDS}):
+        with pytest.raises(ConfigError, match=f"'bad'.*{message}"):
+            Client("bad")
+        assert Client("sim").submit(JobSpec("true")).native_id
+    sys.modules.pop("broken_plugin", None)
+
+
+def test_an_unknown_backend_or_option_is_named():
+    with installed(backends={"alpha": PRESENT}):
+        with pytest.raises(ConfigError, match=r"did you mean 'alpha'\? Installed: alpha"):
+            Client("alpah")
+        with pytest.raises(
+            ConfigError, match=r"unknown key 'backends\.alpha\.clustr'; did you mean 'cluster'"
+        ):
+            Client("alpha", config={"backends": {"alpha": {"clustr": "x"}}})
+        client = Client("alpha", config={"backends": {"alpha": {"cluster": "x"}}})
+        assert client._site.backend.plugin.cluster == "x"

@@ -1,0 +1,72 @@
+import os
+import sys
+
+import pytest
+from core.tests.sim import until
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from anybatch import ConfigError, Shell, UnavailableError
+
+FAR = ["sh", "-c", 'exec sh -c "$*"', "far"]  # joins its words and gives them to a shell, as ssh does
+words = st.lists(
+    st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"]), max_size=8), max_size=4
+)
+
+
+@settings(max_examples=30)
+@pytest.mark.parametrize("prefix", [[], FAR])
+@given(words)
+def test_words_arrive_unchanged(prefix, words):
+    reply = Shell(prefix).run(["sh", "-c", 'printf "%s\\0" "$@"', "-", "x", *words], unset=["A_*"])
+    assert reply.stdout.split("\0")[1:-1] == words
+
+
+@pytest.mark.parametrize("prefix", [[], FAR])
+def test_input_folder_and_environment(prefix, tmp_path, monkeypatch):
+    (folder := tmp_path / "a 'b").mkdir()
+    for name in ("Q_ONE", "LONE", "KEPT", "LC_ALL"):
+        monkeypatch.setenv(name, "POSIX")
+    line = 'cat; echo " $LC_ALL,$Q_ONE,$LONE,$KEPT,$NEW,$PWD"'
+    reply = Shell(prefix).run(
+        ["sh", "-c", line], stdin="in\udcff", env={"NEW": "a b"}, unset=["Q_*", "LONE"], cwd=folder
+    )
+    assert reply.stdout == f"in\udcff C,,,POSIX,a b,{folder}\n"
+
+
+@pytest.mark.parametrize("prefix", [[], FAR])
+def test_a_missing_program_is_a_fault_of_the_configuration(prefix):
+    assert Shell(prefix).which("sh") and not Shell(prefix).which("no-such-program")
+    with pytest.raises(ConfigError, match="cannot run no-such-program"):
+        Shell(prefix).run(["no-such-program"])
+
+
+def test_a_failure_quotes_the_command():
+    with pytest.raises(UnavailableError, match="sh exited with 3: one; two"):
+        Shell().run(["sh", "-c", "printf 'one\\ntwo' >&2; exit 3"])
+    assert Shell().run(["false"], check=False).returncode == 1
+
+
+def test_a_client_that_hangs_is_killed(tmp_path):
+    with pytest.raises(UnavailableError, match="no answer in 2 s"):
+        Shell(timeout=2).run(["sh", "-c", "echo $$ >pid; exec sleep 600"], cwd=tmp_path)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int((tmp_path / "pid").read_text()), 0)
+
+
+def test_a_daemon_left_behind_does_not_hold_the_answer_up(tmp_path):
+    daemon = "import os, time\nwhile not os.path.exists('stop'): time.sleep(0.05)\nos.remove('stop')"
+    assert (
+        Shell().run(["sh", "-c", '"$0" -c "$1" & echo id', sys.executable, daemon], cwd=tmp_path).stdout
+        == "id\n"
+    )
+    (tmp_path / "stop").touch()
+    until(lambda: not (tmp_path / "stop").exists())
+
+
+def test_chunks_fit_one_argument():
+    ids = [f"{n}_999" for n in range(100_000)]
+    chunks = list(Shell.chunks(ids))
+    assert [word for chunk in chunks for word in chunk] == ids
+    assert Shell(FAR).run(["echo", ",".join(max(chunks, key=len))]).stdout
+    assert list(Shell.chunks("abc", 2)) == [["a", "b"], ["c"]]
