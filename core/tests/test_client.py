@@ -75,12 +75,14 @@ def test_threads_share_a_client(sim, client):
 
     with ThreadPoolExecutor(8) as pool:
         futures = [pool.submit(work, n) for n in range(24)]
-        until(
-            lambda: (
-                [sim.run(e) for e in list(sim.elements.values()) if not e.process] == None
-                or all(f.done() for f in futures)
-            )
-        )
+
+        def serve():
+            for element in list(sim.elements.values()):
+                if not element.process:
+                    sim.run(element)
+            return all(future.done() for future in futures)
+
+        until(serve)
     assert [future.result() for future in futures] == [State.SUCCEEDED] * 24
     assert sorted(Path("runs").read_text().split()) == sorted(job.id for job in client.jobs())
 

@@ -54,7 +54,7 @@ _ab_keep_time() {
 # An idle child that dies of any signal sent to the whole job. So we know whether the command has that
 # signal already: a second TERM would cut its clean-up short. With deadlines to keep, it also ticks.
 _ab_start_canary() {
-    if [[ $_ab_ticks ]]; then exec 9> >(_ab_keep_time); else exec 9> >(read -r); fi
+    if [[ $_ab_ticks ]]; then exec 9> >(_ab_keep_time); else exec 9> >(TMOUT=0 read -r); fi
     _ab_canary=$!
 }
 
