@@ -39,6 +39,7 @@ SCENARIOS = {
     "asked": {"resources": ASKED, "native": ['+Project = "x"', "requirements = Cpus > 0"]},
     "gpu": {"resources": Resources(gpus=1, gpu_type="A100 (80G)")},
     "evicted": {"body": "echo run >> runs; sleep 300"},
+    "interrupted": {"body": "echo run >> runs; sleep 300"},
     "restarted": {"body": "[ -e runs ] || { echo run >> runs; sleep 300; }", "restartable": True},
     "running": {"body": GATE},
     "code_34": {"resources": NEVER},
@@ -101,6 +102,31 @@ def test_elements_that_do_not_exist_yet_can_be_cancelled_and_held(jobs):
     backend.control(group, "release", None)
     assert [end.state for end in ends(group)] == ["succeeded", "cancelled", "succeeded", "succeeded"]
     assert (group[0].folder / "ran").read_text().split() == ["0", "2", "3"]
+
+
+def test_the_largest_throttled_batch_takes_few_calls(tmp_path):
+    calls = []
+    counted = HTCondor(Shell(listener=lambda call, _: calls.append(call.argv[0])))
+    batch = make_batch(tmp_path, size=20_000, max_running=1, resources=NEVER)
+    group = handles(batch, backend.submit(batch))
+    try:
+        counted.cancel(group[10_000:])
+        counted.cancel([group[5]])
+        assert calls.count("condor_qedit") == 2
+        assert states(group) == [*["pending"] * 5, "cancelled", *["pending"] * 9994, *["cancelled"] * 10_000]
+    finally:
+        backend.cancel([*group[:5], *group[6:10_000]])
+    assert {end.state for end in ends(group[::1000])} == {State.CANCELLED}
+
+
+def test_a_running_job_that_is_held_from_outside_does_not_run_again(jobs):
+    [job] = jobs["interrupted"]
+    until(lambda: (job.folder / "runs").exists() and attribute(job, "NumJobStarts") == "1")
+    condor("condor_hold", job.id)
+    assert states([job]) == [State.HELD]
+    backend.control([job], "release", None)
+    assert ends([job])[0].state is State.PREEMPTED
+    assert (job.folder / "runs").read_text() == "run\n"
 
 
 def test_cancelling_a_whole_throttled_batch_stops_its_factory(jobs):

@@ -91,11 +91,16 @@ def status(ad: Ad) -> Status:
     return unknown_state(f"JobStatus {code}")
 
 
+def has_mark(factory: Ad, mark: str, proc: int) -> bool:
+    """Whether a throttled cluster has this mark for an element."""
+    return str(factory.get(mark, ""))[proc : proc + 1] == "1"
+
+
 def marked_status(factory: Ad, proc: int) -> Status | None:
     """What the marks on a throttled cluster make of an element that has not started."""
-    if factory.get(f"{CANCEL_MARK}{proc}"):
+    if has_mark(factory, CANCEL_MARK, proc):
         return NEVER_STARTED
-    return Status(State.HELD) if factory.get(f"{HOLD_MARK}{proc}") else None
+    return Status(State.HELD) if has_mark(factory, HOLD_MARK, proc) else None
 
 
 def unmade_status(factory: Ad, proc: int) -> Status:

@@ -1,5 +1,7 @@
 """The hooks. Every query and removal names the batch's token, so a reused id is never taken for ours."""
 
+import contextlib
+import fcntl
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -160,7 +162,9 @@ class HTCondor:
             cluster = factory["ClusterId"]
             left = [ad["ProcId"] for ad in queue if ad[TOKEN] == token]
             left += range(factory["JobMaterializeNextProcId"], factory["TotalSubmitProcs"])
-            if all((token, f"{cluster}.{n}") in asked or factory.get(f"{CANCEL_MARK}{n}") for n in left):
+            if all(
+                (token, f"{cluster}.{n}") in asked or _ads.has_mark(factory, CANCEL_MARK, n) for n in left
+            ):
                 self._act(["condor_rm", str(cluster)])  # only this form stops the factory
                 unmade = {h: other for h, other in unmade.items() if h.token != token}
         self._mark(unmade, CANCEL_MARK, True)
@@ -181,8 +185,7 @@ class HTCondor:
             self._mark(self._unmade(handles), HOLD_MARK, True)
             self._act_on(handles, f"JobStatus == {_ads.IDLE}", "condor_hold")  # it would kill a running job
         else:
-            marked = [h for h, ad in self._factory_of(handles).items() if ad.get(f"{HOLD_MARK}{_proc(h)}")]
-            self._mark(marked, HOLD_MARK, False)
+            self._mark(self._factory_of(handles), HOLD_MARK, False)
             self._act_on(handles, f"JobStatus == {_ads.HELD}", "condor_release")
 
     def _query(self, tokens: Iterable[str], *options: str) -> Iterator[Reply]:
@@ -216,12 +219,18 @@ class HTCondor:
         return {h: factory for h, factory in self._factory_of(handles).items() if _is_unmade(h, factory)}
 
     def _mark(self, handles: Iterable[Handle], mark: str, value: bool) -> None:
-        edits = defaultdict(list)
+        procs = defaultdict(set)
         for handle in handles:
-            edits[_cluster(handle)].append(f"{mark}{_proc(handle)}={value}")
-        for cluster, words in edits.items():
-            for chunk in Shell.chunks(words):
-                self._act(["condor_qedit", cluster, *chunk])
+            procs[handle.token, handle.folder].add(_proc(handle))
+        for (token, folder), chosen in procs.items():
+            with _locked(folder / _THROTTLED):  # or two clients could undo each other's marks
+                for ad in self._factories([token]):
+                    marks = (
+                        value if n in chosen else _ads.has_mark(ad, mark, n)
+                        for n in range(ad["TotalSubmitProcs"])
+                    )
+                    if (text := "".join("01"[each] for each in marks).rstrip("0")) != ad.get(mark, ""):
+                        self._act(["condor_qedit", str(ad["ClusterId"]), f'{mark}="{text}"'])
 
     def _act_on(self, handles: Sequence[Handle], condition: str, command: str, *words: str) -> None:
         for chunk in _chunks(handles):
@@ -289,6 +298,17 @@ def _match(handles: Iterable[Handle], ads: Iterable[Ad]) -> dict[Handle, Ad]:
 
 def _is_unmade(handle: Handle, factory: Ad) -> bool:
     return bool(_proc(handle) >= factory["JobMaterializeNextProcId"])
+
+
+@contextlib.contextmanager
+def _locked(file: Path) -> Iterator[None]:
+    try:
+        with open(file, "a") as lock:
+            with contextlib.suppress(OSError):  # some parallel file systems have no locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        raise UnavailableError(f"cannot write to the spool: {error}") from error
 
 
 def _events(folder: Path) -> dict[str, Ad]:

@@ -14,8 +14,8 @@ INDEX = "ANYBATCH_CONDOR_INDEX"
 HOST = "ANYBATCH_CONDOR_HOST"
 TOKEN = "AnybatchToken"
 
-# An element that a throttle has not yet made cannot be removed or held. Its cluster gets one of these
-# attributes instead, followed by the element's number, and the element obeys it when it comes to exist.
+# An element that a throttle has not yet made cannot be removed or held. It gets a "1" at its own place in
+# one of these strings of its cluster instead, and obeys that when it comes to exist.
 CANCEL_MARK = "AnybatchCancel"
 HOLD_MARK = "AnybatchHold"
 
@@ -81,8 +81,8 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
         lines["output"] = lines["error"] = "log"
     if throttled(batch):
         lines["max_materialize"] = batch.max_running
-        lines["my.AnybatchCancelled"] = f"MY.{CANCEL_MARK}$(ProcId) =?= true"
-        lines["my.AnybatchHeld"] = f"MY.{HOLD_MARK}$(ProcId) =?= true"
+        lines["my.AnybatchCancelled"] = f'substr(MY.{CANCEL_MARK}, MY.ProcId, 1) =?= "1"'
+        lines["my.AnybatchHeld"] = f'substr(MY.{HOLD_MARK}, MY.ProcId, 1) =?= "1"'
         start.append("!MY.AnybatchCancelled && !MY.AnybatchHeld")
         remove.append("AnybatchCancelled")
     if not batch.restartable:
