@@ -150,6 +150,12 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is not valid TOML: {error}") from None
 
 
+def profiles() -> set[str]:
+    """The names of the profiles in the files."""
+    layers = (_check(_read(path), str(path)) for path, _ in files())
+    return {key[1] for layer in layers for key in layer if key[0] == "profiles"}
+
+
 def _flatten(table: Any, schema: Mapping[str, Any], at: Key = ()) -> Iterator[tuple[Key, Any]]:
     if not isinstance(table, Mapping):
         raise SpecError(f"{'.'.join(at)} must be a table: write [{'.'.join(at)}] above its keys")

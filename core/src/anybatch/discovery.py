@@ -54,10 +54,11 @@ def load(point: Any) -> Any:
             failures.append(error)
         finally:
             del ExtensionManager.ENTRY_POINT_CACHE[point.group]
-    raise _broken(point, failures[0]) from failures[0]
+    raise broken(point, failures[0]) from failures[0]
 
 
-def _broken(point: Any, error: BaseException | str) -> ConfigError:
+def broken(point: Any, error: BaseException | str) -> ConfigError:
+    """The error for a plugin that cannot be used."""
     cause = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
     owner = point.dist.name if point.dist else point.value
     return ConfigError(
@@ -120,7 +121,7 @@ def _register(manager: pluggy.PluginManager, plugin: Any, name: str, point: Any)
         manager.check_pending()
     except (pluggy.PluginValidationError, ValueError) as error:
         manager.unregister(name=name)
-        raise _broken(point, " ".join(str(error).split())) from None
+        raise broken(point, " ".join(str(error).split())) from None
     callers = manager.get_hookcallers(plugin) or []
     return [(c.name, impl) for c in callers for impl in c.get_hookimpls() if impl.plugin is plugin]
 
@@ -131,7 +132,7 @@ def _construct(point: Any, shell: Shell, config: Config) -> Any:
     try:
         parameters = list(inspect.signature(factory).parameters.values())
     except (TypeError, ValueError):
-        raise _broken(point, f"{point.value} is not a class") from None
+        raise broken(point, f"{point.value} is not a class") from None
     known = {parameter.name for parameter in parameters[1:]}
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
         for key in options.keys() - (known - {"state_dir"}):
@@ -147,7 +148,7 @@ def _construct(point: Any, shell: Shell, config: Config) -> Any:
     except AnybatchError:
         raise
     except (Exception, SystemExit) as error:
-        raise _broken(point, error) from error
+        raise broken(point, error) from error
 
 
 def _add_policies(manager: pluggy.PluginManager) -> None:
@@ -156,13 +157,13 @@ def _add_policies(manager: pluggy.PluginManager) -> None:
         try:
             policy = policy() if inspect.isclass(policy) else policy
         except (Exception, SystemExit) as error:
-            raise _broken(point, error) from error
+            raise broken(point, error) from error
         hooks = _register(manager, policy, name, point)
         bare = [hook for hook, impl in hooks if (hook == "adjust") == (impl.wrapper or impl.hookwrapper)]
         if bare or not hooks:
             manager.unregister(policy)
             rule = "implement adjust plainly, and backend hooks only with @hookimpl(wrapper=True)"
-            raise _broken(point, f"a policy must {rule}" + (f"; see its {bare[0]}" if bare else ""))
+            raise broken(point, f"a policy must {rule}" + (f"; see its {bare[0]}" if bare else ""))
 
 
 def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend:
@@ -192,7 +193,7 @@ def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend
     plugin = _construct(points[name], shell, config)
     hooks = frozenset(hook for hook, _ in _register(manager, plugin, f"backend:{name}", points[name]))
     if missing := [hook for hook in hookspecs.REQUIRED if hook not in hooks]:
-        raise _broken(points[name], f"it has no @hookimpl for {', '.join(missing)}")
+        raise broken(points[name], f"it has no @hookimpl for {', '.join(missing)}")
     if recorder:
         manager.register(recorder)
     try:
@@ -218,7 +219,11 @@ def probe(config: Config) -> dict[str, bool | AnybatchError]:
 
 def detect(config: Config) -> str:
     """The one installed scheduler whose commands are present, or else the fallback."""
-    found = probe(config)
+    return choose(probe(config))
+
+
+def choose(found: Mapping[str, bool | AnybatchError]) -> str:
+    """The backend that these answers of `probe` point to."""
     present = [name for name, answer in found.items() if answer is True]
     how = "Choose with --backend, ANYBATCH_BACKEND, or backend in the configuration"
     if len(present) > 1:

@@ -1,0 +1,138 @@
+"""What commands share that stay with jobs, or leave them behind."""
+
+import contextlib
+import signal
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from typing import NoReturn
+
+from anybatch import summary, views
+from anybatch.cli import _options
+from anybatch.cli._text import say, some, warn
+from anybatch.client import Client
+from anybatch.errors import AnybatchError
+from anybatch.journal import IN, Row, many
+from anybatch.loop import Route
+from anybatch.model import State
+
+OPEN = [state for state in State if not state.ended]
+
+_SHORTEST, _BUSY, _LONGEST = 0.005, 0.05, 0.2  # seconds between steps
+
+
+def steps(client: Client) -> Iterator[bool]:
+    """Step the loop for ever, with pauses. Yields after each step whether the journal has changed."""
+    pause, seen = _SHORTEST, None
+    while True:
+        began = time.thread_time()
+        client._loop.step()
+        changed = seen != (seen := client._journal.version())
+        yield changed
+        pause = min(_BUSY if changed else _LONGEST, pause * 1.3)
+        time.sleep(max(pause, min(2 * (time.thread_time() - began), 1.0)))
+
+
+def leave(client: Client) -> bool:
+    """Hand over to the keeper. The jobs are safe by now, so what goes wrong is only a warning."""
+    try:
+        if client.detach():
+            return True
+        warn("some jobs need a client, and a keeper is not allowed here: run `anybatch wait --all`")
+    except AnybatchError as error:
+        warn(error)
+    return False
+
+
+def _hang_up(number: int, _: object) -> NoReturn:
+    for each in (signal.SIGHUP, signal.SIGTERM):  # a second one must not stop the hand-over
+        signal.signal(each, signal.SIG_IGN)
+    raise SystemExit(128 + number)
+
+
+@contextlib.contextmanager
+def attending(client: Client) -> Iterator[None]:
+    """If the block is cut short, by an error, a signal or the loss of the terminal, start the keeper."""
+    ours = [
+        number
+        for number in (signal.SIGHUP, signal.SIGTERM)
+        if signal.getsignal(number) is signal.SIG_DFL
+        and threading.current_thread() is threading.main_thread()
+    ]
+    for number in ours:
+        signal.signal(number, _hang_up)
+    try:
+        yield
+    except BaseException:
+        with contextlib.suppress(AnybatchError):  # the first error says it all
+            if client._loop.needy():
+                leave(client)
+        raise
+    finally:
+        for number in ours:
+            signal.signal(number, signal.SIG_DFL)
+
+
+def hand_over(client: Client, pks: Iterable[int]) -> None:
+    """After a submit: start the keeper if it is needed, and say what has not reached the scheduler."""
+    query = f"""SELECT count(*), min(pk) FROM jobs
+        WHERE pk {IN} AND phase < 2 AND native_id IS NULL AND request IS NOT NULL"""
+    count, first = client._journal.rows(query, many(pks))[0]
+    reasons = [job.reason or "" for job in views.snapshots(client._journal, [first] if count else [])]
+    kept = leave(client)
+    for reason in reasons:
+        waits = f"{some(count)} {'waits' if count == 1 else 'wait'} to be sent"
+        warn(f"{waits} ({reason.removeprefix('not sent yet: ')}){'; the keeper will see to it' * kept}")
+
+
+def _route(group: Row) -> Route:
+    return group["backend"], group["profile"], group["site"]
+
+
+def open_here(client: Client, *, after: int = 0) -> tuple[list[summary.Span], set[str]]:
+    """The open groups of this site, and the other sites that have some.
+
+    With `after`, it is the groups that came after that one, open or not. `--backend` narrows both.
+    """
+    query = f"SELECT * FROM groups WHERE backend = coalesce(?, backend) AND {'pk' if after else 'open'} > ?"
+    groups = client._journal.rows(query, _options.choice()[0], after)
+    here = {route for route in set(map(_route, groups)) if client._loop.here(route)}
+    spans = [(g["first"], g["first"] + g["size"] - 1) for g in groups if _route(g) in here]
+    return spans, {group["site"] for group in groups if _route(group) not in here}
+
+
+def mention_elsewhere(sites: Iterable[str]) -> None:
+    """Say that `--all` leaves out the jobs of other sites."""
+    for site in sorted(sites):
+        say(f"this leaves out the open jobs of {site}, which cannot be reached from here")
+
+
+def troubles(client: Client, groups: Iterable[Row]) -> set[str]:
+    """Why the schedulers of these open groups give no answer. It raises if a backend cannot be loaded."""
+    found = set()
+    for backend, profile, key in {_route(group) for group in groups if group["open"]}:
+        site = client._loop.site(backend, profile)
+        trouble = site.connect()
+        if not trouble and key in (site.key, site.provisional_key):
+            trouble = client._journal.value("SELECT trouble FROM sites WHERE site = ?", key)
+        if trouble:
+            found.add(f"{backend} cannot be reached: {trouble}")
+    return found
+
+
+class Outages:
+    """Says once when a scheduler stops answering, and once when it is back."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._down = False
+
+    def check(self, groups: Iterable[Row]) -> None:
+        """Look at the schedulers of these groups."""
+        waiting = [group for group in groups if group["open"]]
+        found = troubles(self._client, waiting)
+        if found and not self._down:
+            warn(f"{'; '.join(sorted(found))}. Still waiting")
+        elif self._down and waiting and not found:
+            say("the scheduler answers again")
+        self._down = bool(found)

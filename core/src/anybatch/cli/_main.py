@@ -1,0 +1,154 @@
+"""Finds the command that was called, and turns what it raises into a message and an exit status."""
+
+import contextlib
+import importlib
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import click
+
+from anybatch import discovery
+from anybatch.cli._text import safe_text, say, warn
+from anybatch.errors import AnybatchError, ConfigError, UnavailableError, suggest
+
+NOT_SUCCEEDED, BAD_INPUT, NO_ANSWER = 1, 2, 3
+
+BUILT_IN = (
+    *("run", "submit", "status", "wait", "logs", "info", "cancel", "hold", "release", "retry", "clean"),
+    *("backends", "completion"),
+)
+_SYNONYMS = {"ls": "status", "list": "status", "queue": "status", "kill": "cancel", "show": "info"}
+
+
+def load_plugin(point: Any) -> click.Command:
+    """The command behind an entry point, or a `ConfigError`."""
+    if point.name in BUILT_IN:
+        raise discovery.broken(point, "a built-in command has that name")
+    if not isinstance(found := discovery.load(point), click.Command):
+        raise discovery.broken(point, f"{point.value} is not a click command")
+    return found
+
+
+def _stand_in(name: str, error: ConfigError) -> click.Command:
+    def fail(**_: object) -> None:
+        raise error
+
+    return click.Command(
+        name,
+        callback=fail,
+        params=[click.Argument(["words"], nargs=-1)],
+        short_help="(cannot be loaded: run it to see why)",
+        add_help_option=False,
+        context_settings={"ignore_unknown_options": True},
+    )
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is asked for."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*BUILT_IN, *sorted(discovery.entry_points(discovery.COMMANDS).keys() - BUILT_IN)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in BUILT_IN:
+            command: click.Command = getattr(importlib.import_module(f"anybatch.cli.{cmd_name}"), cmd_name)
+            return command
+        if (point := discovery.entry_points(discovery.COMMANDS).get(cmd_name)) is None:
+            return None
+        try:
+            return load_plugin(point)
+        except ConfigError as error:
+            return _stand_in(cmd_name, error)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (command := self.get_command(ctx, args[0])) is None and not ctx.resilient_parsing:
+            hint = suggest(_SYNONYMS.get(args[0], args[0]), self.list_commands(ctx))
+            raise click.UsageError(f"unknown command {args[0]!r:.80}{hint}", ctx)
+        return args[0] if command else None, command, args[1:]
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            message = f"options follow the command: write `anybatch COMMAND {error.option_name} ...`"
+            raise click.UsageError(message, ctx) from None
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            try:
+                super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:  # click would exit with 1, which means that a job did not succeed
+            ctx.exit(128 + signal.SIGPIPE)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
+@click.version_option(None, "-V", "--version", package_name="anybatch", message="anybatch %(version)s")
+def anybatch() -> None:
+    """Write a batch job once, run it on any scheduler, and always learn how it ended.
+
+    \b
+      anybatch run -c 4 -m 8G -t 2h -- align a.fq
+      anybatch submit --array 1-100 --shell 'align $ANYBATCH_INDEX.fq'
+      anybatch status --watch
+
+    An ID is the id of a job or a group, a job's name, or `last`.
+    """
+
+
+def _run(args: Sequence[str] | None) -> int:
+    try:
+        return anybatch.main(args, prog_name="anybatch", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return BAD_INPUT
+    except click.UsageError as error:
+        where = f" (see `{error.ctx.command_path} --help`)" if error.ctx else ""
+        say(f"error: {error.format_message().removesuffix('.')}{where}")
+        return BAD_INPUT
+    except click.ClickException as error:
+        say(f"error: {error.format_message()}")
+        return BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        return 128 + signal.SIGINT
+    except (UnavailableError, discovery.BackendFault, TimeoutError) as error:
+        _report(error)
+        return NO_ANSWER
+    except (AnybatchError, OSError) as error:
+        _report(error)
+        return BAD_INPUT
+
+
+def _report(error: Exception) -> None:
+    """A scheduler's or a policy's refusal may have several lines."""
+    lines = safe_text(error, keep="\n").strip().replace("\n", "\n  ")
+    with contextlib.suppress(OSError):
+        print(f"anybatch: error: {lines}", file=sys.stderr)
+
+
+def main(args: Sequence[str] | None = None) -> NoReturn:
+    """Run the command line, and exit."""
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+        if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: warn(message)
+        status = _run(args)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:  # or Python would try again as it exits, complain, and change the status
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    sys.exit(status)

@@ -1,0 +1,50 @@
+"""Text on its way to a terminal."""
+
+import contextlib
+import json
+import re
+import sys
+from collections.abc import Iterable
+
+from anybatch import views
+
+# Controls, line separators, marks that reorder text, and bytes that were not UTF-8.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def safe_text(text: object, *, keep: str = "") -> str:
+    r"""The text with its control codes made visible, as `\n` or `\x1b`. Those in `keep` stay.
+
+    It does not escape rich's markup: give the result to rich as a `rich.text.Text`.
+    """
+
+    def visible(match: re.Match[str]) -> str:
+        if (found := match[0]) in keep:
+            return found
+        if "\udc80" <= found <= "\udcff":
+            return f"\\x{ord(found) - 0xDC00:02x}"
+        return found.encode("unicode_escape").decode()
+
+    return _UNSAFE.sub(visible, str(text))
+
+
+def say(message: object) -> None:
+    """One line on stderr. A terminal that is gone stops nothing."""
+    with contextlib.suppress(OSError):
+        print(f"anybatch: {safe_text(message)}", file=sys.stderr, flush=True)
+
+
+def warn(message: object) -> None:
+    """Say that something needs attention, though the command goes on."""
+    say(f"warning: {message}")
+
+
+def some(count: int, noun: str = "job") -> str:
+    """`1 job`, `2,000 jobs`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def print_json(jobs: Iterable[views.Snapshot]) -> None:
+    """One object per job and line."""
+    sys.stdout.writelines(json.dumps(views.as_json(job)) + "\n" for job in jobs)
+    sys.stdout.flush()

@@ -1,0 +1,38 @@
+"""`anybatch retry`."""
+
+import click
+
+from anybatch import summary, views
+from anybatch.cli import _attending, _options, _tables
+from anybatch.cli._text import print_json, say, some
+from anybatch.client import Client
+from anybatch.errors import SpecError
+
+
+@click.command()
+@_options.ids_argument()
+@_options.json_option
+@_options.client_options
+@_options.field_options
+def retry(client: Client, ids: list[str], as_json: bool) -> None:
+    """Make new jobs of those that did not succeed.
+
+    It prints their new ids. Options change the fields: `anybatch retry last -m 16G`. Each job keeps its
+    backend, profile, index and dependencies, and gets this shell's environment.
+    """
+    summaries = summary.summarise(client._journal, summary.spans(client._pks(ids)))
+    for kind, typed in zip(("backend", "profile"), _options.choice(), strict=True):
+        if typed and any(found.group[kind] != typed for found in summaries):
+            raise SpecError(f"a retry keeps each job's {kind}: leave out --{kind}, or submit the job anew")
+    changes = _options.typed_fields({found.group["backend"] for found in summaries})
+    with _attending.attending(client):
+        if not (jobs := client.retry(ids, **changes)):
+            say(f"nothing to retry: {_tables.tally(client.counts(ids))}")
+            return
+        pks = [job._pk for job in jobs]
+        if as_json:
+            print_json(views.snapshots(client._journal, pks))
+        else:
+            click.echo("\n".join(dict.fromkeys(job.id.partition(".")[0] for job in jobs)))
+        say(f"retrying {some(len(jobs))}")
+        _attending.hand_over(client, pks)

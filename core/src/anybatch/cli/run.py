@@ -1,0 +1,76 @@
+"""`anybatch run`."""
+
+import contextlib
+import signal
+import sys
+from typing import Any
+
+import click
+
+from anybatch.cli import _attending, _command, _following, _options, _tables
+from anybatch.cli._text import print_json, say
+from anybatch.client import Client
+from anybatch.errors import UnavailableError
+from anybatch.job import Job
+from anybatch.model import ExitInfo, State
+
+TIMED_OUT, OTHER_END = 124, 125
+_CANCEL_SECONDS = 30
+
+
+def exit_status(info: ExitInfo) -> int:
+    """The job's own code where that tells how it ended. It is 0 only for a success."""
+    if info.state is State.FAILED:
+        code = info.exit_code or (info.signal and 128 + info.signal)
+        return code if code and 0 < code < 256 else OTHER_END
+    return {State.SUCCEEDED: 0, State.TIMEOUT: TIMED_OUT}.get(info.state, OTHER_END)
+
+
+def _cancel(job: Job) -> None:
+    try:
+        job.cancel()
+        say(f"cancelling {job.id}; press Ctrl-C again to stop waiting for that")
+        with contextlib.suppress(TimeoutError):
+            say(f"{job.id} {job.wait(_CANCEL_SECONDS).state}")
+    except UnavailableError as error:
+        say(error)
+
+
+@click.command(context_settings=_command.SETTINGS)
+@_command.command_options
+@_options.json_option
+@_options.client_options
+@_options.job_options
+def run(
+    client: Client, fields: dict[str, Any], words: list[str], shell: str | None, dry_run: bool, as_json: bool
+) -> None:
+    """Run a job, show its output, and exit as it did.
+
+    The exit status is the job's own (128+N for a signal), 124 if it ran out of time, and 125 for any
+    other end. Ctrl-C cancels the job. Losing the terminal does not. With --json, the job's stdout stays
+    in its file.
+    """
+    spec = _command.make_spec(words, shell, fields)
+    if dry_run:
+        _command.show(client.preview([spec]))
+        return
+    with _attending.attending(client):
+        job = client.submit(spec)
+        try:
+            if sys.stderr.isatty():
+                say(f"submitted {job.id} to {client.backend}")
+            ended = _following.follow(client, job, () if as_json else _following.STREAMS)
+        except KeyboardInterrupt:
+            _cancel(job)
+            raise SystemExit(128 + signal.SIGINT) from None
+        except BrokenPipeError:
+            say(
+                f"nothing reads the output any more. {job.id} goes on: to stop it, `anybatch cancel {job.id}`"
+            )
+            raise
+    assert ended.info
+    if ended.state is not State.SUCCEEDED:
+        say(f"{job.id} {_tables.sentence(ended)}")
+    if as_json:
+        print_json([ended])
+    sys.exit(exit_status(ended.info))
