@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 Action = Literal["hold", "release", "signal", "priority"]
+"""What the `control` hook can be asked to do."""
 
 
 class State(StrEnum):

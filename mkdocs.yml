@@ -1,0 +1,51 @@
+site_name: anybatch
+theme: readthedocs
+exclude_docs: "*.py"
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [core/src, plugins/farm/src, plugins/futures/src, plugins/dask/src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_signature_annotations: true
+            members_order: source
+            filters: ["!^_"]
+nav:
+  - index.md
+  - tutorial.md
+  - How to:
+      - campaigns.md
+      - farm.md
+      - report.md
+      - futures.md
+      - dask.md
+      - administrators.md
+      - writing-a-backend.md
+  - Backends:
+      - backends/local.md
+      - backends/slurm.md
+      - backends/sge.md
+      - backends/htcondor.md
+      - backends/drmaa.md
+      - backends/pbs.md
+      - backends/lsf.md
+  - Reference:
+      - jobs.md
+      - configuration.md
+      - cli.md
+      - api.md
+      - conformance.md
+  - Background:
+      - architecture.md
+      - speed.md
+      - faults.md
+      - comparison.md
