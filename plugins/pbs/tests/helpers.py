@@ -1,4 +1,8 @@
-"""Real answers, by name, and a backend that is given them."""
+"""Real answers, by name, and a backend that is given them.
+
+`recordings/*-answers.jsonl` hold single commands from OpenPBS 23.06.06 and Torque 6.1.3, named by their
+scenario and step. `*-kit.jsonl` hold a sample of the hook calls of one run of the conformance kit.
+"""
 
 import functools
 import json

@@ -182,9 +182,19 @@ def test_find(rows, size, expected):
     shell.assert_done()
 
 
+def test_more_parents_than_one_option_holds():
+    jobs = [f"{number}.{'s' * 400}" for number in range(200)]
+    held = row("torque/hold_release:1")["stdout"]
+    listing = row("torque/hold_release:1", stdout="".join(held.replace("18.torque01", job) for job in jobs))
+    with pytest.raises(QueueFullError, match="200 others"):
+        replaying(*[listing] * 2, dialect="torque")[0].submit(batch(after=tuple(map(handle, jobs))))
+
+
 def test_find_in_an_outage():
     with pytest.raises(UnavailableError):
         replaying("openpbs/server_down:5")[0].find(batch())
+    with pytest.raises(UnavailableError):
+        replaying(row("openpbs/token:9", stdout="Bad Gateway\n"), dialect="openpbs")[0].find(batch())
 
 
 @pytest.mark.parametrize(

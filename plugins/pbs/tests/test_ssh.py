@@ -138,7 +138,9 @@ def test_ssh_going_down_is_an_outage(sshd, far):
 
 @pytest.mark.scheduler("pbs")
 def test_real_jobs_through_ssh(sshd):
-    client = Client("pbs", config={"scheduler": {"command_prefix": sshd.prefix, "poll_interval": "2s"}})
+    client = Client(
+        "pbs", config={"scheduler": {"command_prefix": sshd.prefix, "poll_interval": "2s", "grace": "10s"}}
+    )
     prints, sleeps = client.submit_many([JobSpec(["printf", "%s|", *AWKWARD]), JobSpec("sleep 600")])
     assert prints.wait(timeout=240).state is State.SUCCEEDED
     assert prints.stdout.read_text() == "".join(f"{word}|" for word in AWKWARD)

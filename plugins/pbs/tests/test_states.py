@@ -14,6 +14,7 @@ ENDS = [
     ("openpbs/signal:8", "14.pbs01", "failed", None, 9),
     ("openpbs/walltime:3", "10.pbs01", "timeout", None, None),
     ("openpbs/dependency_deleted_parent:11", "85.pbs01", "cancelled", 0, None),  # trapped TERM
+    ("openpbs/node_down:0", "1.pbs01", "node_failure", None, None),
     ("openpbs/unknown_id:16", "57.pbs01", "cancelled", None, None),
     ("openpbs/dependency_unknown_parent:3", "59.pbs01", "skipped", None, None),
     ("openpbs/suspend_rerun:4", "17.pbs01", "succeeded", 0, None),

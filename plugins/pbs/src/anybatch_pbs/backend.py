@@ -4,6 +4,7 @@ import functools
 import re
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 
 from anybatch import (
@@ -13,7 +14,9 @@ from anybatch import (
     ConfigError,
     ExitInfo,
     Handle,
+    QueueFullError,
     RejectedError,
+    Reply,
     Shell,
     State,
     Status,
@@ -105,6 +108,8 @@ class PBS:
             ordering=True,
             hosts_command='uniq "$PBS_NODEFILE"',
             job_variables=_JOB_VARIABLES,
+            # Pro signals the deepest process first, so a command can exit with 0 before its script knows.
+            signal_delay=timedelta(seconds=0.25) if dialect is PRO else None,
             site=server[1],
             version=f"{'PBS' if dialect is PRO else 'Torque'} {version}",
         )
@@ -119,6 +124,10 @@ class PBS:
         # For a parent that has ended, Torque refuses the child, and Pro may accept it and then drop it.
         listing = self._list(handle.id for handle in batch.after)
         waits = list(dict.fromkeys(ids.whole(job.id) for job in listing.live(batch.after).values()))
+        if len(list(self._shell.chunks(waits))) > 1:  # Torque reads 64 KB of them
+            raise QueueFullError(
+                f"one PBS job cannot wait for {len(waits)} others: it is sent when fewer remain"
+            )
         argv = request.qsub(batch, self._dialect, self._names, waits)
         # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
         reply = self._shell.run(argv, stdin=script.text(batch), check=False, cwd=Path("/"))
@@ -134,11 +143,10 @@ class PBS:
                 reply = self._shell.run(["qselect", "-N", batch.name])
             elif reply.returncode:
                 raise reply.unavailable()
-            return _elements(ids.printed(reply.stdout), batch)
+            return _selected(reply, batch)
         # Torque knows an array only by its elements' names. The first is made first, the last ends last.
         for suffix in ("-0", f"-{batch.size - 1}") if batch.size > 1 else ("",):
-            reply = self._shell.run(["qselect", "-N", batch.name + suffix])
-            if found := _elements(ids.printed(reply.stdout), batch):
+            if found := _selected(self._shell.run(["qselect", "-N", batch.name + suffix]), batch):
                 return found
         return None
 
@@ -247,6 +255,13 @@ def _elements(printed: list[str], batch: Batch) -> list[str] | None:
     # A bare number is an id only at some sites, and could be part of a banner at the others.
     job = max(reversed(fitting), key=lambda job: not job.isdigit(), default=None)
     return None if job is None else [ids.element(job, index) for index in range(batch.size)]
+
+
+def _selected(reply: Reply, batch: Batch) -> list[str] | None:
+    """What `qselect` found. Only silence means that there is no such job."""
+    if not (found := _elements(ids.printed(reply.stdout), batch)) and reply.stdout.strip():
+        raise reply.unavailable()
+    return found
 
 
 def _fewest(jobs: list[Job], listing: Listing, affected: Callable[[Job], bool]) -> list[str]:
