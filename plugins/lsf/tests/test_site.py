@@ -24,7 +24,7 @@ def survey(banner=None, conf="", params="", code=0, **options):
 def test_volclava():
     found, _ = survey(conf="LSB_JOB_MEMLIMIT=y\nLSB_GPU_NEW_SYNTAX=Y\n")
     assert (found.version, found.site, found.max_array_size) == ("Volclava 2.2", "volclava", 1000)
-    assert (found.enforces, found.controls) == (set(), {"hold", "release", "signal"})
+    assert (found.enforces, found.controls) == ({"memory"}, {"hold", "release", "signal"})
     assert not {"gpus", "gpu_type", "priority"} & found.resources
 
 

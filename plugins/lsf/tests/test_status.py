@@ -1,9 +1,10 @@
 """States, ends and controls, on what Volclava really answered."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
-from plugins.lsf.tests.helpers import backend, commands, handle, last, recorded, said
+from plugins.lsf.tests.helpers import VOLCLAVA, backend, commands, handle, last, recorded, said
 
 from anybatch import ExitInfo, RejectedError, SpecError, State, Status, Usage
 from anybatch_lsf import history, states
@@ -156,6 +157,20 @@ def test_host_times_and_usage():
         Usage(9, 0.1, 114 << 20),
     )
     assert {call.env["TZ"] for call in shell.calls} == {"UTC0"}
+
+
+@pytest.mark.parametrize(
+    ("conf", "state"),
+    [
+        ({"LSB_JOB_MEMLIMIT": "y"}, "out_of_memory"),
+        ({"LSB_MEMLIMIT_ENFORCE": "y"}, "out_of_memory"),
+        ({"LSB_MEMLIMIT_ENFORCE": "y", "LSB_JOB_MEMLIMIT": "n"}, "failed"),
+    ],
+)
+def test_volclavas_peak_is_the_cause_only_where_it_kills_for_memory(conf, state):
+    rows = last("memory_limit_enforced", "bjobs -l"), last("memory_limit_enforced", "bhist")
+    (info,) = backend(*rows, site=replace(VOLCLAVA, conf=conf))[0].exit_info([handle("95", "mem")]).values()
+    assert info.state == state
 
 
 def test_the_year_is_the_first_that_fits():

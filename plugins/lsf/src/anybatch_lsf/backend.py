@@ -159,7 +159,8 @@ class LSF:
         listed = self._details(handles)
         infos = {}
         for handle, record in listed.items():
-            info = history.exit_info(record.text, handle.submitted)
+            peak_kills = self._site.dialect == "volclava" and self._site.kills_for_memory
+            info = history.exit_info(record.text, handle.submitted, peak_kills=peak_kills)
             if info and record.word and states.status(record.word, info.reason).state.ended:
                 infos[handle] = info
         # Outside IBM LSF only the history tells a cancel from another end.

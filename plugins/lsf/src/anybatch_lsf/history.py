@@ -54,8 +54,11 @@ def unwrap(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\n" + " " * indent, "")
 
 
-def exit_info(text: str, submitted: datetime) -> ExitInfo | None:
-    """How the last run in a record's text ended, or `None` if it has not."""
+def exit_info(text: str, submitted: datetime, *, peak_kills: bool = False) -> ExitInfo | None:
+    """How the last run in a record's text ended, or `None` if it has not.
+
+    With `peak_kills`, the cluster stops every job whose measured memory passes its limit, without a word.
+    """
     start: Event | None = None
     results: list[Event] = []
     kill = host = None
@@ -87,7 +90,8 @@ def exit_info(text: str, submitted: datetime) -> ExitInfo | None:
         _size(rf"MAX MEM: {_AMOUNT} ([KMGTP])", text),
         _size(rf"MEMLIMIT *\n *{_AMOUNT} ([KMGTP])", text),
     )
-    if state is State.FAILED and not reason and peak and limit and peak > limit:
+    if not reason and peak and limit and peak >= limit:  # the peak is rounded down
+        state = State.OUT_OF_MEMORY if peak_kills else state
         reason = f"it had used {format_size(peak)} of memory, and its limit was {format_size(limit)}"
     began, ended = _when(start.time, submitted) if start else None, _when(results[0].time, submitted)
     cpu = re.search(rf"CPU time used is {_AMOUNT} seconds", result)

@@ -64,13 +64,19 @@ class Site:
         return self.ibm_since(10, 1, 0, 3) and self.setting("LSB_GPU_NEW_SYNTAX") in ("Y", "EXTEND")
 
     @property
+    def kills_for_memory(self) -> bool:
+        if "MEMORY" in self.setting("LSB_RESOURCE_ENFORCE") and self.dialect == "ibm":
+            return True
+        return self.is_on("LSB_JOB_MEMLIMIT" if self.setting("LSB_JOB_MEMLIMIT") else "LSB_MEMLIMIT_ENFORCE")
+
+    @property
     def named_limits(self) -> frozenset[str]:
-        """The limits that it enforces and says so. Volclava and OpenLava stop a job without a word."""
-        if self.dialect != "ibm":
-            return frozenset()
-        kills = self.is_on("LSB_JOB_MEMLIMIT", "LSB_MEMLIMIT_ENFORCE")
-        kills = kills or "MEMORY" in self.setting("LSB_RESOURCE_ENFORCE")
-        return frozenset({"time", "memory"} if kills else {"time"})
+        """The limits that it enforces and says so. Volclava shows a job's peak memory; OpenLava nothing."""
+        named = {
+            "time": self.dialect == "ibm",
+            "memory": self.dialect != "openlava" and self.kills_for_memory,
+        }
+        return frozenset(limit for limit in named if named[limit])
 
 
 def parse_lsid(reply: Reply) -> Site:
