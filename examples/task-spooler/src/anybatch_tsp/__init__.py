@@ -1,0 +1,88 @@
+"""An anybatch backend for task-spooler, a queue for one user on one machine."""
+
+import re
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+
+from anybatch import (
+    Batch,
+    Capabilities,
+    ExitInfo,
+    Handle,
+    QueueFullError,
+    RejectedError,
+    Shell,
+    SpecError,
+    State,
+    Status,
+    hookimpl,
+    unknown_state,
+)
+
+# 7    finished   /tmp/ts-out.8AFfiz   3        0.01/0.00/0.00 [token]bash -c ...
+ROW = re.compile(r"^(\d+) +(\w+) .*? (?:(-?\d+) +\S+ )?\[(\w+)\]", re.MULTILINE)
+LIVE = {"queued": State.PENDING, "allocating": State.PENDING, "running": State.RUNNING}
+
+
+class TaskSpooler:
+    def __init__(self, shell: Shell) -> None:
+        self._shell = shell
+
+    @hookimpl
+    def capabilities(self) -> Capabilities:
+        soon = timedelta(seconds=1)
+        site = socket.gethostname()
+        return Capabilities(resources={"cpus"}, enforces=(), site=site, poll_interval=soon, grace=5 * soon)
+
+    @hookimpl
+    def submit(self, batch: Batch) -> list[str]:
+        if batch.native:
+            raise SpecError("the tsp backend has no native options")
+        cpus = batch.resources.cpus or 1
+        if cpus > (slots := int(self._number(["tsp", "-S"]))):  # tsp would let it wait for ever
+            raise RejectedError(f"the job needs {cpus} slots and tsp has {slots}: run `tsp -S {cpus}`")
+        (batch.folder / "script").write_text(batch.script)
+        argv = ["tsp", "-B", "-N", str(cpus), "-L", batch.token]
+        return [self._number([*argv, "bash", "-c", "exec bash script >>log 2>&1"], batch)]
+
+    @hookimpl
+    def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
+        return {
+            handle: Status(LIVE[word]) if word in LIVE else unknown_state(word)
+            for handle, (word, _) in self._rows(handles).items()
+            if word != "finished"
+        }
+
+    @hookimpl
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        for handle in self.monitor(handles):
+            # -r takes only a job that waits, and -k only one that runs. Both fail once it has ended.
+            if self._shell.run(["tsp", "-r", handle.id], check=False).returncode:
+                self._shell.run(["tsp", "-k", handle.id], check=False)
+
+    @hookimpl
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        codes = {handle: code for handle, (word, code) in self._rows(handles).items() if word == "finished"}
+        return {
+            handle: ExitInfo(State.SUCCEEDED if code == "0" else State.FAILED, exit_code=int(code))
+            if code.isdigit()
+            else ExitInfo(State.FAILED, reason="killed by a signal")  # tsp lists -1
+            for handle, code in codes.items()
+        }
+
+    def _number(self, argv: list[str], batch: Batch | None = None) -> str:
+        reply = self._shell.run(argv, cwd=batch.folder if batch else None, check=False)
+        if reply.returncode == 2:
+            raise QueueFullError(reply.message)
+        if reply.returncode or not re.fullmatch(r"[0-9]{1,9}\n", reply.stdout):
+            raise reply.unavailable()
+        return reply.stdout.strip()
+
+    def _rows(self, handles: Sequence[Handle]) -> dict[Handle, tuple[str, str]]:
+        """Each job's state and exit code. Ids start again with the server, so the token must match too."""
+        reply = self._shell.run(["tsp", "-l"])
+        if not reply.stdout.startswith("ID "):
+            raise reply.unavailable()
+        rows = {(job, token): (word, code) for job, word, code, token in ROW.findall(reply.stdout)}
+        return {h: rows[h.id, h.token] for h in handles if (h.id, h.token) in rows}
