@@ -1,0 +1,247 @@
+"""Every kind of file, clean and as people save them."""
+
+import contextlib
+import csv
+import io
+import warnings
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from anybatch import SpecError
+from anybatch_farm import _lists, _sheets, _steps, _tasks, _text
+from anybatch_farm._graph import Graph
+
+ECHO = [_steps.Step(None, {"command": "echo {sample} {reads}"}, "--cmd")]
+ROWS = [{"sample": "007", "reads": "1.50"}, {"sample": "é b", "reads": "1e3"}]
+CLEAN = "sample,reads\n007,1.50\né b,1e3\n"
+
+
+def sheet(data, steps=ECHO):
+    return _steps.expand(_text.decode(data.encode() if isinstance(data, str) else data), steps, {})
+
+
+def graph(text, limit=None):
+    return Graph.of(_tasks.from_items(_lists.read(text), limit), {}).tasks
+
+
+def steps(text):
+    return _steps.parse(text, "steps.toml")
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        CLEAN,
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.encode("utf-32"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\n\n,\n  \n"),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("sample,reads", "SAMPLE,Reads"),
+        CLEAN.rstrip(),
+        "#" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        '"Run 7" of May, second try\n\nSample,\n' + CLEAN,
+        "sample,reads\n007,1.50\n\ufeffsample,reads\né b,1e3\n",
+    ],
+)
+def test_a_sheet_reads_like_a_clean_one(data):
+    tasks = sheet(data)
+    assert [task.item for task in tasks] == ROWS
+    assert [task.own for task in tasks] == [task.own for task in sheet(CLEAN)]
+
+
+@given(
+    st.lists(st.tuples(*[st.text("a0 ,;\t|\"'\n#é", max_size=6)] * 2), min_size=1, max_size=4),
+    st.sampled_from(",;\t"),
+)
+def test_quoted_cells_come_back_as_written(rows, delimiter):
+    rows = [[f"{a}x", b] for a, b in rows]
+    csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([ROWS[0], *rows])
+    assert [list(task.item.values()) for task in sheet(text.getvalue())] == rows
+
+
+def test_one_column_under_a_title():
+    found = _sheets.read("My samples\nsample\n007\nsample\n", ["sample"])
+    assert (found.header, list(found.rows)) == (["sample"], [(3, ["007"]), (4, ["sample"])])
+
+
+def test_a_tsv_needs_no_quoting():
+    assert sheet('sample\treads\n"a" b\t5"\n')[0].item == {"sample": '"a" b', "reads": '5"'}
+
+
+def test_no_column_hides_another_or_the_result():
+    item = sheet("sample,reads,result,,x,x\n1,2,3,4,5,6\n")[0].item
+    assert item == {"sample": "1", "reads": "2", "result_3": "3", "column_4": "4", "x": "5", "x_6": "6"}
+
+
+def test_a_row_that_does_not_fit_is_invalid_alone():
+    long, short, good = sheet("sample,reads,note\na,1,5,6\nb\nc,3\n")
+    assert "more cells" in long.error
+    assert "ends before the column reads" in short.error
+    assert (good.error, good.line) == (None, 4)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ("", "empty"),
+        ("sample,reads\n", "no rows"),
+        ('sample,reads\na,1\n"b,2\nc,3\n', "line 3: this row cannot be read"),
+        ("sample,reads,Sample\n1,2,3\n", "line 1: two columns are named sample"),
+        ("sample,raeds\n1,2\n", "did you mean {raeds}"),
+        (CLEAN.encode("cp1252"), "line 3: this is not utf-8.*--encoding"),
+        (b"PK\x03\x04", "save it as CSV"),
+        (b"sample,reads\n\0", "line 2: .*NUL"),
+    ],
+)
+def test_bad_sheets(data, message):
+    with pytest.raises(SpecError, match=message):
+        sheet(data)
+
+
+def test_a_file_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(_text, "MAX_BYTES", 1 << 20)
+    with open("/dev/zero", "rb") as endless, pytest.raises(SpecError, match="limit of 1 MiB"):
+        _text.read(endless)
+
+
+def test_plain_text():
+    text = "# first\n\n  echo a # b \n{ true; }\nls \\\n  -l\necho \\\\\n[ -e x ]"
+    assert [(line, item["cmd"]) for line, item in _lists.read(text)] == [
+        (3, "echo a # b"),
+        (4, "{ true; }"),
+        (5, "ls \\\n  -l"),
+        (7, "echo \\\\"),
+        (8, "[ -e x ]"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"cmd": "a"}\n# note\n{"cmd": "b"}\n',
+        '[{"cmd": "a"},\n\n{"cmd": "b"}]\n',
+        '{\n"cmd": "a"}\n{\n"cmd": "b"}',
+    ],
+)
+def test_json_in_other_layouts(text):
+    assert list(_lists.read(text)) == [(1, {"cmd": "a"}), (3, {"cmd": "b"})]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"cmd": "a"}\n{"cmd": "b"\n{"cmd": "c"}', "line 2: this is not JSON"),
+        ('rm -r x\n{"cmd": "a"}', "line 1: this is not JSON"),
+        ("{'cmd': 'a'}", "line 1: this is not JSON"),
+        ('{"cmd": "a", "cmd": "b"}', "line 1: the key 'cmd' is there twice"),
+        ('{"cmd": ' + "[" * 100_000, "line 1: .*too deeply"),
+        ('{"cmd": "a", "name": "prep"}\n{"cmd": "b", "after": "perp"}', "line 2: .*did you mean 'prep'"),
+        ('{"cmd": "a", "name": "a", "after": "a"}', "line 1: a cycle"),
+        (
+            '{"cmd": "x"}\n{"cmd": "a", "name": "a", "after": "b"}\n'
+            '{"cmd": "b", "name": "b", "after_any": "a"}',
+            r"line 2: a cycle.*a \(line 2\) after b \(line 3\) after a",
+        ),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_bad_job_files(text, message):
+    with pytest.raises(SpecError, match=message):
+        graph(text)
+
+
+def test_a_misspelt_field_is_warned_of_once():
+    with pytest.warns(UserWarning) as caught:
+        graph('{"cmd": "a", "memroy": "1G", "mem": "1G", "sample": 1, "id": 2, "note": 3, "seed": 4}\n' * 3)
+    assert [str(warning.message).split("'")[1::2] for warning in caught] == [
+        ["memroy", "memory"],
+        ["mem", "memory"],
+    ]
+
+
+def test_a_limit_takes_the_parents_too():
+    text = '{"cmd": "a", "after": "c"}\n{"cmd": "b"}\n{"cmd": "c", "name": "c"}'
+    assert [task.line for task in graph(text, limit=1)] == [3, 1]
+
+
+def test_a_long_chain_written_backwards():
+    lines = [f'{{"cmd": "x", "name": {n}, "after": {n + 1}}}' for n in range(3000)]
+    assert graph("\n".join([*lines, '{"cmd": "x", "name": 3000}']))[0].line == 3001
+
+
+def test_keys_follow_content_and_parents_but_not_resources_or_order():
+    a, b = '{"cmd": "a", "name": "a"}', '{"cmd": "b", "after": "a"}'
+    keys = {task.key for task in graph(f"{a}\n{b}")}
+    assert {task.key for task in graph(f'{b[:-1]}, "memory": "9G", "note": 1}}\n{a}')} == keys
+    assert not keys & {task.key for task in graph(a.replace('"a",', '"A",') + f"\n{b}")}
+    assert len({task.key for task in graph("true\ntrue")}) == 2
+
+
+def test_steps_for_each_row_and_once():
+    tasks = sheet(
+        "sample,ram\na,1G\nb,\n",
+        steps("""
+            merge = {cmd = "merge", once = true}
+            sort = {cmd = ["sort", "{sample}"], after = "align", out = "{sample}.{id}", memory = "{ram}"}
+            align = {cmd = "align {sample}", after = "index"}
+            index = {cmd = "index", once = true}
+        """),
+    )
+    index, align_a, align_b, sort_a, sort_b, merge = tasks
+    assert (index.parents, align_b.parents, sort_b.parents) == ({}, {index: True}, {align_b: True})
+    assert {task for join in merge.parents for task in join.parents} == {align_a, align_b, sort_a, sort_b}
+    assert sort_a.own == {"name": "sort", "command": ["sort", "a"], "stdout": "a.{id}", "memory": "1G"}
+    assert "memory" not in sort_b.own
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no steps"),
+        ("[a]\ncmd = x", "line 2"),
+        ("cmd = 'x'", "no table"),
+        ("\n[a]\ncpus = 1", "line 2: step a: there is no cmd"),
+        ("[a]\ncmd = 'x'\nmemroy = '1G'", "did you mean 'memory'"),
+        ("[a]\ncmd = 'x'\nafter = 'b'", "line 1: step a: after names 'b'"),
+        ("[a]\ncmd = 'x'\nafter = 'b'\n[b]\ncmd = 'x'\nafter = 'a'", "waits for itself: a after b after a"),
+        ("[a]\ncmd = 'x {sample}'\nonce = true", "every step runs once"),
+        ("[a]\ncmd = 'x {sample}'\n[b]\ncmd = 'x {sample}'\nonce = true", "line 3: step b: .* runs once"),
+        ("[a]\ncmd = 'x'", "no command uses a column"),
+    ],
+)
+def test_bad_steps(text, message):
+    with pytest.raises(SpecError, match=message):
+        sheet(CLEAN, steps(text))
+
+
+PIECES = [
+    *',;\t"\n\r{}[]:#\\ =1',
+    "sample",
+    "reads",
+    '"cmd"',
+    '"after"',
+    '"name"',
+    "null",
+    "[a]\n",
+    "cmd='{reads}'\n",
+]
+
+
+@settings(max_examples=400)
+@given(st.binary(max_size=30) | st.lists(st.sampled_from(PIECES), max_size=25).map("".join).map(str.encode))
+def test_any_bytes_give_jobs_or_our_error(data):
+    readers = [graph, sheet, lambda text: sheet(CLEAN, steps(text))]
+    for reader in readers:
+        with contextlib.suppress(SpecError), warnings.catch_warnings(action="ignore"):
+            assert all(task.error or "command" in task.own for task in reader(_text.decode(data)))
