@@ -1,0 +1,201 @@
+import concurrent.futures as cf
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+import anybatch_futures
+from anybatch import Client, JobSpec, RejectedError, SpecError, State
+from anybatch_futures import Executor, JobError
+
+LONG = 200
+scheduler = pytest.mark.scheduler
+CARRIED = {"backends": {"htcondor": {"shared_filesystem": False}}}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def client():
+    return Client("local")
+
+
+def groups(futures):
+    return {future.job.id.split(".")[0] for future in futures}
+
+
+@pytest.mark.parametrize(
+    ("backend", "config"),
+    [
+        ("local", {}),
+        pytest.param("slurm", {}, marks=scheduler("slurm")),
+        pytest.param("sge", {}, marks=scheduler("sge")),
+        pytest.param("htcondor", CARRIED, marks=scheduler("htcondor")),
+    ],
+)
+def test_the_main_cases(backend, config, tmp_path):
+    client = Client(backend, config={"scheduler": {"poll_interval": "1s"}, **config})
+    (tmp_path / "away/shipped").mkdir(parents=True)
+    (tmp_path / "away/shipped/__init__.py").write_text("VALUE = 42")
+    Path("given").write_text("text")
+    factor = 3
+    with Executor(client, modules=[tmp_path / "away/shipped"], inputs=["given"]) as pool:
+        value = pool.submit(lambda: (__import__("shipped").VALUE, Path("given").read_text()))
+        error = pool.submit(lambda: {}["key"])
+        death = pool.submit(lambda: os.kill(os.getpid(), signal.SIGKILL))
+        mapped = pool.map(lambda x: x * factor, range(5), chunksize=3)
+        with Executor(client, outputs=["made"]) as other:
+            other.submit(lambda: Path("made").write_text("back")).result(LONG)
+    assert value.result() == (42, "text")
+    assert isinstance(error.exception(), KeyError) and "<lambda>" in str(error.exception().__cause__)
+    assert (death.exception().info.state, death.exception().info.signal) == (State.FAILED, 9)
+    assert list(mapped) == [0, 3, 6, 9, 12]
+    assert Path("made").read_text() == "back"
+    assert [future.job.status().state for future in (value, error)] == ["succeeded", "failed"]
+    assert anybatch_futures.result(value.job.id, client) == (42, "text")
+
+
+def test_a_burst_is_one_group_and_sends_its_function_once(client, monkeypatch):
+    monkeypatch.setattr(anybatch_futures.executor, "_QUIET", LONG)  # so only the shutdown ends the burst
+    monkeypatch.setattr(anybatch_futures.executor, "_LONGEST", LONG)
+    with Executor(client) as pool:
+        futures = [pool.submit(abs, -n) for n in range(6)]
+    assert [future.result() for future in futures] == list(range(6))
+    assert len(groups(futures)) == 1
+    assert len(list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).rglob("*.function"))) == 1
+    assert list(Path().iterdir()) == []
+
+
+def test_a_job_that_dies_raises_with_its_exit_info(client):
+    with (
+        Executor(client, time="1s") as pool,
+        pytest.raises(JobError, match="timeout: stopped at its 1s limit") as caught,
+    ):
+        pool.submit(time.sleep, 600).result(LONG)
+    assert pickle.loads(pickle.dumps(caught.value)).info.state is State.TIMEOUT
+
+
+def test_a_job_cancelled_from_outside_or_an_early_exit_resolves(client):
+    with Executor(client) as pool:
+        slow, silent = pool.submit(time.sleep, 600), pool.submit(os._exit, 3)
+        Client().get(slow.job.id).cancel()
+    assert slow.exception().info.state is State.CANCELLED
+    assert silent.exception().info.exit_code == 3
+
+
+def test_cancelling_a_future_cancels_its_job(client):
+    blocker = client.submit(JobSpec("sleep 600"))
+    with Executor(client, after=[blocker]) as pool:
+        future = pool.submit(abs, 1)
+        assert future.job and future.cancel()
+        assert cf.wait([future], 0).done == {future}
+    assert future.job.wait(LONG).state is State.CANCELLED
+    blocker.cancel()
+
+
+def test_exceptions_and_results_that_cannot_travel_say_why(client):
+    class Picky(Exception):
+        def __init__(self, a, b):
+            super().__init__(a)
+
+    class Bomb:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    def throw(make):
+        raise make()
+
+    with Executor(client) as pool:
+        futures = [
+            pool.submit(throw, lambda: Picky(1, 2)),
+            pool.submit(throw, lambda: ValueError(threading.Lock())),
+            pool.submit(Bomb),
+            pool.submit(id, Bomb()),
+        ]
+        chunk = pool.map(id, [1, threading.Lock()], chunksize=2)
+    errors = [future.exception() for future in futures]
+    assert "Picky: 1) cannot be unpickled" in str(errors[0])
+    assert "raised ValueError, which cannot be pickled" in str(errors[1])
+    assert "result cannot be unpickled" in str(errors[2])
+    assert "unpickled the arguments" in errors[3].__notes__[0]
+    assert next(chunk)
+    with pytest.raises(pickle.PicklingError, match="an argument"):
+        next(chunk)
+
+
+def test_the_node_needs_only_python(client):
+    with Executor(client, python=[sys.executable, "-S", "-I"]) as pool:
+        assert (
+            pool.submit(lambda: __import__("importlib.util").util.find_spec("anybatch")).result(LONG) is None
+        )
+        error = pool.submit(Client).exception(LONG)
+    assert isinstance(error, ModuleNotFoundError) and "modules=" in error.__notes__[0]
+
+
+@pytest.mark.parametrize(
+    ("python", "message"),
+    [
+        ("no-such-python", "did not find the program 'no-such-python'"),
+        (
+            [
+                sys.executable,
+                "-c",
+                "import sys; sys.version_info = 3, 6; del sys.argv[0]; exec(sys.argv.pop(1))",
+            ],
+            "is Python 3.6, and the call needs",
+        ),
+    ],
+)
+def test_a_wrong_python_says_so(client, python, message):
+    with Executor(client, python=python) as pool, pytest.raises(JobError, match=message):
+        pool.submit(abs, 1).result(LONG)
+
+
+def test_a_retry_never_gives_an_earlier_attempts_exception(client):
+    def first_raises_then_dies():
+        if os.environ["ANYBATCH_ATTEMPT"] == "2":
+            os._exit(1)
+        raise KeyError
+
+    with Executor(client, retries=1) as pool:
+        assert isinstance(pool.submit(first_raises_then_dies).exception(LONG), JobError)
+
+
+def test_bad_requests_are_refused(client):
+    for fields, message in [
+        ({"memroy": "1G"}, "did you mean"),
+        ({"modules": ["no_such"]}, "cannot find"),
+        ({"pack": 0}, "pack"),
+    ]:
+        with pytest.raises(SpecError, match=message):
+            Executor(client, **fields)
+    with Executor(client, cpus=99_999) as pool:
+        future = pool.submit(abs, 1)
+    assert isinstance(future.exception(), RejectedError) and future.job is None
+    with pytest.raises(SpecError, match="not made by an Executor"):
+        anybatch_futures.result(client.submit(JobSpec("true")).id)
+
+
+def test_a_result_outlives_the_program_that_asked_for_it(client):
+    program = """
+from anybatch import Client
+from anybatch_futures import Executor
+class Point:
+    x = 7
+def make():
+    return Point()
+Executor(Client("local")).submit(make)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert anybatch_futures.result("make", timeout=LONG).x == 7
+    assert client.clean() == 1
+    assert not list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).rglob("*.result"))
