@@ -151,19 +151,29 @@ def _construct(point: Any, shell: Shell, config: Config) -> Any:
         raise broken(point, error) from error
 
 
-def _add_policies(manager: pluggy.PluginManager) -> None:
-    for name, point in sorted(entry_points(POLICIES).items()):
-        policy = load(point)
-        try:
-            policy = policy() if inspect.isclass(policy) else policy
-        except (Exception, SystemExit) as error:
-            raise broken(point, error) from error
-        hooks = _register(manager, policy, name, point)
-        bare = [hook for hook, impl in hooks if (hook == "adjust") == (impl.wrapper or impl.hookwrapper)]
-        if bare or not hooks:
-            manager.unregister(policy)
-            rule = "implement adjust plainly, and backend hooks only with @hookimpl(wrapper=True)"
-            raise broken(point, f"a policy must {rule}" + (f"; see its {bare[0]}" if bare else ""))
+def _new_manager() -> pluggy.PluginManager:
+    manager = pluggy.PluginManager("anybatch")
+    manager.add_hookspecs(hookspecs)
+    return manager
+
+
+def _add_policy(manager: pluggy.PluginManager, point: Any) -> None:
+    policy = load(point)
+    try:
+        policy = policy() if inspect.isclass(policy) else policy
+    except (Exception, SystemExit) as error:
+        raise broken(point, error) from error
+    hooks = _register(manager, policy, point.name, point)
+    bare = [hook for hook, impl in hooks if (hook == "adjust") == (impl.wrapper or impl.hookwrapper)]
+    if bare or not hooks:
+        manager.unregister(policy)
+        rule = "implement adjust plainly, and backend hooks only with @hookimpl(wrapper=True)"
+        raise broken(point, f"a policy must {rule}" + (f"; see its {bare[0]}" if bare else ""))
+
+
+def check_policy(point: Any) -> None:
+    """Raise the `ConfigError` that this policy would cause, if any."""
+    _add_policy(_new_manager(), point)
 
 
 def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend:
@@ -176,8 +186,7 @@ def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend
             f"unknown backend {name!r}{close if '?' in close else '.'} Installed: {installed}. "
             "Each backend is its own distribution, under plugins/ in anybatch's source"
         )
-    manager = pluggy.PluginManager("anybatch")
-    manager.add_hookspecs(hookspecs)
+    manager = _new_manager()
     settings = config.scheduler
     recorder = None
     if settings.record:
@@ -197,8 +206,8 @@ def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend
     if recorder:
         manager.register(recorder)
     try:
-        if policies:
-            _add_policies(manager)
+        for _, point in sorted(entry_points(POLICIES).items()) if policies else ():
+            _add_policy(manager, point)
     except ConfigError as error:
         return Backend(
             name, plugin, manager, hooks, f"nothing is submitted while a site policy is broken: {error}"

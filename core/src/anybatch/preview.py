@@ -21,6 +21,15 @@ def _command(stored: str) -> str:
     return " ".join([*map(shlex.quote, job.get("prefix", ())), command])
 
 
+def _site_rules(site: Site) -> Iterator[str]:
+    """What the shell does to a command after the backend has built it."""
+    for name, rules in sorted(site.config.scheduler.commands.items()):
+        if rules.path or rules.extra_flags:
+            yield f"# This site runs {name} as: {shlex.join([rules.path or name, *rules.extra_flags])}"
+        if rules.forbidden_flags:
+            yield f"# This site refuses {name} with: {shlex.join(rules.forbidden_flags)}"
+
+
 def lines(site: Site, group: Draft, pack: int | None, max_running: int | None) -> Iterator[str]:
     """The submissions that the group needs when nothing holds it back."""
     capabilities = site.capabilities
@@ -41,6 +50,7 @@ def lines(site: Site, group: Draft, pack: int | None, max_running: int | None) -
         ]
     count = sum(len(piece) for piece, _, _ in pieces)
     yield f"# {_some(count, 'job')} in {_some(len(pieces), 'submission')} to {site.name}"
+    yield from _site_rules(site)
     sizes = [-(-len(piece) // (each or 1)) for piece, each, _ in pieces]
     cuts = plan.share(sizes, max_running, throttle=True) if max_running and capabilities.throttle else []
     for number, (piece, each, request) in enumerate(pieces[:_BATCHES]):

@@ -20,7 +20,7 @@ NOT_SUCCEEDED, BAD_INPUT, NO_ANSWER = 1, 2, 3
 
 BUILT_IN = (
     *("run", "submit", "status", "wait", "logs", "info", "cancel", "hold", "release", "retry", "clean"),
-    *("backends", "completion"),
+    *("backends", "doctor", "completion"),
 )
 _SYNONYMS = {"ls": "status", "list": "status", "queue": "status", "kill": "cancel", "show": "info"}
 

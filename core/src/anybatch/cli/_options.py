@@ -183,24 +183,28 @@ def client_options(command: Callback | None = None, /, *, short_profile: bool = 
     return choice_options(with_client, short_profile=short_profile)
 
 
-def field_options(command: Callback, without: Collection[str] = ()) -> Callback:
+def field_options(*, without: Collection[str] = ()) -> Decorator:
     """Add the flags that `typed_fields` reads."""
-    for name, flag in reversed(FLAGS.items()):
-        if name in without:
-            continue
-        long = name.replace("_", "-")
-        names = [f"--{long}" if flag.metavar else f"--{long}/--no-{long}"]
-        command = click.option(
-            *(*names, *(other for other in flag.also if other not in without), f"field_{name}"),
-            metavar=flag.metavar,
-            default=None,
-            multiple=flag.many,
-            expose_value=False,
-            callback=_keep(f"fields.{name}"),
-            shell_complete=flag.complete,
-            help=flag.help + " Repeatable." * flag.many,
-        )(command)
-    return command
+
+    def decorate(command: Callback) -> Callback:
+        for name, flag in reversed(FLAGS.items()):
+            if name in without:
+                continue
+            long = name.replace("_", "-")
+            names = [f"--{long}" if flag.metavar else f"--{long}/--no-{long}"]
+            command = click.option(
+                *(*names, *(other for other in flag.also if other not in without), f"field_{name}"),
+                metavar=flag.metavar,
+                default=None,
+                multiple=flag.many,
+                expose_value=False,
+                callback=_keep(f"fields.{name}"),
+                shell_complete=flag.complete,
+                help=flag.help + " Repeatable." * flag.many,
+            )(command)
+        return command
+
+    return decorate
 
 
 def typed_fields(backends: Collection[str]) -> dict[str, Any]:
@@ -237,7 +241,7 @@ def job_options(command: Callback | None = None, /, *, without: Collection[str] 
             say(f"found no scheduler, so this machine runs the jobs (-b {client.backend} hides this note)")
         return command(*args, fields=given, **kwargs)
 
-    return field_options(with_fields, without)
+    return field_options(without=without)(with_fields)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per job and line.")

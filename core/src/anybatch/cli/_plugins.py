@@ -19,3 +19,10 @@ def installed(group: str) -> list[Plugin]:
     points = importlib_metadata.entry_points(group=group)
     found = {p.name: Plugin(p.name, p.dist.name, p.dist.version) for p in points if p.dist}
     return [found[name] for name in sorted(found)]
+
+
+def version() -> str:
+    """The core's own."""
+    import importlib_metadata
+
+    return importlib_metadata.version("anybatch")

@@ -116,7 +116,7 @@ def job_lines(journal: Journal, pks: Iterable[int]) -> list[Line]:
 def group_lines(journal: Journal, chosen: Sequence[Span], summaries: Sequence[Summary]) -> list[Line]:
     """A row for each group, or for each job where only a few of a group are chosen."""
     rows: dict[int, Line] = {}
-    singles = []
+    singles: list[int] = []
     for found in summaries:
         first, size, count = found.group["first"], found.group["size"], found.counts.total()
         if count == 1:
@@ -189,7 +189,8 @@ def table(lines: Sequence[Line], width: int | None) -> Iterator[str]:
         yield from (" " * indent + detail for detail in details if detail)
 
 
-def _tail(path: Path) -> list[str]:
+def last_lines(path: Path) -> list[str]:
+    """The last few lines of a file that hold any text."""
     try:
         if not path.is_file():  # opening a pipe would hang
             return []
@@ -210,7 +211,7 @@ def sentence(job: Snapshot) -> str:
 
 def stderr_tail(job: Snapshot) -> list[str]:
     """The end of its stderr, if it ran: a file that it named may be an older job's."""
-    lines = _tail(job.stderr) if job.started else []
+    lines = last_lines(job.stderr) if job.started else []
     return [click.style("  | ", dim=True) + safe_text(line, keep="\t") for line in lines]
 
 

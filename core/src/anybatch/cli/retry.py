@@ -13,7 +13,7 @@ from anybatch.errors import SpecError
 @_options.ids_argument()
 @_options.json_option
 @_options.client_options
-@_options.field_options
+@_options.field_options()
 def retry(client: Client, ids: list[str], as_json: bool) -> None:
     """Make new jobs of those that did not succeed.
 

@@ -18,7 +18,7 @@ from anybatch.model import State
 from anybatch.summary import Span, Summary
 
 _RECENT = 20
-_SETS = {"open": _attending.OPEN, "unsuccessful": _tables.UNSUCCESSFUL} | {str(s): [s] for s in State}
+_SETS = {"open": _attending.OPEN, "unsuccessful": _tables.UNSUCCESSFUL, **{s.value: [s] for s in State}}
 
 
 def _states(typed: Sequence[str]) -> list[State]:
@@ -89,8 +89,7 @@ class _View:
 
     def troubles(self) -> list[str]:
         found: set[str] = set()
-        for group in {tuple(s.group[k] for k in ("backend", "profile", "site")): s.group
-                      for s in self.summaries if not s.state.ended}.values():  # fmt: skip
+        for group in (each.group for each in self.summaries if not each.state.ended):
             try:
                 found |= _attending.troubles(self.client, [group])
             except ConfigError as error:  # one broken backend must not hide the other jobs
@@ -105,21 +104,21 @@ def _watch(view: _View) -> None:
     from rich.text import Text
 
     console, due, shown = Console(), 0.0, None
-    live = Live(console=console, auto_refresh=False, transient=True) if console.is_interactive else None
-    with live or contextlib.nullcontext():
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+    with live if console.is_interactive else contextlib.nullcontext():
         stale = True
         for changed in _attending.steps(view.client):
             stale = stale or changed
             if time.monotonic() < due:
                 continue
-            due = time.monotonic() + (0.5 if live else 2.0)
+            due = time.monotonic() + (0.5 if console.is_interactive else 2.0)
             if stale:
                 view.read()
             stale = False
             if not view.open:
                 return
             problems = [click.style(safe_text(text), fg="red") for text in view.troubles()]
-            if live:
+            if console.is_interactive:
                 lines = [*view.lines(console.width, console.height - 2 * len(problems)), *problems]
                 live.update(Text.from_ansi("\n".join(lines)), refresh=True)
             elif shown != (shown := ([found.counts for found in view.summaries], problems)):

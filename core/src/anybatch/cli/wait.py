@@ -20,9 +20,9 @@ _REDRAW = 0.25
 
 
 @contextlib.contextmanager
-def _progress() -> Iterator[Callable[[Counter[State]], None]]:
+def _progress(wanted: bool) -> Iterator[Callable[[Counter[State]], None]]:
     """A function that draws the bar, if stderr is a terminal."""
-    if not sys.stderr.isatty():
+    if not (wanted and sys.stderr.isatty()):
         yield lambda counts: None
         return
     from rich.console import Console
@@ -54,7 +54,7 @@ class _Wait:
         else:
             spans, elsewhere = _attending.open_here(client)
             _attending.mention_elsewhere(elsewhere)
-            self._pks = set(summary.members(self._journal, spans, _attending.OPEN))
+            self._pks = set(summary.members(self._journal, spans))
         self.chosen = summary.spans(self._pks)
         self.summaries: list[summary.Summary] = []
         self.left = set(self._pks)
@@ -85,7 +85,7 @@ class _Wait:
         """Whether all was done in time."""
         outages, due, stale = _attending.Outages(self._client), 0.0, True
         steps = _attending.steps(self._client)
-        with _progress() as draw:
+        with _progress(not (self._as_json and sys.stdout.isatty())) as draw:
             while True:
                 stale = next(steps) or stale
                 late = (now := time.monotonic()) >= until
