@@ -49,6 +49,7 @@ def steps(text):
         CLEAN.replace("sample,reads", "SAMPLE,Reads"),
         CLEAN.rstrip(),
         "#" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         '"Run 7" of May, second try\n\nSample,\n' + CLEAN,
         "sample,reads\n007,1.50\n\ufeffsample,reads\né b,1e3\n",
@@ -65,7 +66,7 @@ def test_a_sheet_reads_like_a_clean_one(data):
     st.sampled_from(",;\t"),
 )
 def test_quoted_cells_come_back_as_written(rows, delimiter):
-    rows = [[f"{a}x", b] for a, b in rows]
+    rows = [[f"{a}x", f"y{b}"] for a, b in rows]
     csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([ROWS[0], *rows])
     assert [list(task.item.values()) for task in sheet(text.getvalue())] == rows
 
@@ -73,6 +74,11 @@ def test_quoted_cells_come_back_as_written(rows, delimiter):
 def test_one_column_under_a_title():
     found = _sheets.read("My samples\nsample\n007\nsample\n", ["sample"])
     assert (found.header, list(found.rows)) == (["sample"], [(3, ["007"]), (4, ["sample"])])
+
+
+def test_an_empty_cell_in_a_command_gets_a_warning():
+    with pytest.warns(UserWarning, match="{reads} is empty in line 3 and in 1 more"):
+        assert sheet("sample,reads\na,1\nb,\nc,\n")[1].own["command"].endswith('"$_cell2"')
 
 
 def test_a_tsv_needs_no_quoting():

@@ -40,7 +40,7 @@ def test_killed_and_resumed_twice_under_a_submit_limit(tmp_path, monkeypatch):
     args = ["samples.csv", "--steps", "steps.toml", "--memory", "100M"]
     with Testbed("slurm", EXTRA_CONF="AccountingStorageEnforce=limits,qos"):
         subprocess.run(
-            ["sacctmgr", "-i", "modify", "qos", "normal", "set", f"MaxSubmitPU={LIMIT}"], check=True
+            ["sacctmgr", "-i", "modify", "qos", "normal", "set", f"MaxSubmitJobsPerUser={LIMIT}"], check=True
         )
         until(_limited)
         for flags, progress in (([], SAMPLES // 2), (["--resume"], 3 * SAMPLES // 2)):

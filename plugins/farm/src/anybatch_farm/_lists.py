@@ -10,7 +10,7 @@ from anybatch import SpecError
 
 # A line that opens an object, also a badly written one. A shell's `{ a; b; }` does not match.
 _OBJECT = re.compile(r"""^[ \t]*+\[?[ \t]*+\{(?:\s*+["'“][^"'”\n]*+["'”]\s*+:|[ \t]*+\w++:|\}$)""", re.M)
-_GAP = re.compile(r"(?:[\s,]++|#.*+)*+")
+_GAP = re.compile(r"(?:[\s,]++|(?:#|//).*+)*+")
 _LIST = re.compile(r"\[(?=\s*+[{\]])")
 
 

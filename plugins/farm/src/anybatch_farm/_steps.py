@@ -4,6 +4,7 @@ import graphlib
 import itertools
 import re
 import tomllib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -106,6 +107,7 @@ def expand(text: str, steps: list[Step], varying: Mapping[str, Any], limit: int 
         raise SpecError(f"there are more than {MAX_JOBS:,} jobs: split the rows over several sheets")
     if not rows:
         raise SpecError(f"the sheet has no rows below its header on line {sheet.line}")
+    _warn_of_blanks(rows, steps, columns)
     keys = _keys([used.get(place, name) for place, name in enumerate(sheet.header)])
     items = [dict(zip(keys, itertools.chain(cells, itertools.repeat("")), strict=False)) for _, cells in rows]
     made: dict[str | None, list[Task]] = {}
@@ -140,6 +142,16 @@ def _compile(
     except SpecError as error:
         raise SpecError(f"{step.where}: {error}") from None
     return fillers, templates.used
+
+
+def _warn_of_blanks(rows: list[_sheets.Record], steps: list[Step], columns: _templates.Columns) -> None:
+    """An empty word is a word, but `rm -r {folder}/` was seldom meant to get one."""
+    for name in dict.fromkeys(_templates.names([step.fields["command"] for step in steps])):
+        if (place := columns.get(_sheets.fold(name))) is not None:
+            lines = [line for line, cells in rows if cells[place : place + 1] == [""]]
+            if lines:
+                more = f" and in {len(lines) - 1:,} more" * (len(lines) > 1)
+                warnings.warn(f"{{{name}}} is empty in line {lines[0]}{more}", stacklevel=2)
 
 
 def _keys(header: list[str]) -> list[str]:

@@ -30,7 +30,7 @@ def _guess(data: bytes) -> str:
 
 
 def decode(data: bytes, encoding: str | None = None) -> str:
-    """The text, with no byte order mark, and with `\\n` as its only line end."""
+    """The text, with no byte order mark or code fence, and with `\\n` as its only line end."""
     for starts, what in _PACKED.items():
         if data.startswith(starts):
             raise SpecError(f"the file is {what}")
@@ -50,7 +50,9 @@ def decode(data: bytes, encoding: str | None = None) -> str:
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise SpecError(f"line {line}: this holds a NUL byte, so it is no text file")
-    return re.sub("(?m)^\ufeff+", "", text)  # `cat` leaves each file's mark in place
+    text = re.sub("(?m)^\ufeff+", "", text)  # `cat` leaves each file's mark in place
+    fenced = re.fullmatch(r"(\s*+)```\w*+(\n.*\n)```\s*+", text, re.DOTALL)  # copied from Markdown
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def read(file: BinaryIO, encoding: str | None = None) -> str:
