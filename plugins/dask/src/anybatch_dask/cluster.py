@@ -1,0 +1,442 @@
+"""The cluster that users see."""
+
+import asyncio
+import atexit
+import contextlib
+import logging
+import math
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
+from datetime import timedelta
+from typing import Any, Self
+
+import distributed.deploy
+from dask.utils import parse_timedelta
+from distributed import Scheduler, Security
+from distributed.core import Status, rpc
+from distributed.exceptions import WorkerStartTimeoutError
+from distributed.objects import SchedulerInfo
+from distributed.utils import Log, format_dashboard_link, silence_logging_cmgr
+from tornado.ioloop import IOLoop
+
+from anybatch import AnybatchError, Client, Job, SpecError, parse_size
+from anybatch_dask import adaptive, credentials, network, recipe, scheduling
+from anybatch_dask.fleet import Fleet
+from anybatch_dask.jobs import Jobs
+from anybatch_dask.recipe import Words, whole
+
+_CLOSE_SECONDS = 30.0
+_OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
+
+
+class Cluster(distributed.deploy.Cluster):
+    """A Dask scheduler in this process, with workers that are jobs on any backend.
+
+    `Cluster(cpus=8, memory="32G", time="2h", processes=2)` describes one job. `scale` or `adapt` says
+    how many to keep. Bad options, and resources that the backend cannot express, raise `SpecError`.
+
+    Args:
+        n_workers: Scale to this many workers at once.
+        client: An `anybatch.Client`, or a backend's name. The default is `Client()`.
+        processes: Workers in each job. They share its `cpus` and `memory` equally.
+        threads: Threads of each worker. The default is `cpus // processes`.
+        python: The nodes' interpreter, or a list of words that starts one. The default is this one.
+        worker_command: Words to run in place of `python -m distributed.cli.dask_worker`. They are
+            followed by the arguments of `dask worker`.
+        worker_args: Further arguments of `dask worker`. They come last, so they win.
+        host: The name or address on which the scheduler listens. The default is loopback on the
+            local backend, and else this machine's own address.
+        interface: The network interface of the scheduler and the workers, such as `"ib0"`.
+        worker_interface: The workers' interface, where it differs.
+        port: The scheduler's port. The default is any free one.
+        dashboard_address: Where the dashboard listens. `None` turns it off.
+        security: `True` is TLS with throw-away credentials. `False` lets anyone who can reach a port
+            run code as you. A `distributed.Security` gives credentials of your own.
+        replacements: How many times in a row dead jobs are replaced.
+        retire_within: The time that a retiring job has to finish its tasks and hand over its data.
+            It starts to retire this long before its limit. The default is a quarter of `time`, and
+            at most five minutes.
+        death_timeout: A worker that cannot reach the scheduler for this long exits, and a job whose
+            workers have vanished for this long is replaced.
+        scheduler_options: Further arguments of `distributed.Scheduler`.
+        silence_logs: Dask prints only messages of this level and above. `False` leaves logging alone.
+        name: The name of the cluster and its jobs.
+        asynchronous: Use it with `await` and `async with`.
+        loop: The Tornado loop to run on.
+        **job_fields: Fields of `anybatch.JobSpec`, such as `cpus`, `memory`, `time`, `queue` and `setup`.
+
+    Attributes:
+        scheduler (distributed.Scheduler): The Dask scheduler.
+        security (distributed.Security): The credentials, which `distributed.Client(cluster)` picks up.
+    """
+
+    scheduler: Scheduler
+    security: Security
+
+    def __init__(
+        self,
+        n_workers: int = 0,
+        *,
+        client: Client | str | None = None,
+        processes: int = 1,
+        threads: int | None = None,
+        python: Words | None = None,
+        worker_command: Words | None = None,
+        worker_args: Words = (),
+        host: str | None = None,
+        interface: str | None = None,
+        worker_interface: str | None = None,
+        port: int = 0,
+        dashboard_address: str | None = "127.0.0.1:0",
+        security: Security | bool = True,
+        replacements: int = 3,
+        retire_within: str | timedelta | None = None,
+        death_timeout: str | timedelta = "60s",
+        scheduler_options: Mapping[str, Any] | None = None,
+        silence_logs: int = logging.WARNING,
+        name: str | None = None,
+        asynchronous: bool = False,
+        loop: IOLoop | None = None,
+        **job_fields: Any,
+    ) -> None:
+        if not isinstance(client, Client | str | None):
+            raise SpecError(f"client must be an anybatch.Client or a backend's name, not {client!r}")
+        for key in set(scheduler_options or ()) & set(_OURS):
+            raise SpecError(f"scheduler_options cannot hold {key!r}: it is set by Cluster's own arguments")
+        name = name or f"dask-{uuid.uuid4().hex[:8]}"
+        self._client, self._host, self._interface, self._security = client, host, interface, security
+        self._initial = whole(n_workers, "n_workers", 0)
+        self._replacements = whole(replacements, "replacements", 0)
+        self._options = recipe.Options(
+            fields={"name": name, **job_fields},
+            processes=processes,
+            threads=threads,
+            python=python,
+            worker_command=worker_command,
+            worker_args=worker_args,
+            interface=worker_interface or interface,
+            retire_within=retire_within,
+            death_timeout=death_timeout,
+        )
+        self._scheduler_options = {
+            "port": whole(port, "port", 0, 65535),
+            "dashboard": dashboard_address is not None,
+            # Given no address, the scheduler would serve HTTP to the network even with no dashboard.
+            "dashboard_address": dashboard_address or f"{network.LOOPBACK}:0",
+            **(scheduler_options or {}),
+        }
+        self._silence_logs = silence_logs
+        self._asynchronous = asynchronous
+        self._jobs: Jobs | None = None
+        self._cleanup = contextlib.AsyncExitStack()
+        self._starting: asyncio.Future[None] | None = None
+        self._closing: asyncio.Future[None] | None = None
+        loop = loop or (IOLoop.current() if asynchronous else None)
+        super().__init__(asynchronous=asynchronous, loop=loop, quiet=True, name=name)
+        if not asynchronous:
+            self._loop_runner.start()
+            try:
+                self.sync(self._started)
+            except BaseException:
+                self.close()
+                raise
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self._started().__await__()
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    async def _started(self) -> Self:
+        if self._starting is None:
+            self._check(Status.created)
+            self._starting = asyncio.ensure_future(self._start())
+        try:
+            await asyncio.shield(self._starting)
+        except BaseException:
+            await self._close()
+            raise
+        return self
+
+    def _prepare(self) -> tuple[Jobs, str, dict[str, str]]:
+        client = self._client if isinstance(self._client, Client) else Client(self._client)
+        ip = network.scheduler_ip(client.backend, self._host, self._interface)
+        self._recipe = recipe.prepare(client, self._options)
+        self.security = credentials.choose(self._security)
+        keys = credentials.contents(self.security)
+        return Jobs(client), ip, keys
+
+    async def _start(self) -> None:
+        self.status = Status.starting
+        jobs, ip, keys = await asyncio.to_thread(self._prepare)
+        self._jobs, cleanup = jobs, self._cleanup
+        atexit.register(jobs.close)
+        cleanup.callback(atexit.unregister, jobs.close)
+        if self._silence_logs:
+            cleanup.enter_context(silence_logging_cmgr(self._silence_logs))
+        cleanup.push_async_callback(asyncio.to_thread, jobs.close, _CLOSE_SECONDS)
+        options: dict[str, Any] = {"protocol": "tls" if keys else "tcp", **self._scheduler_options}
+        try:
+            self.scheduler = Scheduler(host=network.bracketed(ip), security=self.security, **options)
+            cleanup.push_async_callback(self.scheduler.close)
+            await self.scheduler
+        except (OSError, RuntimeError) as error:
+            cause = error.__cause__ or error
+            raise SpecError(
+                f"the Dask scheduler cannot start on {ip}, port {options['port']}: {cause}"
+            ) from error
+        address = self.scheduler.contact_address or self.scheduler.address
+        spec = await asyncio.to_thread(recipe.job, self._recipe, address, ip, jobs.folder, keys)
+        self.scheduler_comm = rpc(
+            self.scheduler.address, connection_args=self.security.get_connection_args("client")
+        )
+        await super()._start()
+        self._fleet = Fleet(self.scheduler, jobs, self._recipe, spec, self._replacements, self._log)
+        cleanup.push_async_callback(self._fleet.stop)
+        if self._initial:
+            self._fleet.aim(self._count_jobs(self._initial))
+            await self._submitted()
+        self.scheduler.add_plugin(_Farewell(self._scheduler_closes), name="anybatch")
+
+    def _scheduler_closes(self) -> None:
+        """Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down."""
+        if self._closing is None:
+            self._closing = asyncio.ensure_future(self._shut_down())
+
+    async def _close(self) -> None:
+        self._scheduler_closes()
+        assert self._closing
+        await asyncio.shield(self._closing)
+
+    async def _shut_down(self) -> None:
+        if self._starting:
+            await asyncio.wait([self._starting])
+        try:
+            await super()._close()
+        finally:
+            self.status = Status.closing
+            try:
+                await self._cleanup.aclose()
+            finally:
+                self.status = Status.closed
+
+    def close(self, timeout: float | None = None) -> Any:
+        """Stop the scheduler, cancel every job and delete the keys. It waits up to 30 s for jobs to go."""
+        closing = super().close(timeout)
+        if not self.asynchronous:
+            self._loop_runner.stop()
+        return closing
+
+    def _check(self, status: Status = Status.running) -> None:
+        if self.status is not status:
+            closed = self.status in (Status.closing, Status.closed)
+            raise AnybatchError(
+                "the cluster is closed" if closed else "the cluster has not started: await it"
+            )
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Every worker job so far, ended ones too, in the order of submission."""
+        return list(self._jobs.all.values()) if self._jobs else []
+
+    def job_of(self, worker: str) -> Job:
+        """The job of the worker with this name, even if it is gone. Raises `KeyError` for a stranger."""
+        return (self._jobs.all if self._jobs else {})[scheduling.job_id(worker)]
+
+    @property
+    def error(self) -> Exception | None:
+        """Why jobs are no longer submitted: a `WorkersFailedError`, or a refusal. Otherwise `None`."""
+        return self._fleet.error if hasattr(self, "_fleet") else None
+
+    def _count_jobs(
+        self,
+        n: int | None = None,
+        jobs: int | None = None,
+        cores: int | None = None,
+        memory: str | int | None = None,
+    ) -> int:
+        """The fewest jobs that give all of these."""
+        each = self._recipe
+        workers = [
+            whole(n or 0, "the number of workers", 0),
+            whole(cores or 0, "cores", 0, 10**9) / each.threads,
+        ]
+        if memory:
+            if each.memory is None:
+                raise SpecError("to scale by memory, give the cluster its jobs' memory")
+            workers.append(parse_size(memory, "memory") // each.processes * each.processes / each.memory)
+        count = max(whole(jobs or 0, "jobs", 0), math.ceil(max(workers) / each.processes))
+        return whole(count, "the number of jobs", 0)
+
+    def scale(
+        self,
+        n: int = 0,
+        *,
+        jobs: int | None = None,
+        cores: int | None = None,
+        memory: str | int | None = None,
+    ) -> Any:
+        """Keep this many workers, rounded up to whole jobs. New jobs go out as one array.
+
+        It returns once they are submitted, and raises if they are refused. In asynchronous use,
+        awaiting it is optional. After a `WorkersFailedError` it starts afresh.
+
+        Args:
+            n: Workers, of which each job has `processes`.
+            jobs: Or this many jobs.
+            cores: Or this many threads in all.
+            memory: Or this much memory in all.
+        """
+        self._check()
+        count = self._count_jobs(n, jobs, cores, memory)
+
+        def aim() -> None:
+            if not (self._adaptive and self._adaptive.periodic_callback):
+                self._fleet.forgive()
+            self._fleet.aim(count)
+
+        return self._change(aim)
+
+    def scale_down(self, workers: Iterable[str]) -> Any:
+        """Retire the jobs of the workers with these names, and do not replace them."""
+        self._check()
+        ids = {scheduling.job_id(name) for name in ([workers] if isinstance(workers, str) else workers)}
+
+        def dismiss() -> None:
+            for member in self._fleet.roster.staying:
+                if member.id in ids:
+                    self._fleet.dismiss(member)
+                    self._fleet.aim(max(0, self._fleet.roster.target - 1))
+
+        return self._change(dismiss)
+
+    def _change(self, change: Callable[[], None]) -> Any:
+        if self.asynchronous:
+            change()
+            return _Optional(self._submitted)
+
+        async def run() -> None:
+            change()
+            await self._submitted()
+
+        return self.sync(run)
+
+    async def _submitted(self) -> None:
+        await self._fleet.settle()
+        if self._fleet.refusal:
+            raise self._fleet.refusal
+
+    def adapt(
+        self,
+        Adaptive: type[distributed.Adaptive] = adaptive.Adaptive,
+        *,
+        minimum: int = 0,
+        maximum: float = math.inf,
+        **options: Any,
+    ) -> distributed.Adaptive:
+        """Scale with the load, in whole jobs. Pending jobs count as coming workers.
+
+        Args:
+            Adaptive: Another strategy.
+            minimum: The fewest workers.
+            maximum: The most workers.
+            **options: The bounds in other units: `minimum_jobs`, `maximum_jobs`, `minimum_cores`,
+                `maximum_cores`, `minimum_memory` and `maximum_memory`. The rest goes to
+                `distributed.Adaptive`: jobs are given up after `wait_count` (10) checks, one every
+                `interval` (1 s).
+        """
+        self._check()
+        units, processes = ("jobs", "cores", "memory"), self._recipe.processes
+        least = self._count_jobs(minimum, *(options.pop(f"minimum_{unit}", None) for unit in units))
+        bounds = {"n": maximum} | {unit: options.pop(f"maximum_{unit}", None) for unit in units}
+        given = {unit: value for unit, value in bounds.items() if value not in (None, math.inf)}
+        most = min((self._count_jobs(**{unit: value}) for unit, value in given.items()), default=math.inf)
+        if least > most:
+            raise SpecError(f"the minimum, {least} jobs, is above the maximum, {most}")
+        self.loop.add_callback(self._fleet.forgive)  # type: ignore[union-attr]
+        return super().adapt(Adaptive, minimum=least * processes, maximum=most * processes, **options)
+
+    def wait_for_workers(self, n_workers: int, timeout: float | str | None = None) -> Any:
+        """Wait until this many workers run.
+
+        Raises `WorkersFailedError`, with a job's state and log, once too many have died for that, and
+        `TimeoutError` after `timeout` seconds.
+        """
+        self._check()
+        return self.sync(self._wait_for_workers, whole(n_workers, "n_workers", 1), timeout)
+
+    async def _wait_for_workers(self, n_workers: int = 0, timeout: Any = None) -> None:
+        deadline = math.inf if timeout is None else time.monotonic() + parse_timedelta(timeout)
+        while (running := len(self.scheduler.running)) < n_workers:
+            self._check()
+            if (error := self._fleet.error) and len(self.plan) < n_workers:
+                raise error
+            if time.monotonic() >= deadline:
+                raise WorkerStartTimeoutError(running, n_workers, timeout)
+            await asyncio.sleep(0.1)
+        self.scheduler_info = SchedulerInfo(self.scheduler.identity())
+
+    def _update_worker_status(self, op: str, msg: Any) -> None:
+        if op != "remove" or msg in self.scheduler_info["workers"]:  # a wait may have seen it go first
+            super()._update_worker_status(op, msg)
+
+    async def _get_logs(self, cluster: bool = True, scheduler: bool = True, workers: Any = True) -> Any:
+        running = self.status is Status.running
+        logs = await super()._get_logs(cluster, scheduler and running, running and workers)
+        if workers is True and self._jobs:
+            found = await asyncio.to_thread(self._jobs.logs)
+            logs.update({f"Job {id}": Log(text) for id, text in found.items()})
+        return logs
+
+    def get_logs(self, cluster: bool = True, scheduler: bool = True, workers: Any = True) -> Any:
+        """Logs by name: `Cluster`, `Scheduler`, each worker's address, and `Job ID` for each job's output.
+
+        Args:
+            cluster: Include what the cluster did with its jobs.
+            scheduler: Include the Dask scheduler's log.
+            workers: Include all workers and jobs, dead ones too, or only these addresses.
+        """
+        if self.status is Status.closed and not self._asynchronous:  # its own loop has stopped
+            return asyncio.run(self._get_logs(cluster, scheduler, workers))
+        return self.sync(self._get_logs, cluster, scheduler, workers)
+
+    @property
+    def workers(self) -> dict[str, Job]:
+        """The job of each worker that runs or is to come, by the worker's name."""
+        if self._jobs is None or self.status is not Status.running or not hasattr(self, "_fleet"):
+            return {}
+        processes = self._recipe.processes
+        suffixes = [f"-{n}" for n in range(processes)] if processes > 1 else [""]
+        members = [m for m in list(self._fleet.roster.members.values()) if not m.leaving]
+        return {member.id + suffix: self._jobs.all[member.id] for member in members for suffix in suffixes}
+
+    @property
+    def dashboard_link(self) -> str:
+        """The dashboard's address, which is on loopback unless `dashboard_address` says otherwise."""
+        if self.status is not Status.running or not self._scheduler_options["dashboard"]:
+            return ""
+        server: Any = self.scheduler.http_server
+        host = self.scheduler.ip if server.address in ("0.0.0.0", "::") else server.address
+        return str(format_dashboard_link(network.bracketed(host), server.port))
+
+
+class _Optional:
+    """An awaitable that need not be awaited."""
+
+    def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
+        self._work = work
+
+    def __await__(self) -> Generator[Any, None, None]:
+        return self._work().__await__()
+
+
+class _Farewell(distributed.SchedulerPlugin):
+    def __init__(self, callback: Callable[[], None]) -> None:
+        self._callback = callback
+
+    async def before_close(self) -> None:
+        self._callback()
