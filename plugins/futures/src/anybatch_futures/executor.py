@@ -151,7 +151,7 @@ class Executor(concurrent.futures.Executor):
         return _in_order(futures, deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Take no more calls. `wait` for the open ones, and with `cancel_futures` cancel those not running."""
+        """Take no more calls. `wait` for the open ones; `cancel_futures` cancels those not running."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
