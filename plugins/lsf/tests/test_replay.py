@@ -7,10 +7,10 @@ pending jobs, a suspension, a `bkill` from outside, a forgotten job and a master
 import json
 
 import pytest
+from plugins.lsf.tests.helpers import RECORDINGS
 
 from anybatch.testing import replay
 from anybatch_lsf import LSF, bsub, states
-from plugins.lsf.tests.helpers import RECORDINGS
 
 
 @pytest.mark.parametrize("name", ["volclava-kit", "openlava-kit", "volclava-faults"])
