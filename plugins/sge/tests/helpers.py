@@ -93,7 +93,7 @@ def stop_master(bed):
     os.kill(int((bed.folder / "root/qmaster/qmaster.pid").read_text()), signal.SIGKILL)
 
 
-def survive_an_outage(client, bed, folder):
+def survive_an_outage(client, bed, folder, *, kills_are_reported=True):
     """Stop the master for 30 s while jobs run, wait, end, and are submitted and cancelled."""
 
     def gated(gate, then):
@@ -118,9 +118,10 @@ def survive_an_outage(client, bed, folder):
 
     bed.up()
     (folder / "after").touch()
-    found = [job.wait(timeout=200) for job in (killed, lasts, cancelled, child, late)]
-    assert [info.state for info in found] == ["failed", "succeeded", "cancelled", "succeeded", "succeeded"], (
-        found
-    )
-    assert found[0].signal == signal.SIGKILL
+    assert {job.wait(timeout=200).state for job in (lasts, child, late)} == {State.SUCCEEDED}
+    if kills_are_reported:
+        assert killed.wait(timeout=200).signal == signal.SIGKILL
+        cancelled.wait(timeout=200)
+    assert killed.status().state in (State.RUNNING, State.FAILED)
+    assert cancelled.status().state in (State.RUNNING, State.CANCELLED)
     assert [path.read_text() for path in folder.glob("*.ran")] == ["ran\n"] * 6

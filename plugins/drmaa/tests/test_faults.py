@@ -1,0 +1,85 @@
+"""Whole clients meeting faults, through Grid Engine's real DRMAA library."""
+
+import subprocess
+import sys
+
+import pytest
+from plugins.drmaa.tests.helpers import TEMPLATES
+from plugins.sge.tests.helpers import QUICK, run, survive_an_outage, until
+from testbeds import Testbed
+
+from anybatch import Client, JobSpec, State
+
+pytestmark = pytest.mark.scheduler("sge")
+
+
+def connect():
+    return Client("drmaa", config={"scheduler": QUICK, "backends": {"drmaa": {"resources": TEMPLATES}}})
+
+
+def in_another_process(request, code):
+    code = f"from plugins.drmaa.tests.test_faults import *\n{code}"
+    argv = [sys.executable, "-c", code]
+    return subprocess.run(
+        argv, cwd=request.config.rootpath, check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def test_failing_status_calls_keep_the_last_state(tmp_path, monkeypatch):
+    job = connect().submit(JobSpec("until [ -e open ]; do sleep 0.3; done", cwd=tmp_path))
+    until(lambda: job.status().state is State.RUNNING)
+
+    import drmaa  # loads the library
+
+    real = drmaa.Session.jobStatus
+    faults = [
+        drmaa.InternalException("code 1: internal"),
+        drmaa.DrmCommunicationException("code 2: no answer"),
+    ]
+
+    def job_status(native_id):
+        if faults:
+            raise faults.pop()
+        return real(native_id)
+
+    def outlasted():
+        assert job.status().state is State.RUNNING
+        return not faults
+
+    monkeypatch.setattr(drmaa.Session, "jobStatus", staticmethod(job_status))
+    until(outlasted)
+    (tmp_path / "open").touch()
+    assert job.wait(timeout=120).state is State.SUCCEEDED
+
+
+def test_jobs_that_ended_between_two_processes_get_their_verdicts(request):
+    code = "print(*(job.id for job in connect().submit_many([JobSpec(f'exit {n}') for n in (0, 3, 137)])))"
+    client = connect()
+    ids = in_another_process(request, code).split()
+    jobs = [client.get(each) for each in ids]
+    until(lambda: f"<JB_job_number>{jobs[0].native_id.split('.')[0]}<" not in run("qstat", "-xml"))
+    found = [job.wait(timeout=120) for job in jobs]
+    assert [(info.state, info.exit_code) for info in found] == [
+        ("succeeded", 0),
+        ("failed", 3),
+        ("failed", 137),
+    ]
+
+
+def test_a_job_killed_at_its_limit_is_a_timeout():
+    assert connect().submit(JobSpec("sleep 200", time="2s")).wait(timeout=120).state is State.TIMEOUT
+
+
+def test_the_master_is_stopped_for_30_seconds(request, tmp_path):
+    # A process is tied to the first cluster that its library meets. After a restart of the master, Grid
+    # Engine lists ended DRMAA jobs as running for ten minutes, too long to wait for the killed ones.
+    code = f"""
+from pathlib import Path
+with Testbed("sge") as bed:
+    survive_an_outage(connect(), bed, Path({str(tmp_path)!r}), kills_are_reported=False)
+    print("survived")
+"""
+    assert in_another_process(request, code) == "survived\n"
+
+
+__all__ = ["JobSpec", "Testbed", "connect", "survive_an_outage"]  # for the other processes
