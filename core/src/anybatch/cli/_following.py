@@ -91,9 +91,15 @@ class Output:
             if path.is_relative_to(spool / "groups"):
                 copy.advance(path, last=bool(attempt.info))
             elif started:
-                # The next attempt moves the file aside only when it starts.
-                path = path if path.exists() or job.started else getattr(job, name)
-                since = 0 if attempt.info else int(job.submitted.timestamp())
+                # The next attempt moves the file aside only as it starts.
+                path = path if path.exists() else getattr(job, name)
+                if (
+                    not attempt.info
+                    and self.number > 1
+                    and not Path(f"{path}.attempt{self.number - 1}").exists()
+                ):
+                    continue
+                since = 0 if attempt.info else job.submitted.timestamp()
                 copy.advance(path, since=since, last=bool(attempt.info))
 
 
@@ -102,8 +108,8 @@ def spool_of(job: Job) -> Path:
     return Path(os.fsdecode(job._row()["spool"]))
 
 
-def follow(client: Client, job: Job, wanted: Collection[str] = STREAMS) -> Snapshot:
-    """Copy the job's output until it has ended, and say what delays it."""
+def follow(client: Client, job: Job, wanted: Collection[str], *, from_first: bool) -> Snapshot:
+    """Copy the job's output, from its first or its latest attempt to its end, and say what delays it."""
     outages, spool = _attending.Outages(client), spool_of(job)
     output: Output | None = None
     began, told = time.monotonic(), None
@@ -112,7 +118,7 @@ def follow(client: Client, job: Job, wanted: Collection[str] = STREAMS) -> Snaps
         if next(steps):
             now, attempts = snapshot(client, job), job.attempts()
             outages.check(found.group for found in summary.summarise(client._journal, [(job._pk, job._pk)]))
-        output = output or Output(attempts[-1], wanted)
+        output = output or Output(attempts[0 if from_first else -1], wanted)
         for attempt in attempts[output.number - 1 :]:
             if attempt.number > output.number:
                 ended = attempts[attempt.number - 2].info

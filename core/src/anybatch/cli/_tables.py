@@ -80,7 +80,7 @@ def _in_order(counts: Counter[State]) -> list[State]:
 def bar(counts: Counter[State], width: int = _BAR) -> str:
     """A bar in the states' colours, in which even one failure among thousands shows."""
     states = _in_order(counts)
-    cells = {state: max(1, counts[state] * width // counts.total()) for state in states}
+    cells = {state: 1 + counts[state] * (width - len(states)) // counts.total() for state in states}
     if cells:
         cells[max(cells, key=cells.__getitem__)] += width - sum(cells.values())
     full, empty = "━─" if (sys.stdout.encoding or "").lower().startswith("utf") else "#-"

@@ -22,7 +22,7 @@ from anybatch.units import format_duration
 _PROBE = 'echo "bash $BASH_VERSION"; for t in date mkdir mv sleep; do type -P $t || echo "lacks $t"; done'
 _TIME = timedelta(minutes=2)
 _SKEW, _LAG = 5.0, 90.0  # seconds: what clocks may differ by, and what NFS may take to show a record
-_ACCOUNTING_PAUSES = (0.5, 1.0, 2.0, 4.0, 8.0)
+_ACCOUNTING_PAUSES = (0.5, 1.0, 2.0, 4.0, 4.0)
 
 
 def _unreachable(client: Client, why: object) -> Finding:
@@ -99,8 +99,6 @@ def _accounting(client: Client, job: Job) -> Finding:
             problem = error
         if word and (word.usage.cpu_seconds, word.usage.max_rss_bytes) != (None, None):
             return Finding("accounting", "ok", "it knows how the job ended and what it used")
-        if word and pause > 2:
-            break
         time.sleep(pause)
     if problem:
         fix = "start the scheduler's accounting service, or switch it off in the backend's settings"

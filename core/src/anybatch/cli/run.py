@@ -59,7 +59,7 @@ def run(
         try:
             if sys.stderr.isatty():
                 say(f"submitted {job.id} to {client.backend}")
-            ended = _following.follow(client, job, () if as_json else _following.STREAMS)
+            ended = _following.follow(client, job, () if as_json else _following.STREAMS, from_first=True)
         except KeyboardInterrupt:
             _cancel(job)
             raise SystemExit(128 + signal.SIGINT) from None

@@ -18,7 +18,8 @@ from anybatch.model import State
 from anybatch.summary import Span, Summary
 
 _RECENT = 20
-_SETS = {"open": _attending.OPEN, "unsuccessful": _tables.UNSUCCESSFUL, **{s.value: [s] for s in State}}
+_SETS = {str(state): [state] for state in State}
+_SETS.update(open=_attending.OPEN, unsuccessful=_tables.UNSUCCESSFUL)
 
 
 def _states(typed: Sequence[str]) -> list[State]:

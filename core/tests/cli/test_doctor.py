@@ -1,0 +1,101 @@
+import os
+from pathlib import Path
+
+import pytest
+from core.tests.cli.helpers import backend_source
+
+from anybatch import Client
+from anybatch.cli import _checks, _trial
+
+
+def failures(result):
+    found = [finding for finding in result.objects if finding["status"] == "fail"]
+    assert all(finding["fix"] for finding in found)
+    return {finding["check"]: finding["detail"] for finding in found}
+
+
+def test_a_sound_installation(cli, configure):
+    path = configure('[defaults]\nmemory = "100M"\nenv = {KEY = "hunter2"}')
+    result = cli("doctor", "--json")
+    assert (result.status, {finding["status"] for finding in result.objects}) == (0, {"ok"})
+    assert {"journal", "spool", "scheduler", "node", "clock", "accounting"} < {
+        f["check"] for f in result.objects
+    }
+    facts = [finding["facts"] for finding in result.objects]
+    assert {"key": "defaults.memory", "value": '"100M"', "source": str(path)} in facts
+    assert {"key": "backend", "value": '"local"', "source": "ANYBATCH_BACKEND"} in facts
+    assert {"kind": "backend", "name": "local", "distribution": "anybatch-local", "version": "0.1.0"} in facts
+    assert "hunter2" not in result.out
+    assert Client().jobs() == []
+    assert not list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).glob("groups/*/*"))
+
+
+def test_a_misspelt_key(cli, configure):
+    path = configure('[scheduler]\npol_interval = "5m"')
+    result = cli("doctor")
+    assert result.status == 2
+    assert f"{path}: unknown key 'scheduler.pol_interval'; did you mean 'poll_interval'?" in result.out
+    assert "backend local (anybatch-local" in result.out
+
+
+def test_misspelt_tables_that_are_no_error_elsewhere(cli, configure):
+    configure('[backends.locl]\nx = 1\n[scheduler.commands.sbach]\nextra_flags = ["-x"]')
+    result = cli("doctor", "--no-job")
+    assert (result.status, "did you mean 'local'?" in result.out, "no program sbach" in result.out) == (
+        0,
+        1,
+        1,
+    )
+
+
+@pytest.mark.parametrize("group", ["backends", "policies", "commands"])
+def test_a_plugin_that_fails_on_import(cli, install, group):
+    install(group, "bad", "import no_such_module")
+    result = cli("doctor", "--no-job", "--json")
+    assert result.status == 2
+    assert "bad (test-bad 1.2)" in failures(result)["plugin"]
+    assert "No module named 'no_such_module'" in failures(result)["plugin"]
+
+
+def test_two_schedulers(cli, install, monkeypatch):
+    monkeypatch.delenv("ANYBATCH_BACKEND")
+    for name in ("aa", "ab"):
+        install("backends", name, backend_source(detect=True))
+    result = cli("doctor", "--json")
+    assert (result.status, "several schedulers: aa and ab" in failures(result)["backend"]) == (2, True)
+
+
+def test_a_controller_that_is_down(cli, down):
+    down.touch()
+    result = cli("doctor", "--json")
+    assert result.status == 3
+    assert failures(result) == {"scheduler": "flaky cannot be reached: the controller is down"}
+
+
+def test_a_spool_that_cannot_be_written(cli, monkeypatch):
+    monkeypatch.setenv("ANYBATCH_SPOOL_DIR", os.devnull + "/spool")
+    assert list(failures(cli("doctor", "--json"))) == ["spool"]
+
+
+def test_a_file_system_whose_locks_do_nothing(cli, monkeypatch):
+    monkeypatch.setattr("fcntl.lockf", lambda *_: None)
+    assert "locks keep nobody out" in failures(cli("doctor", "--json"))["journal"]
+
+
+def test_a_default_that_breaks_every_job(cli, configure):
+    configure('[defaults]\nsetup = ["no-module load gcc"]')
+    result = cli("doctor", "--json")
+    assert (result.status, "no-module: command not found" in failures(result)["test job"]) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("offset", "said"), [(0, "agrees"), (3, "agrees"), (600, "ahead of"), (-600, "behind")]
+)
+def test_the_nodes_clock(offset, said):
+    assert said in _trial.clock(1000, 1001 + offset, 1002 + offset, 1003).detail
+
+
+def test_the_innermost_mount_counts(tmp_path):
+    (table := tmp_path / "mounts").write_text("a / ext4 rw 0 0\nb /my\\040homes nfs rw,nolock 0 0\n")
+    assert _checks.mount(Path("/my homes/ada"), table) == ("nfs", {"rw", "nolock"})
+    assert _checks.mount(Path("/my homestead"), table) == ("ext4", {"rw"})
