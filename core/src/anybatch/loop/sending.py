@@ -61,12 +61,12 @@ class Sender:
         """Send what can go, and return when there may be more."""
         site = self._site
         submission.recover_all(site)
-        if site.backend.policy_error:
-            raise ConfigError(site.backend.policy_error)
         if self._fresh:
             groups = self._journal.rows("SELECT * FROM groups WHERE pk = ?", self._fresh)
         else:
             groups = self._journal.rows(_GROUPS, site.key, site.config.profile)
+        if groups and site.backend.policy_error:
+            raise ConfigError(site.backend.policy_error)
         try:
             for group in groups:
                 self._sent = False
