@@ -34,6 +34,7 @@ def stage(client: Client) -> None:
     publish = client.submit(JobSpec("true", name="publish", after=[plot]))
     align = client.submit_many([JobSpec(ALIGN, name="align", after=[index])] * 400, pack=20, max_running=4)
     client.submit(JobSpec("true", name="merge", after_any=align))
+    client.detach()
     client.wait([index, plot, publish, *align[:140]], timeout=600)
 
 

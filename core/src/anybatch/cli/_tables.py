@@ -30,8 +30,8 @@ _COLOURS = dict.fromkeys(UNSUCCESSFUL, "red") | {
     State.RUNNING: "cyan",
     State.SUSPENDED: "magenta",
     State.SUCCEEDED: "green",
-    State.CANCELLED: "bright_black",
-    State.SKIPPED: "bright_black",
+    State.CANCELLED: "blue",
+    State.SKIPPED: "blue",
 }
 _HEADER = ("ID", "NAME", "BACKEND", "STATE", "TIME", "DETAIL")
 _NAME, _BAR, _LISTED, _EXPLAINED = 24, 16, 50, 3

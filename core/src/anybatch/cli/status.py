@@ -86,7 +86,7 @@ class _View:
         if self.open:
             for site in sorted({site for _, _, site in self.client._loop.needy()}):
                 if not any(each.site.partition(":")[0] == site.partition(":")[0] for each in keepers):
-                    yield f"no keeper: jobs of {site} need a client, such as `anybatch wait`"
+                    yield f"no keeper: jobs of {site} may need a client, such as `anybatch wait`"
 
     def troubles(self) -> list[str]:
         found: set[str] = set()
