@@ -251,6 +251,20 @@ def test_a_signal_reaches_the_program_and_spares_its_pipeline(sim, client, comma
     assert (job.wait(60).state, job.stdout.read_text()) == (State.SUCCEEDED, output)
 
 
+@pytest.mark.parametrize(("pack", "ends"), [(None, {("failed", 7)}), (2, {("failed", 7), ("lost", None)})])
+def test_a_signal_to_the_whole_job_never_gives_a_wrong_code(sim, client, pack, ends):
+    for _ in range(10):
+        Path("ready").unlink(missing_ok=True)
+        (job,) = client.submit_many([JobSpec("trap 'exit 7' USR1; sleep 600 & touch ready; wait")], pack=pack)
+        element = sim.start(sim.of(job))
+        until(Path("ready").exists)
+        os.setpriority(os.PRIO_PROCESS, element.process.pid, 19)  # so that the command ends first
+        os.killpg(element.process.pid, signal.SIGUSR1)
+        sim.finish(element)
+        info = job.wait(60)
+        assert (info.state, info.exit_code) in ends
+
+
 def test_a_signal_that_nothing_handles_ends_the_job(sim, client):
     job, element = started(sim, client, "sh -c 'touch ready; exec sleep 600'; echo next")
     job.signal("USR1")

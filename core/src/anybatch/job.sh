@@ -74,7 +74,7 @@ _ab_list_tree() {
     else
         while read -r pid parent; do children[parent]+=" $pid"; done < <(ps -A -o pid= -o ppid=)
     fi
-    _ab_tree=("$_ab_pid")
+    if [[ $_ab_packed ]]; then _ab_tree=("$_ab_pid"); else _ab_tree=(${children[_ab_pid]}); fi
     for ((i = 0; i < ${#_ab_tree[@]}; i++)); do _ab_tree+=(${children[_ab_tree[i]]}); done
 }
 
@@ -86,18 +86,19 @@ _ab_signal_all() {
 # Signals the program, and spares the `tee` beside it: if any process handles the signal, only those
 # get it. A shell runs its trap only once its foreground child has ended, so that child gets it too.
 _ab_signal_program() {
-    local pid parent bit=$((1 << ($(kill -l "$1") - 1))) handlers=() targets=("$_ab_pid")
+    local pid parent bit=$((1 << ($(kill -l "$1") - 1))) handlers=()
     _ab_list_tree
+    local root=${_ab_tree[0]:-0} targets=("${_ab_tree[@]:0:1}")
     for pid in "${_ab_tree[@]}"; do
         # The command's own shell has a trap of ours for every signal.
-        [[ $pid == "$_ab_pid" && $_ab_shell && ${_ab_program[pid]} == bash ]] && continue
+        [[ $pid == "$root" && $_ab_shell && ${_ab_program[pid]} == bash ]] && continue
         ((_ab_caught[pid] & bit)) && handlers[pid]=1
     done
     for pid in "${_ab_tree[@]:1}"; do
         parent=${_ab_parent[pid]:-0}
         if [[ ${handlers[pid]} ]]; then
             targets+=("$pid")
-        elif ((_ab_ignored[pid] & 2 & ~_ab_ignored[_ab_pid])); then
+        elif ((_ab_ignored[pid] & 2 & ~_ab_ignored[root])); then
             continue # a shell starts its background jobs with INT ignored
         elif ((${#handlers[@]} == 0)) || [[ ${handlers[parent]} && ${_ab_program[parent]} == *sh ]]; then
             targets+=("$pid")
@@ -202,20 +203,34 @@ _ab_become() { # CWD STDIN STDOUT STDERR WORD...
     exec -- "$@"
 }
 
+# Bash loses a child's status if a trap interrupts `wait` just as that child ends, which a signal to the
+# whole job makes likely. A foreground child's status is safe, so this subshell keeps a copy.
+_ab_shepherd() {
+    trap '_ab_woke=1' HUP INT QUIT TERM XCPU ABRT USR1 USR2 ALRM CONT
+    (_ab_become "$@")
+    _ab_code=$?
+    [[ -z $_ab_woke ]] || _ab_note "code=$_ab_code"
+    exit "$_ab_code"
+} 2>/dev/null
+
 _ab_wait() {
-    local again
+    local again text='' lost=''
     _ab_woke=
     wait "$_ab_pid"
     _ab_code=$?
     while [[ $_ab_woke ]] && ((_ab_code > 128)); do # a trap may have cut the wait short
-        _ab_woke=
-        # If that came just as the command ended, bash has lost its status, and would wait for ever.
+        _ab_woke='' lost=1
+        # With the status lost, another wait would never return.
         kill -0 "$_ab_pid" || [[ $'\n'$(jobs -rp)$'\n' != *$'\n'$_ab_pid$'\n'* ]] || break
         wait "$_ab_pid"
         again=$?
-        ((again == 127)) || _ab_code=$again
+        ((again == 127)) || _ab_code=$again lost=''
     done
     _ab_pid=
+    [[ $lost ]] || return 0
+    read -r -d '' text <"$_ab_claim"
+    text=${text##*start }
+    if [[ $text =~ note\ code=([0-9]+) ]]; then _ab_code=${BASH_REMATCH[1]}; else _ab_flags+=" unsure"; fi
 } 2>/dev/null
 
 _ab_check_outputs() { # CWD
@@ -270,9 +285,10 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
     _ab_ran=1
     _ab_ring
     [[ -z $_ab_ticks ]] || echo "$_ab_slot $_ab_began $_ab_warn" >&9 2>/dev/null
-    _ab_become "$@" &
+    _ab_woke=''
+    if [[ $_ab_packed ]]; then _ab_become "$@" & else _ab_shepherd "$@" & fi # a pack saves the fork
     _ab_pid=$!
-    [[ -z $_ab_stop ]] || _ab_signal_all "$_ab_stop"
+    [[ -z $_ab_stop ]] || { sleep 0.2 && _ab_signal_all "$_ab_stop"; }
     _ab_wait
     _ab_clock
     _ab_count_kills

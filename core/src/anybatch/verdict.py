@@ -69,9 +69,8 @@ def _describe(record: Record, word: ExitInfo | None) -> ExitInfo:
         word.usage.cpu_seconds if "nodes" in record.facts else record.cpu_seconds,
         word.usage.max_rss_bytes,
     )
-    return ExitInfo(
-        word.state, record.code, _signal_of(record.code), None, host, started, _moment(record.ended), usage
-    )
+    code = None if "unsure" in record.facts else record.code
+    return ExitInfo(word.state, code, _signal_of(code), None, host, started, _moment(record.ended), usage)
 
 
 def _signal_of(code: int | None) -> int | None:
@@ -103,7 +102,7 @@ def _state(
     if "stop" in facts:
         return State.FAILED
     if record.code is not None:
-        return by_code
+        return State.LOST if "unsure" in facts else by_code
     return State.FAILED if word and word.state is State.FAILED else State.LOST
 
 
@@ -163,6 +162,8 @@ def _reason(
     memory = f"{format_size(fields['memory'])} memory limit" if "memory" in fields else "memory limit"
     if state is State.FAILED:
         sentence = _failure(record, known, fields)
+    elif state is State.LOST and "unsure" in record.facts:
+        sentence = "ended just as a signal came, which hid its exit code"
     else:
         sentence = {
             State.TIMEOUT: f"ended after the warning of its {time}"
