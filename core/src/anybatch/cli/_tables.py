@@ -22,7 +22,7 @@ from anybatch.summary import Span, Summary
 from anybatch.units import format_duration
 from anybatch.views import Snapshot
 
-UNSUCCESSFUL = [state for state in State if state.ended and state is not State.SUCCEEDED]
+UNSUCCESSFUL: list[State] = [state for state in State if state.ended and state is not State.SUCCEEDED]
 
 _COLOURS = dict.fromkeys(UNSUCCESSFUL, "red") | {
     State.PENDING: "yellow",
