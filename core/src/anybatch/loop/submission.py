@@ -72,7 +72,11 @@ def submit(site: Site, jobs: Sequence[tuple[int, Sequence[Need]]], pack: int, th
     began = time.monotonic()
     try:
         ids = _checked(site, site.backend.call("submit", batch=batch), batch)
-    except (QueueFullError, RejectedError, SpecError, ConfigError):
+    except (QueueFullError, RejectedError, SpecError, ConfigError) as error:
+        # A wrapper or a broken link can refuse what the scheduler took. Only the claims are certain.
+        claims = (spool.claim_path(batch.folder, slot) for slot in range(len(rows)))
+        if bell and any(not spool.take_back(claim) and spool.read_claim(claim) for claim in claims):
+            raise UnavailableError(str(error)) from error
         _withdraw(site, pk, batch)
         raise
     except BackendFault:
@@ -187,7 +191,7 @@ def _recover(site: Site, row: Row) -> None:
         return
     jobs = journal.rows(_JOBS, pk)
     if row["bell"] is None:
-        if time.time() - row["submitted"] < min(site.grace, site.interval):
+        if abs(time.time() - row["submitted"]) < min(site.grace, site.interval):
             raise UnavailableError("a submit gave no answer, and may yet be carried out")
         void = {job["pk"] for job in jobs if not os.path.exists(entries.claim(job))}
     else:
