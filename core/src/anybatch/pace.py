@@ -42,6 +42,11 @@ def due(pace: Pace, now: float, interval: float) -> float:
     return min(pace.last + interval, early)
 
 
+def rest(pace: Pace, now: float, interval: float) -> float:
+    """Seconds until the bucket has a token."""
+    return max(0.0, 1 - _tokens(pace, now, interval)) * interval / REFILL
+
+
 def allows_status(pace: Pace, now: float, interval: float) -> bool:
     """Whether a person's question may start a round now. Some tokens stay for verdicts."""
     return _tokens(pace, now, interval) >= _SPARE_FOR_STATUS and now - pace.last >= min(1.0, interval / 4)

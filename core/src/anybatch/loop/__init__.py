@@ -35,7 +35,7 @@ class Loop:
         self._stepping = threading.Lock()
         self._heard: tuple[int, int] | None = None
         self._seen: tuple[int, int] | None = None
-        self._wake = 0.0
+        self._wake = 0.0  # on the monotonic clock, since the time of day can be set back
 
     def site(self, backend: str, profile: str | None) -> Site:
         """The backend under this profile, loaded once."""
@@ -86,12 +86,12 @@ class Loop:
             version = self.journal.version()
             self.reader.read(changed=version != self._heard)
             self._heard, version = version, self.journal.version()
-            if refresh or version != self._seen or time.time() >= self._wake:
+            if refresh or version != self._seen or time.monotonic() >= self._wake:
                 stopping.meet_fates(self.journal)
                 busy = self._routes(f"{_OPEN} AND {_UNSENT} UNION {_OWING}")
                 routes = [route for route in self.open() if only in (None, route[0])]
                 wake = min((self._serve(route, route in busy, refresh) for route in routes), default=math.inf)
-                self._seen, self._wake = version, min(wake, time.time() + 10)
+                self._seen, self._wake = version, time.monotonic() + min(wake - time.time(), 10)
         except BaseException:
             self.reader.forget()
             raise

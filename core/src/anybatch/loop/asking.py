@@ -25,21 +25,29 @@ _IDS = "SELECT native_id FROM jobs WHERE phase = 1 AND batch = ? AND native_id I
 
 def next_round(site: Site) -> float:
     """When the scheduler is to be asked again."""
-    return pace.due(site.pace(), time.time(), site.interval)
+    now = time.time()
+    due, rest = pace.due(site.pace(), now, site.interval), _rest(site)
+    return max(due, now + rest) if rest else due
+
+
+def _rest(site: Site) -> float:
+    return pace.rest(site.own_pace, time.monotonic(), site.interval)
 
 
 def take_turn(site: Site, *, refresh: bool) -> bool:
     """Whether this client runs a round now. Of several that find one due, only one does."""
 
     def allowed() -> bool:
-        now = time.time()
-        return next_round(site) <= now or (refresh and pace.allows_status(site.pace(), now, site.interval))
+        shared, now = site.pace(), time.time()
+        due = pace.due(shared, now, site.interval) <= now
+        return due or (refresh and pace.allows_status(shared, now, site.interval))
 
-    if not allowed():
+    if _rest(site) or not allowed():
         return False
     with site.journal.transaction():
         if taken := allowed():
             site.repace(pace.spent)
+            site.own_pace = pace.spent(site.own_pace, time.monotonic(), site.interval)
     return taken
 
 

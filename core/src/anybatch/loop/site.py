@@ -29,6 +29,9 @@ class Site:
         self.config = config
         self.journal = journal
         self.backend = load_backend(name, config)
+        # This client's rounds alone, on the monotonic clock. Clients whose clocks disagree would each find
+        # the shared bucket full after the other's round.
+        self.own_pace = Pace()
         self._known: Capabilities | None = None
         self._asking = threading.Lock()
         self._failure: tuple[float, float, str] | None = None  # when, the pause, and why
