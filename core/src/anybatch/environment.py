@@ -37,6 +37,15 @@ _LOCAL = (
 )
 _BASIC = frozenset({"PATH", "HOME", "USER", "LOGNAME", "SHELL"})
 _FUNCTION = re.compile(r"BASH_FUNC_([\w:.+@-]+)(?:%%|\(\))", re.ASCII)
+_FOR_BASH = re.compile(
+    r"IFS|TMOUT|POSIXLY_CORRECT|PATH|CDPATH|ENV|FUNCNEST|REPLY|MAPFILE|LANG|TZ|.*(IGNORE|SORT)"
+    r"|(BASH|LC_|LD_|DYLD_|GLIBC_|MALLOC_|PS|OPT).*"
+)
+
+
+def affects_bash(name: str) -> bool:
+    """Whether this variable could change what the job script or its tools do."""
+    return bool(_FOR_BASH.fullmatch(name))
 
 
 def _portable(names: Iterable[str], job_variables: Iterable[str]) -> list[str]:

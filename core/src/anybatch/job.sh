@@ -3,6 +3,9 @@
 # For bash 3.2 and coreutils. script.py puts the batch's settings and _ab_environment before this text,
 # and records.py reads what it writes. Every name starts with _ab_, so that no variable of the user's
 # is touched. The command stays in this process group, which is all that some schedulers kill.
+#
+# Bash copies a function's body at each call, and after a fork every page that it touches costs a fault.
+# So what each job runs is short, and what is rare has a function of its own.
 
 if [[ ${EPOCHREALTIME-} ]]; then
     _ab_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
@@ -10,11 +13,18 @@ else
     _ab_clock() { _ab_now=$(date +%s)000000; }
 fi
 
-_ab_count_kills() {
+_ab_search_kills() {
     local text='' pattern='oom_kill ([0-9]+)'
     _ab_kills=
     [[ -r $_ab_vmstat ]] && read -r -d '' text <"$_ab_vmstat"
-    [[ $text =~ $pattern ]] && _ab_kills=${BASH_REMATCH[1]}
+    [[ $text =~ $pattern ]] && _ab_kills=${BASH_REMATCH[0]}
+}
+
+# Tries the line that has the count on the submit host first.
+_ab_count_kills() {
+    _ab_kills=
+    mapfile -t -s "$_ab_vmstat_line" -n 1 _ab_kills 2>/dev/null <"$_ab_vmstat"
+    [[ $_ab_kills == oom_kill\ * ]] || _ab_search_kills
 }
 
 _ab_note() { echo "note $*" >>"$_ab_claim"; }
@@ -164,42 +174,53 @@ _ab_fail() { # CODE NOTE
     exit "$1"
 }
 
+# For a job that names files: makes the folders of its streams, and keeps an earlier attempt's.
+_ab_prepare() { # CWD STDIN STDOUT STDERR
+    local path
+    [[ -z $_ab_carried ]] || mkdir -p -- "$1"
+    [[ -d $1 ]] || _ab_fail 1 cwd
+    for path in "$3" "$4"; do
+        [[ -z $path || -d ${path%/*}/ ]] || mkdir -p -- "${path%/*}"
+        if [[ $_ab_keep && -z $_ab_again && -f $path && $path != /dev/* ]]; then mv -f -- "$path" "$path$_ab_keep"; fi
+    done
+    for ((path = 0; path < ${#_ab_inputs[@]}; path++)); do
+        [[ -e $1/${_ab_inputs[path]} ]] || _ab_fail 1 "input=$path"
+    done
+    [[ -z $_ab_program_copy ]] || chmod +x -- "$_ab_program_copy"
+}
+
+# The slow way, which appends after a restart and says which stream is at fault.
+_ab_open_streams() { # STDIN STDOUT STDERR
+    if [[ $_ab_again ]]; then exec >>"$2"; else exec >"$2"; fi || _ab_fail 1 stdout
+    if [[ -z $3 ]]; then exec 2>&1; elif [[ $_ab_again ]]; then exec 2>>"$3"; else exec 2>"$3"; fi ||
+        _ab_fail 1 stderr
+    exec <"$1" || _ab_fail 1 stdin
+}
+
+_ab_exec_shell() { # TEXT
+    [[ $_ab_shell == input ]] || exec "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
+    # Too long for an argument, or not for other users' eyes.
+    exec "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
+}
+
+_ab_exec_missing() { # WORD...
+    [[ -z $_ab_program_copy ]] || exec -- "$_ab_program_copy" "${@:2}"
+    printf '%s: command not found\n' "$1" >&2
+    _ab_fail 127 program
+}
+
 # In a subshell, which becomes the command.
 _ab_become() { # CWD STDIN STDOUT STDERR WORD...
     trap - INT QUIT
-    exec 9>&-
-    local _ab_path _ab_i=0
-    [[ -z $_ab_carried ]] || mkdir -p -- "$1"
+    [[ -z $_ab_special ]] || _ab_prepare "$1" "$2" "$3" "$4"
     cd -- "$1" || _ab_fail 1 cwd
-    for _ab_path in "$3" "$4"; do
-        [[ -z $_ab_path || -d ${_ab_path%/*}/ ]] || mkdir -p -- "${_ab_path%/*}"
-        if [[ $_ab_keep && -z $_ab_again && -f $_ab_path && $_ab_path != /dev/* ]]; then
-            mv -f -- "$_ab_path" "$_ab_path$_ab_keep"
-        fi
-    done
-    if [[ $_ab_again ]]; then exec >>"$3"; else exec >"$3"; fi || _ab_fail 1 stdout
-    if [[ -z $4 ]]; then exec 2>&1; elif [[ $_ab_again ]]; then exec 2>>"$4"; else exec 2>"$4"; fi ||
-        _ab_fail 1 stderr
-    exec <"$2" || _ab_fail 1 stdin
-    for _ab_path in "${_ab_inputs[@]}"; do
-        [[ -e $_ab_path ]] || _ab_fail 1 "input=$_ab_i"
-        ((_ab_i++))
-    done
+    [[ -z $_ab_special$_ab_again ]] && exec <"$2" >"$3" 2>"$4" || _ab_open_streams "$2" "$3" "$4"
+    exec 9>&-
     shift 4
-    [[ -z $_ab_program_copy ]] || chmod +x -- "$_ab_program_copy"
     _ab_environment
-    export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt" \
-        ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
-    if [[ $_ab_shell ]]; then
-        # Too long for an argument, or not for other users' eyes.
-        [[ $_ab_shell == argument ]] || exec "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
-        exec "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
-    fi
-    if [[ $_ab_program_copy && ! -e $1 ]]; then set -- "$_ab_program_copy" "${@:2}"; fi
-    if [[ $1 == */* ]]; then [[ -e $1 ]]; else type -P -- "$1" >/dev/null; fi || {
-        printf '%s: command not found\n' "$1" >&2
-        _ab_fail 127 program
-    }
+    export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt"
+    [[ -z $_ab_shell ]] || _ab_exec_shell "$1"
+    [[ $1 == */* && -e $1 ]] || type -P -- "$1" >/dev/null || _ab_exec_missing "$@"
     exec -- "$@"
 }
 
@@ -213,11 +234,8 @@ _ab_shepherd() {
     exit "$_ab_code"
 } 2>/dev/null
 
-_ab_wait() {
+_ab_wait_again() {
     local again text='' lost=''
-    _ab_woke=
-    wait "$_ab_pid"
-    _ab_code=$?
     while [[ $_ab_woke ]] && ((_ab_code > 128)); do # a trap may have cut the wait short
         _ab_woke='' lost=1
         # With the status lost, another wait would never return.
@@ -226,7 +244,6 @@ _ab_wait() {
         again=$?
         ((again == 127)) || _ab_code=$again lost=''
     done
-    _ab_pid=
     [[ $lost ]] || return 0
     read -r -d '' text <"$_ab_claim"
     text=${text##*start }
@@ -247,12 +264,13 @@ _ab_check_outputs() { # CWD
 
 # Takes the claim with one exclusive create. Fails if this job must not run here.
 _ab_take_claim() { # LINE
-    local text='' taken=1
-    _ab_again=
     set -C
-    { echo "$1" && times; } 2>/dev/null >"$_ab_claim" && taken=
+    { echo "$1" && times; } 2>/dev/null >"$_ab_claim" && set +C || _ab_claim_is_taken "$1"
+}
+
+_ab_claim_is_taken() { # LINE
+    local text=''
     set +C
-    [[ $taken ]] || return 0
     [[ -L $_ab_claim ]] && return 1 # a client took it back
     read -r -d '' text 2>/dev/null <"$_ab_claim"
     if [[ -z $text ]]; then
@@ -270,36 +288,26 @@ _ab_take_claim() { # LINE
     fi
 }
 
-_ab_run() { # CWD STDIN STDOUT STDERR WORD...
-    local before=$_ab_kills
-    _ab_flags='' _ab_kill_at='' _ab_incomplete=''
-    _ab_clock
-    _ab_began=$_ab_now
+# Whether to leave this job to the client.
+_ab_steps_aside() {
     # Start nothing that the pack's own limit could cut short.
     if [[ $_ab_ran && $_ab_pack_time ]] && ((_ab_now + _ab_time * 1000000 > _ab_pack_ends)); then _ab_leave=1; fi
-    if [[ $_ab_leave ]] || ! _ab_parents_allow; then
-        _ab_take_claim aside && _ab_ring
-        return
-    fi
-    _ab_take_claim "start $_ab_began $_ab_host" || return
-    _ab_ran=1
-    _ab_ring
-    [[ -z $_ab_ticks ]] || echo "$_ab_slot $_ab_began $_ab_warn" >&9 2>/dev/null
-    _ab_woke=''
-    if [[ $_ab_packed ]]; then _ab_become "$@" & else _ab_shepherd "$@" & fi # a pack saves the fork
-    _ab_pid=$!
-    [[ -z $_ab_stop ]] || { sleep 0.2 && _ab_signal_all "$_ab_stop"; }
-    _ab_wait
-    _ab_clock
-    _ab_count_kills
-    if [[ -z $before || -z $_ab_kills ]]; then
+    [[ $_ab_leave ]] || ! _ab_parents_allow || return 1
+    _ab_take_claim aside && _ab_ring
+    return 0
+}
+
+# Sets the flags of a record that may be more than a plain success.
+_ab_judge() { # CWD
+    if [[ -z $_ab_before || -z $_ab_kills ]]; then
         _ab_flags+=" blind"
-    elif [[ $before != "$_ab_kills" ]]; then
+    elif [[ $_ab_before != "$_ab_kills" ]]; then
         # The scheduler's word on this must concern this job alone, so the pack ends here.
         _ab_flags+=" oom" _ab_leave=1
     fi
     ! _ab_limit_due || _ab_flags+=" late"
     [[ -z $_ab_nodes ]] || _ab_flags+=" nodes"
+    _ab_incomplete=''
     _ab_check_outputs "$1"
     # The command may have ended of a signal that has yet to reach this script.
     [[ -z $_ab_delay || $_ab_flags ]] || sleep "$_ab_delay"
@@ -308,25 +316,42 @@ _ab_run() { # CWD STDIN STDOUT STDERR WORD...
     elif [[ $_ab_more && -z $_ab_stop$_ab_leave ]]; then
         _ab_flags+=" more"
     fi
+}
+
+_ab_reset() { _ab_special='' _ab_env=() _ab_parents=() _ab_inputs=() _ab_outputs=() _ab_warn='' _ab_keep='' _ab_program_copy=''; }
+
+# A batch's part files call this for each job. Around a job that sets any of _ab_reset's values, they
+# set _ab_special and then call _ab_reset.
+_ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
+    _ab_clock
+    _ab_slot=$1 _ab_id=$2 _ab_index=$3 _ab_attempt=$4 _ab_claim=${_ab_carried:-$_ab_folder/$(($1 / 1000))}/$1 \
+        _ab_began=$_ab_now _ab_before=$_ab_kills _ab_flags='' _ab_kill_at='' _ab_again='' _ab_woke=''
+    shift 4
+    [[ $_ab_stop ]] || { [[ $_ab_special$_ab_leave$_ab_pack_time ]] && _ab_steps_aside; } && return
+    _ab_take_claim "start $_ab_began $_ab_host" || return
+    _ab_ring
+    [[ -z $_ab_ticks ]] || echo "$_ab_slot $_ab_began $_ab_warn" >&9
+    "$_ab_child" "$@" &
+    _ab_pid=$! _ab_ran=1
+    [[ -z $_ab_stop ]] || { sleep 0.2 && _ab_signal_all "$_ab_stop"; }
+    wait "$_ab_pid" 2>/dev/null
+    _ab_code=$?
+    [[ -z $_ab_woke ]] || _ab_wait_again
+    _ab_pid=''
+    _ab_clock
+    _ab_count_kills
+    if [[ $_ab_code$_ab_flags$_ab_special$_ab_time$_ab_nodes$_ab_delay == 0 && $_ab_kills == "${_ab_before:-?}" ]]; then
+        _ab_flags=" ok"
+    else
+        _ab_judge "$1"
+    fi
     { times && echo "end $_ab_code $_ab_now$_ab_flags ."; } >>"$_ab_claim"
     _ab_ring
 }
 
-# A batch's part files call this for each job, after setting what differs from these values.
-_ab_reset() {
-    _ab_env=() _ab_parents=() _ab_inputs=() _ab_outputs=()
-    _ab_shell='' _ab_warn='' _ab_keep='' _ab_more='' _ab_program_copy=''
-}
-
-_ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
-    _ab_slot=$1 _ab_id=$2 _ab_index=$3 _ab_attempt=$4
-    _ab_claim=${_ab_carried:-$_ab_folder/$(($1 / 1000))}/$1
-    shift 4
-    [[ $_ab_stop ]] || _ab_run "$@"
-    _ab_reset
-}
-
-_ab_slot='' _ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0
+_ab_slot='' _ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0 _ab_child=_ab_shepherd
+[[ -z $_ab_packed ]] || _ab_child=_ab_become # a pack saves the fork
+export ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
 _ab_start_canary
 for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal $_ab_name stop" "$_ab_name"; done
 for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal $_ab_name signal" "$_ab_name"; done

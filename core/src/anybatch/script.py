@@ -70,15 +70,32 @@ def _runner() -> str:
     return "".join(f"{line.strip()}\n" for line in lines if line.strip()[:1] not in ("", "#"))
 
 
-def _environment(inherited: Mapping[str, str], sender: Iterable[str], capabilities: Capabilities) -> str:
+def _exports(variables: Mapping[str, str]) -> str:
+    return f"export {' '.join(f'{name}={quote(value)}' for name, value in variables.items())}\n" * bool(
+        variables
+    )
+
+
+def _environment(
+    inherited: Mapping[str, str], sender: Iterable[str], capabilities: Capabilities, pack: int
+) -> str:
     kept = environment.variables(inherited, capabilities.job_variables)
     unwanted = [name for name in environment.leaks(sender, capabilities.job_variables) if name not in kept]
-    lines = [f"unset -v {' '.join(unwanted)}", "export PATH"]
-    if kept:
-        lines.append("export " + " ".join(f"{name}={quote(value)}" for name, value in kept.items()))
-    for name, body in environment.functions(inherited).items():
-        lines.append(f"shopt -s extglob; eval {quote(f'function {name} {body}')} && export -f -- {name}")
-    return "_ab_environment() {\n" + "\n".join(lines) + "\n}\n"
+    # A pack exports once what cannot affect the script itself.
+    early = {name: value for name, value in kept.items() if pack > 1 and not environment.affects_bash(name)}
+    body = f"unset -v {' '.join(unwanted)}\n" * bool(unwanted) + "export PATH\n"
+    body += _exports({name: value for name, value in kept.items() if name not in early})
+    for name, text in environment.functions(inherited).items():
+        body += f"shopt -s extglob; eval {quote(f'function {name} {text}')} && export -f -- {name}\n"
+    return f"{_exports(early)}_ab_environment() {{\n{body}}}\n"
+
+
+@functools.cache
+def _vmstat_line(path: str) -> int:
+    try:
+        return Path(path).read_text().partition("oom_kill ")[0].count("\n")
+    except OSError:
+        return 0
 
 
 def run_file(
@@ -103,6 +120,7 @@ def run_file(
         "token": token,
         "bell": quote(bell),
         "vmstat": quote(VMSTAT),
+        "vmstat_line": _vmstat_line(VMSTAT),
         "host": host,
         "hosts": f"$(set -f; echo $({capabilities.hosts_command}))" if listed else "$_ab_host",
         "cpus": resources.cpus or resources.ranks_per_node or 1,
@@ -121,7 +139,7 @@ def run_file(
     lines = "".join(f"_ab_{name}={value}\n" for name, value in settings.items())
     if not capabilities.shared_filesystem:
         lines += 'mkdir -p "$_ab_carried"\n'
-    return lines + _environment(inherited, sender, capabilities) + _runner()
+    return lines + _environment(inherited, sender, capabilities, pack) + _runner()
 
 
 def _shell_text(fields: Mapping[str, Any]) -> str:
@@ -159,11 +177,11 @@ def _words(fields: Mapping[str, Any]) -> list[str]:
 def _job(part: Part, more: bool, carried: bool) -> str:
     fields = part.fields
     word = str if carried else quote
-    extras = ["_ab_more=1"] if more else []
+    extras, shell = [], ""
     if "setup" in fields or (isinstance(fields["command"], str) and "prefix" not in fields):
         text = _shell_text(fields)
         hidden = "setup" in fields or len(text) > _ARGUMENT_BYTES
-        extras.append(f"_ab_shell={'input' if hidden else 'argument'}")
+        shell = "input" if hidden else "argument"
         words = quote(text)
     else:
         words = join(_words(fields))
@@ -184,7 +202,10 @@ def _job(part: Part, more: bool, carried: bool) -> str:
     if part.program_copy:
         extras.append(f"_ab_program_copy={part.program_copy}")
     paths = f"{word(part.cwd)} {word(part.stdin)} {word(part.stdout)} {word(part.stderr)}"
-    return f"{' '.join(extras)}\n_ab_job {part.slot} {part.id} {part.index} {part.attempt} {paths} {words}\n"
+    line = f"_ab_job {part.slot} {part.id} {part.index} {part.attempt} {paths} {words}\n"
+    if extras or carried or not part.stderr or "stdout" in fields or "stderr" in fields:
+        line = f"_ab_special=1 {' '.join(extras)}\n{line}_ab_reset\n"
+    return f"_ab_shell={shell} _ab_more={'1' * more}\n{line}"
 
 
 def elements(parts: Sequence[Part], pack: int, *, carried: bool = False) -> list[str]:
@@ -196,7 +217,7 @@ def elements(parts: Sequence[Part], pack: int, *, carried: bool = False) -> list
 def part_files(texts: Sequence[str]) -> tuple[int, list[str]]:
     """Elements per file, and the files. An element reads its own text and at most 16 KiB besides."""
     per_part = max(1, min(_PART_ELEMENTS, _PART_BYTES // max(map(len, texts))))
-    cases = [f"{number})\n{text};;\n" for number, text in enumerate(texts)]
+    cases = [f"{number})\n{text}:;;\n" for number, text in enumerate(texts)]
     starts = range(0, len(cases), per_part)
     return per_part, [
         f"case $_ab_element in\n{''.join(cases[n : n + per_part])}*) false;; esac\n" for n in starts

@@ -86,7 +86,7 @@ def write(folder: str, run: str, texts: Sequence[str]) -> None:
     spool.write(f"{folder}/run", run)
     for element, text in enumerate(texts):
         os.symlink(f"{folder}/run", f"{folder}/in.{element}/run")
-        spool.write(f"{folder}/in.{element}/part", text)
+        spool.write(f"{folder}/in.{element}/part", f"{text}:\n")
 
 
 def _move(source: str, target: str) -> None:
