@@ -69,6 +69,14 @@ def test_usage_is_asked_once_for_a_whole_group(sim):
     assert sim.calls.count("exit_info") == 1
 
 
+def test_memory_that_accounting_gets_late_is_asked_for_again(sim):
+    job = sim.client().submit(JobSpec("sleep 1"))
+    sim.run_all()
+    assert sim.client(scheduler={"grace": "1h"}).get(job.id).exit_info().usage.max_rss_bytes is None
+    sim.of(job).info = ExitInfo(State.SUCCEEDED, 0, usage=Usage(max_rss_bytes=4096))
+    assert job.exit_info().usage.max_rss_bytes == 4096
+
+
 def test_threads_share_a_client(sim, client):
     def work(_):
         return client.submit(JobSpec("echo $ANYBATCH_JOB_ID >>runs")).wait(120).state

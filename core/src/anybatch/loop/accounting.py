@@ -1,5 +1,6 @@
 """Adds the scheduler's figures to verdicts that were settled without it."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,19 +52,28 @@ class Accountant:
     def _fetch(self, site: Site, jobs: dict[Handle, tuple[int, ExitInfo]], needed: set[int]) -> None:
         for pause in (*_PAUSES, None):
             words = asking.answers(site, "exit_info", list(jobs), ExitInfo)
-            done = [(*jobs.pop(handle), word) for handle, word in words.items() if handle in jobs]
-            site.journal.each(
-                "UPDATE jobs SET info = ?, accounted = 1 WHERE pk = ?",
-                [
-                    (encode_info(replace(info, usage=_merge(info.usage, word.usage))), pk)
-                    for pk, info, word in done
-                ],
-            )
+            changes = []
+            for handle in words.keys() & jobs.keys():
+                pk, info = jobs[handle]
+                usage = _merge(info.usage, words[handle].usage)
+                # Accounting can have a job's end before its memory, which it never has of a very short job.
+                whole = (
+                    usage.max_rss_bytes is not None
+                    or (usage.wall_seconds or 0) < 1
+                    or _age(info) > site.grace
+                )
+                changes.append((encode_info(replace(info, usage=usage)), whole, pk))
+                if whole:
+                    del jobs[handle]
+            site.journal.each("UPDATE jobs SET info = ?, accounted = ? WHERE pk = ?", changes)
             # A record is written a moment before the scheduler sees the job end.
-            recent = (info.ended for pk, info in jobs.values() if pk in needed and info.ended)
-            if pause is None or not any(abs(time.time() - ended.timestamp()) < 5 for ended in recent):
+            if pause is None or not any(pk in needed and _age(info) < 5 for pk, info in jobs.values()):
                 return
             time.sleep(pause)
+
+
+def _age(info: ExitInfo) -> float:
+    return abs(time.time() - info.ended.timestamp()) if info.ended else math.inf
 
 
 def _merge(ours: Usage, theirs: Usage) -> Usage:

@@ -76,7 +76,7 @@ def _live_status(job: Row, batch: Row, status: Status) -> Status:
 
 def run_round(site: Site, limits: reading.Limits) -> None:
     """Ask once. With no answer, nothing changes."""
-    journal = site.journal
+    journal, cpu = site.journal, time.thread_time()
     batches = journal.rows(f"{reading.OPEN_BATCHES} AND NOT b.unanswered AND g.site = ?", site.key)
     handles = {
         batch["pk"]: {
@@ -108,6 +108,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
             reason = printable(status.reason)
             if (status.state, reason, None) != (job["state"], job["reason"], job["gone"]):
                 changes.append((status.state, reason, job["pk"], batch["pk"], job["started"]))
+    site.round_cost = time.thread_time() - cpu
     if changes:
         log.event("states", site=site.key, changed=len(changes))
         query = """UPDATE jobs SET state = ?, reason = ?, gone = NULL, word = NULL

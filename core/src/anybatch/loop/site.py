@@ -19,6 +19,7 @@ from anybatch.pace import Pace
 
 DEFAULT_SECONDS = 60.0  # for poll_interval and grace
 _LONGEST_PAUSE = 30.0
+_ROUND_SHARE = 100  # rounds take at most one part in this many of a client's time
 
 
 class Site:
@@ -34,6 +35,7 @@ class Site:
         self.own_pace = Pace()
         self._known: Capabilities | None = None
         self._asking = threading.Lock()
+        self.round_cost = 0.0  # CPU seconds that the last look at the queue took
         self._failure: tuple[float, float, str] | None = None  # when, the pause, and why
 
     @property
@@ -109,6 +111,8 @@ class Site:
     def interval(self) -> float:
         """Seconds between regular queries."""
         found = (self._known or self.config.scheduler).poll_interval
+        if found and not self.config.scheduler.poll_interval:  # a backend's short default suits a short queue
+            return max(found.total_seconds(), min(DEFAULT_SECONDS, self.round_cost * _ROUND_SHARE))
         return found.total_seconds() if found else DEFAULT_SECONDS
 
     @property
