@@ -3,3 +3,5 @@
 `backend`, `machine` and `channel` run in the client. The other modules make up the supervisor, which has to
 start fast: they import neither `anybatch` nor, on Linux, anything else outside the standard library.
 """
+
+__all__: list[str] = []

@@ -1,0 +1,64 @@
+"""Runs the examples in the docs, each page in an empty folder on the local backend."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from anybatch import config
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"(<!-- not run: [^\n]+ -->\n)?^```(\w+)[^\n]*\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def blocks(page, language):
+    return [text for skip, kind, text in BLOCK.findall(page.read_text()) if kind == language and not skip]
+
+
+def having(language):
+    pages = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=[page.name for page in pages])
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANYBATCH_BACKEND", "local")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+    def run(*argv):
+        done = subprocess.run(argv, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        assert done.returncode == 0, f"{argv[-1]}\n{done.stdout}\n{done.stderr}"
+        return done.stdout
+
+    return run
+
+
+@having("python")
+def test_python_examples(page, run, tmp_path):
+    (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")))
+    run(sys.executable, "example.py")
+
+
+@having("console")
+def test_console_examples(page, run):
+    """A command must succeed, and print the lines shown under it. `…` stands for any text."""
+    for block in blocks(page, "console"):
+        for command, shown in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", block, re.MULTILINE):
+            printed = run("bash", "-o", "pipefail", "-c", command)
+            for line in filter(str.strip, shown.splitlines()):
+                assert re.search(".*".join(map(re.escape, line.split("…"))), printed), f"{command}\n{printed}"
+
+
+@having("toml")
+def test_configuration_examples(page):
+    for block in blocks(page, "toml"):
+        table = tomllib.loads(block)
+        if not table.keys().isdisjoint(config._FILE_SCHEMA):  # others are pyproject or steps files
+            assert config.load(overrides=table).values
