@@ -1,6 +1,7 @@
 """Runs the real command."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -13,9 +14,14 @@ def farm(*args, backend="local", **options):
     return subprocess.run([*FARM, "-b", backend, *args], capture_output=True, text=True, **options)
 
 
+def _default_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_DFL)
+
+
 def start(*args, backend="local", **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    return subprocess.Popen([*FARM, "-b", backend, *args], text=True, **pipes)
+    return subprocess.Popen([*FARM, "-b", backend, *args], text=True, preexec_fn=_default_signals, **pipes)
 
 
 def items(text):

@@ -69,15 +69,10 @@ def running(here):
     jobs = [{"cmd": f"touch started; {WAIT}", "name": "a"}, {"cmd": "touch child", "after": "a"}]
     write_jobs(here / "jobs", jobs)
     # With --max-running only a client can send the child.
-    with start("jobs", "--max-running", "1", preexec_fn=_default_signals) as process:
+    with start("jobs", "--max-running", "1") as process:
         until((here / "started").exists)
         yield process
         process.kill()
-
-
-def _default_signals():
-    for number in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, signal.SIG_DFL)
 
 
 def test_ctrl_c_cancels(running):

@@ -1,12 +1,8 @@
 """One run of a file, however its jobs are run."""
 
-import contextlib
-import fcntl
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 from anybatch import State
@@ -36,6 +32,9 @@ class Options:
 
 class Runner(Protocol):
     """Runs the jobs of a graph."""
+
+    def preview(self) -> tuple[Ends, str]:
+        """The jobs that could not run, and what `start` would send."""
 
     def start(self) -> tuple[Ends, str]:
         """Submit. Returns what is settled already, and a line about what was done."""
@@ -90,34 +89,3 @@ class Campaign:
         """The results at hand, or else those of the next moment."""
         self._ready = self._ready or self.runner.collect()
         return self.settled()
-
-
-def rule_out(graph: Graph, invalid: dict[Task, object], chosen: set[Task], *, fail_fast: bool) -> Ends:
-    """The ends of the invalid jobs, and of those among `chosen` that they keep from running."""
-    causes = {task: f"{task.where} is no valid job" for task in invalid}
-    if not causes:
-        return []
-    everything = f"--fail-fast, and {next(iter(causes.values()))}" if fail_fast else None
-    for task in graph.tasks:
-        if task in chosen and task not in causes:
-            cause = next((causes[parent] for parent in task.parents if parent in causes), everything)
-            causes.update({task: cause} if cause else {})
-    return [
-        (task, End.invalid(task, invalid[task]) if task in invalid else End.unrun(State.SKIPPED, cause))
-        for task, cause in causes.items()
-    ]
-
-
-@contextlib.contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[bool]:
-    """Yield whether we hold this lock, which the kernel gives up when we die."""
-    with open(path, "a") as file:
-        held = True
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
-        except BlockingIOError:
-            held = False
-        except OSError as error:
-            message = f"cannot lock {path} ({error.strerror}): do not start this file twice at once"
-            warnings.warn(message, stacklevel=2)
-        yield held

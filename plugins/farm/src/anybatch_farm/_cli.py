@@ -1,6 +1,7 @@
 """`anybatch farm`."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import signal
@@ -12,7 +13,7 @@ from typing import Any, TextIO
 
 import click
 
-from anybatch import Client, SpecError, State
+from anybatch import Client, ConfigError, SpecError, State
 from anybatch.cli import client_options, job_options, safe_text
 from anybatch_farm import _inputs
 from anybatch_farm._api import nameless
@@ -22,7 +23,11 @@ from anybatch_farm._progress import Bar, Log, tally
 
 _COUNT = click.IntRange(1, 1_000_000)
 _CANCEL_SECONDS = 60
-_EXCLUSIVE = [("cmd", "steps"), ("detach", "fail-fast")]
+_EXCLUSIVE = [
+    ("cmd", "steps"),
+    ("detach", "fail-fast"),
+    *(("workers", other) for other in ("detach", "pack", "max-running")),
+]
 
 
 @click.command()
@@ -40,6 +45,14 @@ _EXCLUSIVE = [("cmd", "steps"), ("detach", "fail-fast")]
 @click.option("--fail-fast", is_flag=True, help="Cancel the rest once a job has not succeeded.")
 @click.option("--detach", is_flag=True, help="Submit and leave. --resume fetches the results.")
 @click.option("--dry-run", is_flag=True, help="Check the file and show what would be sent.")
+@click.option(
+    "--workers", metavar="N", type=_COUNT, help="Run the commands on N jobs, each as one comes free."
+)
+@click.option(
+    "--slots", metavar="N", type=_COUNT, help="Each worker runs N commands at once. The default is 1."
+)
+@click.option("--listen", metavar="HOST", help="The address by which workers reach this machine.")
+@click.option("--interface", metavar="NAME", help="Or the network interface that they use, such as ib0.")
 @client_options
 @job_options(without=["after", "after_any"])
 def farm(
@@ -59,6 +72,10 @@ def farm(
     fail_fast: bool,
     detach: bool,
     dry_run: bool,
+    workers: int | None,
+    slots: int | None,
+    listen: str | None,
+    interface: str | None,
 ) -> None:
     """Run a file of jobs, and print each with its result.
 
@@ -75,6 +92,8 @@ def farm(
     for pair in _EXCLUSIVE:
         if all(given[name.replace("-", "_")] not in (None, False) for name in pair):
             raise click.UsageError("--{} and --{} do not go together: leave one out".format(*pair))
+    if workers is None and (slots, listen, interface) != (None, None, None):
+        raise click.UsageError("--slots, --listen and --interface go with --workers")
     if file is not None and source is not None:
         raise click.UsageError("give the jobs as FILE or with -i, not both")
     path = next(name for name in (file, source, "-") if name is not None)
@@ -91,7 +110,15 @@ def farm(
         pack=pack,
         max_running=max_running,
     )
-    runner = Batch(client, graph, options)
+    runner: Runner = Batch(client, graph, options)
+    if workers:
+        if importlib.util.find_spec("anybatch_dask") is None:
+            raise ConfigError("--workers needs Dask: pip install 'anybatch-farm[workers]'")
+        from anybatch_farm._workers import Workers
+
+        runner = Workers(
+            client, graph, options, workers, slots or 1, {"host": listen, "interface": interface}
+        )
     if dry_run:
         ruled_out, text = runner.preview()
         print(safe_text(text, keep="\n\t"))
@@ -106,7 +133,7 @@ def farm(
         stack.callback(log.close)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: log.say(f"anybatch: warning: {message}")
-        signals = stack.enter_context(_noting_signals())
+        signals = stack.enter_context(_noting_signals(outlive_terminal=bool(workers)))
         stack.callback(_leave, runner, log)
         campaign = Campaign(graph, runner, fail_fast=fail_fast)
         # Only now, so that a refused start costs no earlier results.
@@ -169,14 +196,19 @@ def _writing(path: str | None, default: TextIO) -> Iterator[TextIO]:
 
 
 @contextlib.contextmanager
-def _noting_signals() -> Iterator[list[int]]:
+def _noting_signals(*, outlive_terminal: bool) -> Iterator[list[int]]:
     """Signals only add to this list, so none cuts a submit or a result in two. A second Ctrl-C raises."""
     noted: list[int] = []
+    terminals = [stream for stream in (1, 2) if os.isatty(stream)]
 
     def note(number: int, _: object) -> None:
         if number == signal.SIGINT and number in noted:
             raise KeyboardInterrupt
-        noted.append(number)
+        if number == signal.SIGHUP and outlive_terminal:
+            for stream in terminals:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        else:
+            noted.append(number)
 
     numbers = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
     before = {n: signal.signal(n, note) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}

@@ -1,0 +1,135 @@
+"""`--workers`, on the local backend."""
+
+import signal
+import socket
+from pathlib import Path
+
+import psutil
+import pytest
+from plugins.farm.tests.helpers import WAIT, farm, items, start, states, until, words, write_jobs
+
+from anybatch import Client
+
+pytest.importorskip("anybatch_dask")
+
+WORKERS = ["jobs", "--workers", "1", "--slots", "2"]
+KILL = "kill -KILL $PPID; sleep 600"  # a command's parent is its worker
+JOBS = {
+    "long": {"cmd": WAIT},
+    "fields": {
+        "cmd": 'echo "$A $B $ANYBATCH_INDEX"; f >&2',
+        "cd": "sub",
+        "out": "logs/{name}",
+        "err": "e",
+        "env": {"A": "a b"},
+        "setup": ["B=b", "f() { echo f; }"],
+    },
+    "words": {"cmd": ["echo", "$HOME", "'"], "prefix": ["env"], "out": "words"},
+    "pipe": {"cmd": "exit 3 | cat"},
+    "setup": {"cmd": "true", "setup": "false\ntrue"},
+    "flaky": {"cmd": "[ $ANYBATCH_ATTEMPT = 2 ]", "retries": 3},
+    "slow": {"cmd": "trap 'exit 0' TERM; sleep 600 & wait", "time": "1s"},
+    "child": {"cmd": "true", "after": "pipe"},
+    "grandchild": {"cmd": "true", "after": ["child", "words"]},
+    "output": {"cmd": "true", "outputs": ["none"]},
+    "here": {"cmd": "true", "host": ["elsewhere", socket.gethostname()]},
+    "elsewhere": {"cmd": "true", "host": "elsewhere"},
+    "nodes": {"cmd": "true", "warn_before": "1m", "time": "1h"},
+    "last": {"cmd": "touch go", "after_any": ["grandchild", "flaky", "slow", "fields", "here"]},
+}
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    """The first command ends only after the last, so none may wait behind it."""
+    folder = tmp_path_factory.mktemp("farm")
+    (folder / "sub").mkdir()
+    write_jobs(folder / "jobs", [{"name": name, **job} for name, job in JOBS.items()])
+    done = farm("jobs", "--workers", "2", cwd=folder)
+    assert done.returncode == 1, done.stderr
+    assert all(job.status().state.ended for job in Client("local").jobs())
+    return folder, {item["name"]: item["result"] for item in items(done.stdout)}
+
+
+def test_verdicts(ran):
+    assert {name: (r["state"], r["code"]) for name, r in ran[1].items() if r["status"] != "ok"} == {
+        "pipe": ("failed", 3),
+        "setup": ("failed", 1),
+        "slow": ("timeout", 0),
+        "child": ("skipped", None),
+        "grandchild": ("skipped", None),
+        "output": ("failed", 0),
+        "elsewhere": ("failed", None),
+        "nodes": ("failed", None),
+    }
+    assert list(ran[1]) == list(JOBS)
+    assert ran[1]["flaky"]["attempts"] == 2
+    assert "line 4 ended as failed" in ran[1]["grandchild"]["reason"]
+
+
+def test_fields(ran):
+    written = [(ran[0] / path).read_text() for path in ("sub/logs/fields", "sub/e", "words")]
+    assert written == ["a b b 1\n", "f\n", "$HOME '\n"]
+    assert Path(ran[1]["pipe"]["stderr"]).exists()
+
+
+def test_what_no_worker_can_do_is_an_error(ran):
+    assert ran[1]["elsewhere"]["error"].startswith("line 12: no worker is on elsewhere")
+    assert "warn_before needs a job of its own" in ran[1]["nodes"]["error"]
+
+
+def gone(pid_file):
+    try:
+        return psutil.Process(int(pid_file.read_text())).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_dead_worker_costs_only_its_command(here):
+    jobs = [
+        {"cmd": f"echo fatal >> log; echo $$ > pid; {KILL}"},
+        {"cmd": f"echo again >> log; [ $ANYBATCH_ATTEMPT = 2 ] || {{ {KILL}; }}", "retries": 1},
+        *({"cmd": f"echo {n} >> log"} for n in range(3)),
+    ]
+    write_jobs(here / "jobs", jobs)
+    done = farm("jobs", "--workers", "1")
+    assert states(done.stdout) == ["node_failure", *["succeeded"] * 4], done.stderr
+    fatal = items(done.stdout)[0]["result"]
+    assert f"its worker {fatal['id']} ended as failed" in fatal["reason"]
+    assert words(here / "log") == ["0", "1", "2", "again", "again", "fatal"]
+    until(lambda: gone(here / "pid"))
+
+
+def test_ctrl_c_a_kill_and_resume(here):
+    jobs = [
+        {"cmd": "echo first >> log", "name": "first"},
+        {"cmd": f"echo $$ > new; mv new pid; {WAIT}; echo second >> log", "after": "first", "name": "second"},
+        {"cmd": "echo third >> log", "after": "second"},
+    ]
+    write_jobs(here / "jobs", jobs)
+    with start(*WORKERS) as client:
+        until((here / "pid").exists)
+        client.send_signal(signal.SIGHUP)
+        assert "still running" in farm("jobs", "--resume").stderr
+        client.send_signal(signal.SIGINT)
+        assert states(client.communicate()[0]) == ["succeeded", "cancelled", "cancelled"]
+        assert client.returncode == 130
+    until(lambda: gone(here / "pid"))
+    (here / "pid").unlink()
+    with start(*WORKERS, "--resume") as client:
+        until((here / "pid").exists)
+        client.kill()
+    with start("jobs", "--resume") as client:  # as jobs of their own
+        assert "2 to run, 1 done before" in client.stderr.readline()
+        (here / "go").touch()
+        assert states(client.communicate()[0]) == ["succeeded"] * 3
+    assert "3 done before" in farm(*WORKERS, "--resume").stderr
+    assert words(here / "log") == ["first", "second", "third"]
+
+
+def test_workers_that_cannot_start_are_an_error(here, monkeypatch):
+    (here / "config.toml").write_text("[defaults]\nsetup = ['echo no module >&2; exit 1']")
+    monkeypatch.setenv("ANYBATCH_CONFIG", str(here / "config.toml"))
+    done = farm("--workers", "1", input="true\n")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "no module" in done.stderr
