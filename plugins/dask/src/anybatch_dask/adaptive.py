@@ -1,5 +1,7 @@
 """Adaptive scaling in whole jobs."""
 
+# mypy: allow-untyped-calls
+
 import math
 from typing import Any
 
@@ -39,7 +41,7 @@ class Adaptive(distributed.Adaptive):
                 return {"status": "down", "n": keep * processes}
         return {"status": "same"}
 
-    async def scale_up(self, n: int) -> None:
+    async def scale_up(self, n: Any) -> None:
         self.cluster._fleet.aim(n // self.cluster._recipe.processes)
 
     async def scale_down(self, n: int) -> None:

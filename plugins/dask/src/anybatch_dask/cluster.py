@@ -1,8 +1,11 @@
 """The cluster that users see."""
 
+# mypy: allow-untyped-calls
+
 import asyncio
 import atexit
 import contextlib
+import inspect
 import logging
 import math
 import time
@@ -11,7 +14,7 @@ from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
 from datetime import timedelta
 from typing import Any, Self
 
-import distributed.deploy
+import distributed.deploy.cluster
 from dask.utils import parse_timedelta
 from distributed import Scheduler, Security
 from distributed.core import Status, rpc
@@ -30,7 +33,7 @@ _CLOSE_SECONDS = 30.0
 _OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
 
 
-class Cluster(distributed.deploy.Cluster):
+class Cluster(distributed.deploy.cluster.Cluster):
     """A Dask scheduler in this process, with workers that are jobs on any backend.
 
     `Cluster(cpus=8, memory="32G", time="2h", processes=2)` describes one job. `scale` or `adapt` says
@@ -55,8 +58,8 @@ class Cluster(distributed.deploy.Cluster):
             run code as you. A `distributed.Security` gives credentials of your own.
         replacements: How many times in a row dead jobs are replaced.
         retire_within: The time that a retiring job has to finish its tasks and hand over its data.
-            It starts to retire this long before its limit. The default is a quarter of `time`, and
-            at most five minutes.
+            It starts to retire this long before its limit, but not before half of its working life
+            is over. The default is a quarter of `time`, and at most five minutes.
         death_timeout: A worker that cannot reach the scheduler for this long exits, and a job whose
             workers have vanished for this long is replaced.
         scheduler_options: Further arguments of `distributed.Scheduler`.
@@ -104,6 +107,8 @@ class Cluster(distributed.deploy.Cluster):
             raise SpecError(f"client must be an anybatch.Client or a backend's name, not {client!r}")
         for key in set(scheduler_options or ()) & set(_OURS):
             raise SpecError(f"scheduler_options cannot hold {key!r}: it is set by Cluster's own arguments")
+        for key in set(scheduler_options or ()) - set(inspect.signature(Scheduler).parameters):
+            raise SpecError(f"scheduler_options holds {key!r}, which distributed.Scheduler does not take")
         name = name or f"dask-{uuid.uuid4().hex[:8]}"
         self._client, self._host, self._interface, self._security = client, host, interface, security
         self._initial = whole(n_workers, "n_workers", 0)
@@ -352,7 +357,8 @@ class Cluster(distributed.deploy.Cluster):
         self._check()
         units, processes = ("jobs", "cores", "memory"), self._recipe.processes
         least = self._count_jobs(minimum, *(options.pop(f"minimum_{unit}", None) for unit in units))
-        bounds = {"n": maximum} | {unit: options.pop(f"maximum_{unit}", None) for unit in units}
+        bounds: dict[str, Any] = {"n": maximum}
+        bounds |= {unit: options.pop(f"maximum_{unit}", None) for unit in units}
         given = {unit: value for unit, value in bounds.items() if value not in (None, math.inf)}
         most = min((self._count_jobs(**{unit: value}) for unit, value in given.items()), default=math.inf)
         if least > most:

@@ -1,5 +1,7 @@
 """The workers' TLS files."""
 
+# mypy: allow-untyped-calls
+
 import os
 from pathlib import Path
 

@@ -3,7 +3,7 @@
 import ipaddress
 import socket
 
-import psutil
+import psutil  # type: ignore[import-untyped, unused-ignore]
 
 from anybatch import SpecError
 
