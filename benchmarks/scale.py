@@ -1,6 +1,7 @@
 """Each size runs in a process of its own, so that its memory is its own."""
 
 import json
+import os
 import resource
 import sys
 import time
@@ -12,8 +13,9 @@ from benchmarks.tools import empty_queue, run, scratch, seconds, succeed
 
 def _apart(name, size):
     with scratch():
-        code = f"import sys; sys.path.insert(0, {str(Path(__file__).parents[1])!r}); from benchmarks.scale import {name}"
-        return json.loads(run(sys.executable, "-c", f"{code}; {name}({size})"))
+        code = f"from benchmarks import scale; scale.{name}({size})"
+        root = {"PYTHONPATH": str(Path(__file__).parents[1])}
+        return json.loads(run(sys.executable, "-c", code, env=os.environ | root))
 
 
 def _megabytes():

@@ -19,7 +19,8 @@ PLUGINS = sorted(path.name for path in Path(__file__).parents[1].glob("plugins/*
 def parameters(name, function):
     """A line for each, so that a new optional parameter adds a line and changes none."""
     found = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
-    yield f"{name}() requires {', '.join(p.name for p in found if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)) or 'nothing'}"
+    named = [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    yield f"{name}() requires {', '.join(p.name for p in named if p.default is p.empty) or 'nothing'}"
     for position, p in enumerate(found):
         stars = {p.VAR_POSITIONAL: "*", p.VAR_KEYWORD: "**"}.get(p.kind, "")
         place = f" at {position}" if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) else ""

@@ -11,7 +11,18 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from anybatch import cleaning, discovery, entries, fields, intake, keeper, selection, spool, views, waiting
+from anybatch import (
+    cleaning,
+    discovery,
+    fields,
+    intake,
+    keeper,
+    retrying,
+    selection,
+    spool,
+    views,
+    waiting,
+)
 from anybatch import config as configuration
 from anybatch.config import Config
 from anybatch.errors import AnybatchError, ConfigError, SpecError, suggest
@@ -22,6 +33,7 @@ from anybatch.loop.accounting import Accountant
 from anybatch.loop.sending import Refused
 from anybatch.loop.site import Site
 from anybatch.model import Capabilities, ExitInfo, State
+from anybatch.resolver import Resolver
 from anybatch.spec import JobSpec, restore
 from anybatch.units import parse_duration
 from anybatch.views import Snapshot
@@ -146,7 +158,7 @@ class Client:
         label: str | None = None,
         keys: Sequence[str] | None = None,
     ) -> list[Job]:
-        group = intake.draft(intake.Resolver(site, defaults=defaults), self._journal, specs, indices)
+        group = intake.draft(Resolver(site, defaults=defaults), self._journal, specs, indices)
         if group.outer:  # the scheduler must not be told to wait for a parent that it has forgotten
             self._loop.step(wait=True)
         self._journal.version()  # makes the folder for the lock
@@ -159,9 +171,7 @@ class Client:
                     )
                     break
                 except FileExistsError:  # the id is taken
-                    group = intake.draft(
-                        intake.Resolver(site, defaults=defaults), self._journal, specs, indices
-                    )
+                    group = intake.draft(Resolver(site, defaults=defaults), self._journal, specs, indices)
             jobs = [Job(self, first + n, group.job_id(n)) for n in range(len(specs))]
             try:
                 stopping.meet_fates(self._journal)
@@ -184,7 +194,7 @@ class Client:
 
     def resolve(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec | AnybatchError]:
         """For each spec, what would be submitted after defaults and policies, or why it would not."""
-        resolver = intake.Resolver(self._site)
+        resolver = Resolver(self._site)
         for spec in specs:
             try:
                 yield restore(resolver.resolve(spec)[0])
@@ -205,7 +215,7 @@ class Client:
         from anybatch import preview
 
         found, numbers = _numbered(specs, indices)
-        group = intake.draft(intake.Resolver(self._site), self._journal, found, numbers)
+        group = intake.draft(Resolver(self._site), self._journal, found, numbers)
         return "\n".join(preview.lines(self._site, group, **_options(pack, max_running)))
 
     def _pks(self, jobs: Jobs) -> list[int]:
@@ -320,49 +330,7 @@ class Client:
         Dependencies among them are kept, and so are their indices, labels, keys, `pack` and `max_running`.
         """
         self._step_if_due()
-        changes = fields.normalise(changes)
-        rows = (row for row in entries.load(self._journal, set(self._pks(jobs))) if row["info"])
-        made: list[Job] = []
-        successors: dict[int, Job | JobSpec] = {}
-        for pk, chosen in itertools.groupby(
-            (r for r in rows if r["state"] != State.SUCCEEDED), lambda r: r["grp"]
-        ):
-            group, members = self._journal.rows("SELECT * FROM groups WHERE pk = ?", pk)[0], list(chosen)
-            specs = []
-            for row in members:
-                old = vars(views.spec(row, self._environments)) | {
-                    name: value
-                    for name, value in entries.request(row["request"] or "{}").items()
-                    if name != "native"
-                }
-                for kind in ("after", "after_any"):
-                    old[kind] = self._new_parents(old.get(kind, ()), successors)
-                specs.append(JobSpec(**{"command": None, **fields.layer(old, changes)}))
-                successors[row["pk"]] = specs[-1]
-            new = self._submit(
-                self._loop.site(group["backend"], group["profile"]),
-                specs,
-                [row["idx"] for row in members] if group["numbered"] else None,
-                defaults=False,
-                pack=group["pack"],
-                max_running=group["max_running"],
-                label=group["label"] and os.fsdecode(group["label"]),
-                keys=None if members[0]["key"] is None else [os.fsdecode(row["key"]) for row in members],
-            )
-            successors.update(zip((row["pk"] for row in members), new, strict=True))
-            made += new
-        return made
-
-    def _new_parents(
-        self, ids: Iterable[str], successors: Mapping[int, Job | JobSpec]
-    ) -> list[Job | JobSpec]:
-        pks = [
-            pk
-            for id in ids
-            if selection.is_id(self._journal, id)
-            for pk in selection.select(self._journal, id)
-        ]
-        return [successors.get(job._pk, job) for job in self._jobs(pks)]
+        return retrying.retry(self, self._pks(jobs), fields.normalise(changes))
 
     def detach(self) -> bool:
         """Start the keeper if jobs need a client, such as for retries or dependencies.
