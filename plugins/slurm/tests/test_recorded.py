@@ -40,8 +40,20 @@ ENDINGS = {
 }
 
 
+HEADERS = {call["argv"][0]: call["stdout"] for call in CALLS if call["case"] == "header"}
+BANNER = "+--------+\n| Monday |\n+--------+\n\n2027\n"
+
+
+def with_header(call):
+    """Rows were recorded with --noheader, and the headers by themselves."""
+    if call["rc"] or "--noheader" not in call["argv"]:
+        return call
+    cluster, text = re.fullmatch(r"(CLUSTER: \w+\n|)(.*)", call["stdout"], re.DOTALL).groups()
+    return call | {"stdout": cluster + HEADERS[call["argv"][0]] + text}
+
+
 def calls(*cases):
-    return [call for case in cases for call in CALLS if call["case"] == case]
+    return [with_header(call) for case in cases for call in CALLS if call["case"] == case]
 
 
 def replaying(recording, **options):
@@ -130,6 +142,38 @@ def test_another_layout_is_no_answer(old, new):
         replaying(edited("live", old, new)).monitor([*WAITING, RUNNING])
 
 
+@pytest.mark.parametrize("case", ["ended", "forgotten"])
+def test_banners_around_an_answer_change_nothing(case):
+    noisy = [call | {"stdout": BANNER + call["stdout"] + BANNER, "stderr": BANNER} for call in calls(case)]
+    assert replaying(noisy).exit_info(ENDED) == replaying(calls(case)).exit_info(ENDED)
+
+
+def test_an_answer_that_is_empty_or_cut_off_in_a_line_is_none():
+    (call,) = calls("live")
+    cuts = [call["stdout"][:length] for length in range(len(call["stdout"]))]
+    for text in [BANNER, *(cut for cut in cuts if not cut.endswith("\n"))]:
+        with pytest.raises(UnavailableError):
+            replaying([call | {"stdout": text}]).monitor([RUNNING])
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [(0, "2"), (1, "2"), (1, "21\n"), (0, "21;tes"), (0, f"21\n{BANNER}"), (0, f"{BANNER}21\n")],
+)
+def test_an_uncertain_answer_of_sbatch_is_neither_an_id_nor_a_refusal(tmp_path, code, text):
+    with pytest.raises(UnavailableError):
+        replaying([{"argv": ["sbatch"], "rc": code, "stdout": text}]).submit(make_batch(tmp_path))
+
+
+def test_a_banner_hides_neither_an_id_nor_a_refusal(tmp_path):
+    (taken,), (refused,) = calls("cluster submit"), calls("bad partition")
+    assert replaying([taken | {"stdout": f"Hello\n{taken['stdout']}Bye"}]).submit(make_batch(tmp_path)) == [
+        "21"
+    ]
+    with pytest.raises(RejectedError, match="invalid partition"):
+        replaying([refused | {"stdout": BANNER}]).submit(make_batch(tmp_path))
+
+
 def test_a_strangers_name_with_bars_and_newlines_disturbs_nothing():
     reused, ours = handle("older", "157"), handle("ours", "156")
     assert list(replaying(calls("stranger")).monitor([reused, ours])) == [ours]
@@ -194,7 +238,7 @@ def test_a_forgotten_id_is_an_answer_and_an_outage_is_not():
 
 
 def test_with_accounting_down_the_controller_still_speaks():
-    last = handle("last", calls("accounting down")[0]["stdout"].partition("|")[0])
+    last = handle("last", "23")
     assert replaying(calls("accounting down")).exit_info([last, ENDED[0]])[last].exit_code == 3
     with pytest.raises(UnavailableError, match="Connection refused"):
         replaying(calls("accounting down, forgotten")).exit_info(ENDED[:1])

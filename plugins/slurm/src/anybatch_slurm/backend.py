@@ -131,12 +131,14 @@ class Slurm:
             else:  # sbatch refuses an empty list
                 flags.remove(f"--exclude={excluded}")
         reply = self._run("sbatch", *flags, stdin=logs.noting_start(batch.script), timeout=SBATCH_SECONDS)
-        if reply.returncode:
+        # A site's wrapper, or a far shell's start-up file, may print a banner. If that holds a number
+        # too, or the answer was cut off, `find` has to give the id.
+        jobs = re.findall(r"^(\d+)(?:;\S*)?\r?(\n|\Z)", reply.stdout, re.MULTILINE | re.ASCII)
+        if reply.returncode and (not jobs or "sbatch:" in reply.stderr):
             raise self._failure(reply)
-        # A site's wrapper, or a far shell's start-up file, may print a banner.
-        if not (jobs := re.findall(r"^(\d+)(?:;\S+)?\r?$", reply.stdout, re.MULTILINE)):
+        if reply.returncode or len(jobs) != 1 or not jobs[0][1]:
             raise reply.unavailable()
-        return ids.elements(jobs[-1], batch.size)
+        return ids.elements(jobs[0][0], batch.size)
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
@@ -237,20 +239,14 @@ class Slurm:
         return self._squeue([*selection, "--array"], tokens) if any(map(rows.is_mixed, queue)) else queue
 
     def _squeue(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
-        options = ["--noheader", "--me", "--all", "--states=all", f"--Format={rows.QUEUE_FORMAT}"]
+        options = ["--me", "--all", "--states=all", f"--Format={rows.QUEUE_FORMAT}"]
         reply = self._run("squeue", *options, *selection)
         return [] if "Invalid job id specified" in reply.stderr else _read(reply, rows.parse_queue, tokens)
 
     def _sacct(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
         if not self._accounting:
             return []
-        options = [
-            "--noheader",
-            "--parsable2",
-            "--noconvert",
-            "--duplicates",
-            f"--format={rows.ACCOUNTING_FORMAT}",
-        ]
+        options = ["--parsable2", "--noconvert", "--duplicates", f"--format={rows.ACCOUNTING_FORMAT}"]
         try:
             reply = self._run("sacct", *options, *selection)
         except ConfigError:  # sites without accounting need not install sacct
@@ -285,12 +281,13 @@ class Slurm:
 def _read(
     reply: Reply, parse: Callable[[str, Collection[str]], Iterable[Row]], tokens: Collection[str]
 ) -> list[Row]:
-    if reply.returncode or (not reply.stdout and NO_ANSWER.search(reply.stderr)):
-        raise reply.unavailable()
     try:
-        return list(parse(reply.stdout, tokens))
+        found = list(parse(reply.stdout, tokens))
     except ValueError:
         raise reply.unavailable() from None
+    if reply.returncode or (not found and NO_ANSWER.search(reply.stderr)):
+        raise reply.unavailable()
+    return found
 
 
 def _targets(queue: list[Row], handles: Sequence[Handle], *states: State) -> Iterator[list[str]]:

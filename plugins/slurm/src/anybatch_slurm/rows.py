@@ -1,4 +1,7 @@
-"""Reading squeue and sacct. Text that cannot be read is a `ValueError`."""
+"""Reading squeue and sacct. Text that cannot be read is a `ValueError`.
+
+The header line shows where an answer starts, so a banner is no row, and silence is no empty queue.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -14,6 +17,8 @@ QUEUE_FORMAT = (
     "Partition:|,PendingTime:|,Reason:"
 )
 ACCOUNTING_FORMAT = "JobID,State,ExitCode,NodeList,Start,End,TotalCPU,MaxRSS,JobName"
+QUEUE_HEADER = re.compile(r"^ARRAY_JOB_ID\|(?:[^|\n]+\|){9}[^|\n]+\n", re.MULTILINE)
+ACCOUNTING_HEADER = re.compile(r"^JobID\|(?:[^|\n]+\|){7}[^|\n]+\n", re.MULTILINE)
 TOKEN_LENGTH = 12
 
 STATES = {
@@ -72,7 +77,7 @@ def match(rows: Iterable[Row], handles: Sequence[Handle]) -> dict[Handle, Row]:
 
 def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
     stranger = False  # whose name may go on over several lines
-    for line in _lines(text):
+    for line in _lines(text, QUEUE_HEADER, tokens):
         start = re.match(r"(\d+)\|([^|]+)\|(.*)", line)
         if not start and not stranger:
             raise ValueError(line)
@@ -90,7 +95,7 @@ def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
 def parse_accounting(text: str, tokens: Collection[str]) -> list[Row]:
     rows: list[Row] = []
     ours = free_text = False  # the name of a step, or of a stranger's job, may go on over several lines
-    for line in _lines(text):
+    for line in _lines(text, ACCOUNTING_HEADER, tokens):
         fields = line.split("|", 8)
         start = re.fullmatch(r"(\d+)(?:_\[?([^.\]]+)\]?|\+\d+)?(\..+)?", fields[0])
         if not start or len(fields) < 9:
@@ -115,8 +120,16 @@ def parse_accounting(text: str, tokens: Collection[str]) -> list[Row]:
     return rows
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line for line in text.split("\n") if line.strip() and not line.startswith("CLUSTER: "))
+def _lines(text: str, header: re.Pattern[str], tokens: Collection[str]) -> list[str]:
+    """The lines between the header and any farewell."""
+    found = header.search(text)
+    if not found or text.rpartition("\n")[2][:1].isdigit():
+        raise ValueError("the answer is missing or cut off")
+    lines = [line for line in text[found.end() :].split("\n") if line.strip()]
+    while lines and not re.match(r"\d\S*\|", lines[-1]):
+        if any(word in tokens for word in re.findall(rf"\b\w{{{TOKEN_LENGTH}}}", lines.pop())):
+            raise ValueError("a row has another layout")
+    return lines
 
 
 def _status(word: str, reason: str = "", partition: str = "", waited: int = 0) -> Status:
