@@ -42,8 +42,15 @@ def run_pack(folder, commands):
 
 
 def test_a_signal_at_the_commands_very_end_does_not_hang_the_script(tmp_path):
-    ends = run_pack(tmp_path, [["sh", "-c", "sleep 0.01; kill -CONT $PPID; exit 3"]] * 60)
+    ends = run_pack(tmp_path, [["sh", "-c", "sleep 0.01; kill -URG $PPID; exit 3"]] * 60)
     assert {end[0] for end in ends} == {"end"}
+
+
+def test_a_pack_that_is_being_stopped_leaves_its_job_to_the_schedulers_word(tmp_path):
+    # Slurm sends CONT to all, and then TERM to children first, so the command can end before the script's.
+    ends = run_pack(tmp_path, [["sh", "-c", "kill -CONT $PPID; sleep 0.1"], ["true"]])
+    assert "continued" in ends[0] and "more" not in ends[0]
+    assert (tmp_path / "0" / "1").read_text().startswith("aside\n")
 
 
 def test_the_script_gets_no_signal_of_its_own_while_nothing_is_due(tmp_path):

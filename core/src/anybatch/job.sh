@@ -311,6 +311,7 @@ _ab_judge() { # CWD
     _ab_check_outputs "$1"
     # The command may have ended of a signal that has yet to reach this script.
     [[ -z $_ab_delay || $_ab_flags ]] || sleep "$_ab_delay"
+    [[ -z $_ab_more || $_ab_stop$_ab_kill_at ]] || ((_ab_code != 130 && _ab_code != 143)) || sleep 0.5
     if [[ -z $_ab_flags ]] && ((_ab_code < 128)); then
         if ((_ab_code == 0)) && [[ -z $_ab_incomplete ]]; then _ab_flags=" ok"; else _ab_flags=" plain"; fi
     elif [[ $_ab_more && -z $_ab_stop$_ab_leave ]]; then
@@ -355,8 +356,9 @@ export ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
 _ab_start_canary
 for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal $_ab_name stop" "$_ab_name"; done
 for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal $_ab_name signal" "$_ab_name"; done
-# CONT comes before TERM on some schedulers, and so before the command can have ended.
-trap '_ab_woke=1 _ab_flags+=" continued"' CONT
+# CONT comes before TERM on some schedulers, and so before the command can have ended. A pack starts
+# nothing after it, so that the scheduler's word concerns the job that was running.
+trap '_ab_woke=1 _ab_flags+=" continued" _ab_leave=1' CONT
 trap _ab_on_tick URG
 trap : PIPE # a canary may be dead
 _ab_reset
