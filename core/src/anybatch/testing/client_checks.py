@@ -107,7 +107,9 @@ async def forgotten_job(t: Trial) -> None:
     await t.ends(jobs[0], State.SUCCEEDED, 0)
     await t.ends(jobs[1], State.FAILED, 3)
     if t.can.shared_filesystem:  # otherwise a missing record is a missing output, which has its own end
-        [job] = t.submit_many([t.spec(["bash", "-c", "kill -KILL $PPID"])], client)
+        # The script is the command's grandparent.
+        kill = "read -r _ _ _ up _ </proc/$PPID/stat || up=$(ps -o ppid= -p $PPID); kill -KILL $up"
+        [job] = t.submit_many([t.spec(["bash", "-c", kill])], client)
         await t.ends(job, State.LOST)
 
 
