@@ -1,6 +1,7 @@
 """What every test gets: private folders, seeded properties, and real schedulers only on request."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A run that was started in the background ignores these, and so would every process that a test starts.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
 
 ASKED = set(os.environ.get("ANYBATCH_TEST_SCHEDULERS", "").replace(",", " ").split())
 SHARED = Path(__file__).parent.parent / "shared"
