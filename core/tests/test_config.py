@@ -83,6 +83,23 @@ def test_folders_are_expanded(write, monkeypatch):
     assert config.load(overrides={"spool_dir": Path("a$USER")}).spool_dir == Path(os.getcwd(), "a$USER")
 
 
+def test_default_paths_of_a_job_are_expanded(write, monkeypatch):
+    monkeypatch.setenv("USER", "me")
+    write("user", '[defaults]\ncwd = "~/work"\nstdout = "/logs/$USER/{id}.out"\nstderr = "{id}.err"')
+    expected = {"cwd": Path.home() / "work", "stdout": "/logs/me/{id}.out", "stderr": "{id}.err"}
+    assert config.load().defaults == expected
+
+
+def test_a_user_with_no_name_and_no_home_is_told_so(write, monkeypatch):
+    for name in ("USER", "LOGNAME", "LNAME", "USERNAME", "HOME", "XDG_STATE_HOME", "ANYBATCH_STATE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    with pytest.raises(ConfigError, match="state_dir starts with '~'"):
+        config.load()
+    with pytest.raises(ConfigError, match=r"uses \$USER"):
+        config.load(overrides={"state_dir": "/scratch/$USER"})
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -93,7 +110,15 @@ def test_folders_are_expanded(write, monkeypatch):
         ("[defaults]\nmemory = 4000", "has no unit"),
         ("defaults = 1", "must be a table"),
         ('spool_dir = "$NO_SUCH_VARIABLE/x"', "which is not set"),
-        ("backend = slurm", "not valid TOML.*line 1"),
+        ('spool_dir = "~no-such-user/x"', "no such home"),
+        ('[profiles.a]\nqueue = "x"', r"belongs under \[profiles.a.defaults\]"),
+        ('[profile.a]\nqueue = "x"', r"write \[profiles.NAME\]"),
+        ('profile = "gone"', "unknown profile 'gone'"),
+        ('[defaults]\npartition = "x"', "did you mean 'queue'"),
+        ("backend = slurm", "not valid TOML.*line 1.*with the quotes"),
+        ('\nbackend =\xa0"slurm"', "line 2.*no-break space"),
+        ("backend = \u201cslurm\u201d", "left double quotation mark"),
+        ("[limits]\n[limits]\n", "only once"),
         (b'backend = "\xe9"', "save it as UTF-8"),
     ],
 )
@@ -131,7 +156,30 @@ tables = st.recursive(
 )
 
 
-@given(st.binary(max_size=30), st.dictionaries(keys, tables, max_size=2))
+pieces = keys | st.sampled_from(
+    [
+        "[",
+        "]",
+        ".",
+        " = ",
+        "\n",
+        '"',
+        "'",
+        "{",
+        "}",
+        "1",
+        "\xa0",
+        "$X",
+        "~x",
+        "submit_rate",
+        "spool_dir",
+        "\r",
+    ]
+)
+files = st.binary(max_size=30) | st.lists(pieces, max_size=12).map(lambda parts: "".join(parts).encode())
+
+
+@given(files, st.dictionaries(keys, tables, max_size=2))
 def test_any_input_gives_a_config_or_our_error(write, data, overrides):
     for text, table in ((data, None), (b"", overrides)):
         write("user", text)

@@ -84,6 +84,26 @@ def test_a_broken_backend_is_named_and_harms_no_other(sim, tmp_path, monkeypatch
     sys.modules.pop("broken_plugin", None)
 
 
+class Picky(Basic):
+    def __init__(self, shell, *, port):
+        self.port = int(port)
+
+
+def test_a_backends_options_are_blamed_on_their_source():
+    with installed(backends={"alpha": f"{__name__}:Picky"}):
+        with pytest.raises(ConfigError, match=r"needs port: set it under \[backends\.alpha\]"):
+            Client("alpha")
+        with pytest.raises(ConfigError, match=r"^an argument: \[backends\.alpha\]: invalid literal"):
+            Client("alpha", config={"backends": {"alpha": {"port": "x"}}})
+
+
+def test_only_a_table_that_looks_misspelt_gets_a_warning():
+    tables = {"alpah": {"cluster": "x"}, "elsewhere": {"cluster": "y"}}
+    with installed(backends={"alpha": PRESENT}), pytest.warns(UserWarning, match="did you mean") as seen:
+        Client("alpha", config={"backends": tables})
+    assert ["[backends.alpah]" in str(warning.message) for warning in seen] == [True]
+
+
 def test_an_unknown_backend_or_option_is_named():
     with installed(backends={"alpha": PRESENT}):
         with pytest.raises(ConfigError, match=r"did you mean 'alpha'\? Installed: alpha"):

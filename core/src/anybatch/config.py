@@ -1,11 +1,13 @@
 """Layered TOML configuration with profiles."""
 
 import codecs
+import contextlib
 import getpass
 import os
 import re
 import sys
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -58,17 +60,27 @@ class Config:
     sources: Mapping[Key, str]
 
 
-def _folder(value: Any, name: str) -> Path:
+def _expanded(value: Any, name: str) -> str:
+    """A path, with `~` and variables replaced."""
+
     def expand(match: re.Match[str]) -> str:
         variable = match[1] or match[2]
-        if found := os.environ.get(variable) or (variable == "USER" and getpass.getuser()):
-            return found
-        raise SpecError(f"{name} uses ${variable}, which is not set")
+        with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
+            if found := os.environ.get(variable) or (variable == "USER" and getpass.getuser()):
+                return found
+        raise SpecError(f"{name} uses ${variable}, which is not set: set it, or write the path out")
 
     written = fields.CHECKS["stdout"](value, name)
     if not isinstance(value, os.PathLike):
         written = re.sub(r"\$(?:([A-Z_][A-Z0-9_]*)\b|\{(\w+)\})", expand, written)
-    return Path(os.path.expanduser(written))
+    if (written := os.path.expanduser(written)).startswith("~"):
+        home = written.partition("/")[0]
+        raise SpecError(f"{name} starts with {home!r:.60}, and no such home is known: write the path out")
+    return written
+
+
+def _folder(value: Any, name: str) -> Path:
+    return Path(_expanded(value, name))
 
 
 def _rate(value: Any, name: str) -> float:
@@ -82,6 +94,8 @@ _name = fields.CHECKS["name"]
 _words = fields.CHECKS["prefix"]
 _count = fields.whole(1, 10**9)
 _LIMITED = ("cpus", "memory", "disk", "gpus", "nodes", "ranks_per_node", "time", "priority", "retries")
+_PATHS = {"cwd": _folder, "stdin": _expanded, "stdout": _expanded, "stderr": _expanded}
+_SYNONYMS = {"partition": "queue", "walltime": "time", "cores": "cpus", "project": "account"}
 
 # "*" stands for any key, and a function checks a value.
 _SCHEMA: dict[str, Any] = {
@@ -89,7 +103,9 @@ _SCHEMA: dict[str, Any] = {
     "state_dir": _folder,
     "spool_dir": _folder,
     "defaults": {
-        name: check for name, check in fields.CHECKS.items() if name not in ("command", "after", "after_any")
+        name: _PATHS.get(name, check)
+        for name, check in fields.CHECKS.items()
+        if name not in ("command", "after", "after_any")
     },
     "limits": {name: fields.CHECKS[name] for name in _LIMITED},
     "scheduler": {
@@ -143,11 +159,25 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig")))
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
     except UnicodeError as error:
         raise ConfigError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}. {_syntax_fix(text, str(error))}") from None
+
+
+def _syntax_fix(text: str, complaint: str) -> str:
+    """The likely fix. It does not quote the line, which may hold a secret."""
+    if place := re.search(r"line (\d+), column (\d+)\)$", complaint):
+        found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+        if not found.isascii():
+            what = unicodedata.name(found, "character").lower()
+            return f"Type the {what} (U+{ord(found):04X}) there again, in plain ASCII"
+    if re.match("Cannot (overwrite|declare)", complaint):
+        return "Give each key and each [table] only once"
+    return 'Write each line like [table] or key = "text", with the quotes'
 
 
 def profiles() -> set[str]:
@@ -156,19 +186,28 @@ def profiles() -> set[str]:
     return {key[1] for layer in layers for key in layer if key[0] == "profiles"}
 
 
+def _hint(name: str, schema: Mapping[str, Any], at: Key) -> str:
+    """Where a key belongs, or what was meant."""
+    homes = [home for home, rules in _SCHEMA.items() if isinstance(rules, dict) and name in rules]
+    if homes:
+        profile = at[:2] if at[:1] == ("profiles",) else ()
+        return f"; it belongs under [{'.'.join([*profile, homes[0]])}]"
+    if name in _FILE_SCHEMA:
+        return "; it belongs at the top, above the first [table]"
+    return suggest(_SYNONYMS.get(name, name), schema)
+
+
 def _flatten(table: Any, schema: Mapping[str, Any], at: Key = ()) -> Iterator[tuple[Key, Any]]:
     if not isinstance(table, Mapping):
         raise SpecError(f"{'.'.join(at)} must be a table: write [{'.'.join(at)}] above its keys")
     if at[-1:] == ("defaults",) and "cpus" in schema and isinstance(table.get("gpus"), str):
         table = {**table, **fields.normalise({"gpus": table["gpus"]})}
     for name, value in table.items():
-        key, rule = (*at, name), schema.get(name, schema.get("*"))
+        key, rule = (*at, str(name)), schema.get(name, schema.get("*"))
         if rule is None:
-            homes = [home for home, rules in _SCHEMA.items() if isinstance(rules, dict) and name in rules]
-            hint = f"; it belongs under [{homes[0]}]" if homes else suggest(name, schema)
-            if not homes and name in _FILE_SCHEMA:
-                hint = "; it belongs at the top, above the first [table]"
-            raise SpecError(f"unknown key {'.'.join(key)!r}{hint}")
+            raise SpecError(f"unknown key {'.'.join(key)!r:.200}{_hint(key[-1], schema, at)}")
+        if key in (("backend",), ("profile",)) and isinstance(value, Mapping):
+            raise SpecError(f"{name} takes a name. For a table of settings, write [{name}s.NAME]")
         if isinstance(rule, dict):
             if at == ("profiles",):
                 yield key, None  # an empty profile exists too
@@ -184,7 +223,11 @@ def _check(table: Mapping[str, Any], source: str, base: Path = Path()) -> Layer:
         raise ConfigError(f"{source}: {error}") from None
     for key, value in layer.items():
         if key[-1] in ("state_dir", "spool_dir", "record") and isinstance(value, Path):
-            layer[key] = Path(os.path.abspath(base / value))
+            try:
+                layer[key] = Path(os.path.abspath(base / value))
+            except OSError:
+                problem = f"{key[-1]} is relative, and the current folder no longer exists"
+                raise ConfigError(f"{source}: {problem}: change to another") from None
     return layer
 
 
@@ -221,6 +264,11 @@ def _table(values: Layer, *at: str) -> dict[str, Any]:
     return {key[-1]: value for key, value in values.items() if key[:-1] == at}
 
 
+def _default_state_dir() -> Path:
+    home = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+    return Path(_check({"state_dir": Path(home, "anybatch")}, "the default")["state_dir",])
+
+
 def load(
     backend: str | None = None,
     profile: str | None = None,
@@ -238,12 +286,15 @@ def load(
     for table in (overrides or {}, {"backend": backend, "profile": profile}):
         given.append(("an argument", _check(table, "an argument")))
 
+    typed, (values, sources) = profile, _merge(stored + given)
     if use_default_profile:
-        profile = _merge(stored + given)[0].get(("profile",))
+        profile = values.get(("profile",))
     known = {key[1] for _, layer in stored + given for key in layer if key[0] == "profiles"}
     if profile is not None and profile not in known:
+        where = "" if typed else f"{sources['profile',]}: "
+        hint = suggest(profile, known) or "; none is configured"
         raise ConfigError(
-            f"unknown profile {profile!r}{suggest(profile, known) or '; none is configured'}. "
+            f"{where}unknown profile {profile!r}{hint}{'.' * (hint[-1] != '?')} "
             f"To choose a queue or partition, write --queue {profile}"
         )
     values, sources = _merge(_with_profile(stored, profile) + _with_profile(given, profile))
@@ -255,8 +306,7 @@ def load(
         if stricter and stricter(value, values[key]) != values[key]:
             values[key], sources[key] = value, fixed_sources[key]
 
-    state_home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    state_dir = values.get(("state_dir",)) or Path(os.path.abspath(state_home), "anybatch")
+    state_dir = values.get(("state_dir",)) or _default_state_dir()
     commands = {}
     for name in {key[2] for key in values if key[:2] == ("scheduler", "commands")}:
         rules = _table(values, "scheduler", "commands", name)

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import threading
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -27,17 +28,38 @@ class BackendFault(AnybatchError):
     """A hook broke its contract, so the outcome is unknown."""
 
 
+@dataclass(frozen=True)
+class _Clash:
+    """In place of an entry point whose name two distributions claim: neither may win unnoticed."""
+
+    name: str
+    group: str
+    value: str
+    dist: Any
+    rival: Any
+
+
 def entry_points(group: str) -> dict[str, Any]:
     """The installed entry points of a group, by name. Nothing is imported."""
     from importlib import metadata
 
-    return {point.name: point for point in metadata.entry_points(group=group)}
+    found: dict[str, Any] = {}
+    for point in metadata.entry_points(group=group):
+        if (first := found.setdefault(point.name, point)).value != point.value:
+            found[point.name] = _Clash(point.name, group, first.value, first.dist, point)
+    return found
+
+
+def _owner(point: Any) -> str:
+    return str(point.dist.name if point.dist else point.value)
 
 
 def load(point: Any) -> Any:
     """The object behind an entry point, or a `ConfigError` that says why it cannot be had."""
     from stevedore import ExtensionManager, NamedExtensionManager
 
+    if isinstance(point, _Clash):
+        raise broken(point, f"both {_owner(point)} and {_owner(point.rival)} offer one of that name")
     failures: list[BaseException] = []
     with _loading:
         # Its disk cache can hide a fresh install.
@@ -60,7 +82,7 @@ def load(point: Any) -> Any:
 def broken(point: Any, error: BaseException | str) -> ConfigError:
     """The error for a plugin that cannot be used."""
     cause = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
-    owner = point.dist.name if point.dist else point.value
+    owner = _owner(point)
     return ConfigError(
         f"the plugin {point.name!r} ({point.group}) cannot be loaded: {cause}. Repair or uninstall {owner}"
     )
@@ -141,14 +163,31 @@ def _construct(point: Any, shell: Shell, config: Config) -> Any:
             raise ConfigError(f"{source}: unknown key 'backends.{point.name}.{key}'{hint}")
     if "state_dir" in known:
         options["state_dir"] = config.state_dir
+    table = f"[backends.{point.name}]"
+    for needed in parameters[1:]:
+        named = needed.kind in (needed.KEYWORD_ONLY, needed.POSITIONAL_OR_KEYWORD)
+        if named and needed.default is needed.empty and needed.name not in options:
+            raise ConfigError(f"the {point.name} backend needs {needed.name}: set it under {table}")
+    sources = {source: None for key, source in config.sources.items() if key[:2] == ("backends", point.name)}
     try:
         return factory(shell, **options) if parameters else factory()
-    except SpecError as error:
-        raise ConfigError(f"[backends.{point.name}]: {error}") from None
+    except (ConfigError, ValueError) as error:
+        if not sources and not isinstance(error, AnybatchError):
+            raise broken(point, error) from error
+        message = str(error) if table in str(error) else f"{table}: {error}"
+        raise ConfigError(f"{', '.join(sources)}: {message}" if sources else message) from None
     except AnybatchError:
         raise
     except (Exception, SystemExit) as error:
         raise broken(point, error) from error
+
+
+def _warn_of_misspelt_table(name: str, installed: Mapping[str, Any], config: Config) -> None:
+    """A table for a backend that is not installed may be for another host, so it is no error."""
+    for other in sorted(config.backends.keys() - installed.keys()):
+        if suggest(other, installed).endswith(f"{name!r}?"):
+            source = config.sources["backends", other, next(iter(config.backends[other]))]
+            warnings.warn(f"{source}: [backends.{other}] has no effect; did you mean {name!r}?", stacklevel=1)
 
 
 def _new_manager() -> pluggy.PluginManager:
@@ -186,6 +225,8 @@ def load_backend(name: str, config: Config, *, policies: bool = True) -> Backend
             f"unknown backend {name!r}{close if '?' in close else '.'} Installed: {installed}. "
             "Each backend is its own distribution, under plugins/ in anybatch's source"
         )
+    if policies:  # or else it is only being looked at
+        _warn_of_misspelt_table(name, points, config)
     manager = _new_manager()
     settings = config.scheduler
     recorder = None

@@ -49,11 +49,12 @@ def install(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(folder)
     monkeypatch.setenv("PYTHONPATH", str(folder))
 
-    def add(group, name, source):
+    def add(group, name, source, distribution=None):
+        distribution = distribution or name
         module = f"plugin_{secrets.token_hex(4)}"
         (folder / f"{module}.py").write_text(source)
-        (info := folder / f"test_{name}-1.2.dist-info").mkdir()
-        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: test-{name}\nVersion: 1.2\n")
+        (info := folder / f"test_{distribution}-1.2.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: test-{distribution}\nVersion: 1.2\n")
         (info / "entry_points.txt").write_text(f"[anybatch.{group}]\n{name} = {module}:plugin\n")
         os.utime(folder, (0, len(os.listdir(folder))))  # listings are cached by this time
         importlib.invalidate_caches()

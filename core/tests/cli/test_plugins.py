@@ -90,6 +90,14 @@ def test_a_broken_policy_stops_submission_and_nothing_else(cli, install):
     assert not Path("ran").exists()
 
 
+def test_a_policy_cannot_hide_another_of_the_same_name(cli, install):
+    for distribution in ("one", "two"):
+        install("policies", "site", EXAMPLE + "plugin = SitePolicy", distribution)
+    result = cli("submit", "true")
+    assert result.status == 2
+    assert re.search("policy is broken.*both test-(one and test-two|two and test-one)", result.err)
+
+
 def test_the_sites_limits_hold_against_the_user_and_a_retry(cli, configure, tmp_path, monkeypatch):
     (site := tmp_path / "site.toml").write_text('[limits]\nmemory = "200M"')
     monkeypatch.setattr("anybatch.config.SYSTEM_FILE", site)

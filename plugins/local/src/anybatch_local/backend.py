@@ -65,12 +65,9 @@ class Local:
         self._cpus = cpus
         try:
             self._memory = None if memory is None else parse_size(memory)
+            self._kill_wait = parse_duration(kill_wait, "kill_wait")
         except SpecError as error:
-            raise ConfigError(f"[backends.local] memory: {error}") from None
-        try:
-            self._kill_wait = parse_duration(kill_wait)
-        except SpecError as error:
-            raise ConfigError(f"[backends.local] kill_wait: {error}") from None
+            raise ConfigError(f"[backends.local] {error}") from None
         self._host = socket.gethostname()
         self._folder = Path(state_dir).absolute() / "local" / quote(self._host, safe="")
 
