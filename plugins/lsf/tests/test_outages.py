@@ -5,7 +5,7 @@ import itertools
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from plugins.lsf.tests.helpers import (
     LSF9,
@@ -146,6 +146,53 @@ def test_any_answer_gives_a_result_or_one_of_our_errors(stdout, stderr, code, si
     for hook in HOOKS.values():
         with contextlib.suppress(AnybatchError):
             hook(backend(*[any_program(said("", stdout, stderr, code))] * 4, site=site)[0])
+
+
+# For each parser: a site, the hook, and real answers to the commands that it runs.
+STORIES = [
+    (VOLCLAVA, "monitor", [recorded("array_throttle", "bjobs -w")[0], last("array_throttle", "bjobs -p")]),
+    (VOLCLAVA, "monitor", [RUNNING]),
+    (LSF10, "monitor", [recorded("master_down", "bjobs -o")[0]]),
+    (VOLCLAVA, "exit_info", [last("master_down", "bjobs -l"), last("master_down", "bhist -l")]),
+    (VOLCLAVA, "cancel", [RUNNING, last("dependency_array", "bkill")]),
+    (VOLCLAVA, "submit", [recorded("master_down", "bsub")[0]]),
+    (VOLCLAVA, "find", [RUNNING, last("master_down", "bhist -l")]),
+    (None, "capabilities", [last("version", "lsid"), last("version", "bparams"), said("sh", rc=1)]),
+]
+OURS = [JOB, handle("16[3]", "thr")]
+
+
+def tell(site, hook, rows):
+    lsf, _ = backend(*map(any_program, rows + rows[-1:] * 4), site=site)
+    jobs = OURS[1:] if "thr" in rows[0]["stdout"] else OURS[:1]
+    arguments = {"capabilities": [], "submit": [batch()], "find": [batch(token="survivor")]}
+    return getattr(lsf, hook)(*arguments.get(hook, [jobs]))
+
+
+@pytest.mark.parametrize(("site", "hook", "rows"), STORIES)
+def test_a_login_banner_changes_no_answer(site, hook, rows):
+    banner = "Welcome to login1\n100\n"
+    noisy = [row | {key: banner + row[key] + banner for key in ("stdout", "stderr")} for row in rows]
+    assert tell(site, hook, noisy) == tell(site, hook, rows)
+
+
+@pytest.mark.parametrize(("site", "hook", "rows"), STORIES)
+@settings(max_examples=50)
+@given(data=st.data())
+def test_a_damaged_answer_gives_a_result_or_one_of_our_errors(site, hook, rows, data):
+    which = data.draw(st.integers(0, len(rows) - 1))
+    stream = "stdout" if rows[which]["stdout"] else "stderr"
+    text = rows[which][stream]
+    start, length = data.draw(st.integers(0, len(text))), data.draw(st.sampled_from([0, 1, 9, len(text)]))
+    damaged = rows[which] | {stream: text[:start] + data.draw(PIECES) + text[start + length :]}
+    with contextlib.suppress(AnybatchError):
+        tell(site, hook, [*rows[:which], damaged, *rows[which + 1 :]])
+
+
+def test_a_submit_that_is_cut_anywhere_gives_the_true_id_or_none():
+    for cut in cuts(recorded("master_down", "bsub")[0]):
+        with contextlib.suppress(UnavailableError):
+            assert backend(cut)[0].submit(batch()) == ["94"]
 
 
 @pytest.mark.parametrize(

@@ -2,18 +2,28 @@
 
 import contextlib
 import json
+import re
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from plugins.lsf.tests.helpers import LSF9, LSF10, backend, batch, commands, handle, reply, said
 
 from anybatch import Handle, RejectedError, State, Status, UnavailableError, Usage
-from anybatch_lsf import answers, history, listing, states
+from anybatch_lsf import answers, history, ids, listing, states
 
 SINCE = datetime(2015, 1, 1, tzinfo=UTC)
-RUNLIMIT = "TERM_RUNLIMIT: job killed after reaching LSF run time limit"
-OWNER = "TERM_OWNER: job killed by owner"
-MEMLIMIT = "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit"
+
+
+class Explained(str):
+    """Equal to this reason with the words that LSF adds to it."""
+
+    def __eq__(self, reason):
+        return bool(re.fullmatch(rf"{self}: \w+( \w+)+", reason or ""))
+
+
+RUNLIMIT, OWNER, MEMLIMIT = map(Explained, ["TERM_RUNLIMIT", "TERM_OWNER", "TERM_MEMLIMIT"])
 ENDS = {
     "bacct_l_owner.txt": ("3224113", "cancelled", None, OWNER, "a3191", Usage(55)),
     "bhist_l_done.txt": ("289263", "succeeded", 0, None, "node-014-03-05", Usage(10, 0.1, int(3.9 * 2**30))),
@@ -93,6 +103,18 @@ def test_delimited_rows_through_monitor_whole_and_cut(sample):
     for end in range(len(text)):
         with contextlib.suppress(UnavailableError):
             assert backend(*[said("bjobs", text[:end])] * 2, site=LSF9)[0].monitor(jobs) == truth
+
+
+@given(st.sampled_from(sorted({*ENDS, *RECORDS, *OTHERS})), st.data())
+def test_a_damaged_sample_gives_a_result_or_the_parsers_own_error(sample, name, data):
+    text = sample(name)
+    start = data.draw(st.integers(0, len(text)))
+    text = text[:start] + data.draw(st.text()) + text[start + data.draw(st.integers(0, len(text))) :]
+    info = history.exit_info(history.unwrap(text), SINCE)
+    assert info is None or info.state.ended
+    for parse in (history.parse, listing.parse_json, listing.parse_delimited, listing.parse_wide):
+        with contextlib.suppress(ValueError):
+            assert all(ids.split(job.id) for job in parse(text))
 
 
 def test_elements_share_their_number(sample):

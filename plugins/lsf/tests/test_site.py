@@ -1,23 +1,24 @@
 """Telling the dialects apart, and what each declares."""
 
+import re
 import subprocess
 
 import pytest
-from plugins.lsf.tests.helpers import commands, last, said
+from plugins.lsf.tests.helpers import commands, last, reply, said
 
-from anybatch import ConfigError, Shell
+from anybatch import ConfigError, Shell, UnavailableError
 from anybatch.testing import ReplayShell
 from anybatch_lsf import LSF
-from anybatch_lsf.site import READ_CONF, parse_settings
+from anybatch_lsf.site import READ_CONF, parse_lsid, parse_settings
 
 LSID = last("version", "lsid")
 
 
-def survey(banner=None, conf="", params="", code=0, **options):
+def survey(banner=None, conf="", params="", **options):
     lsid = LSID | {"stdout": LSID["stdout"].replace("volclava project 2.2", banner)} if banner else LSID
     bparams = last("version", "bparams")
     bparams["stdout"] += params
-    shell = ReplayShell([lsid, bparams, said("sh", conf, rc=code)], match="program")
+    shell = ReplayShell([lsid, bparams, said("sh", conf, rc=int(not conf))], match="program")
     return LSF(shell, **options).capabilities(), shell
 
 
@@ -40,6 +41,19 @@ def test_volclava():
 def test_the_banner_names_the_dialect(banner, version, bparams):
     found, shell = survey(banner)
     assert (found.version, commands(shell)[1]) == (version, bparams)
+
+
+@pytest.mark.parametrize("place", [r"Welcome to LSF 10.1\n\g<0>", r"\g<0>We move to LSF 10.1 soon\n"])
+def test_a_login_banner_does_not_name_the_dialect(place):
+    lsid = LSID | {"stdout": re.sub("(?s).+", place, LSID["stdout"])}
+    assert parse_lsid(reply(lsid)).product == "Volclava 2.2"
+
+
+def test_settings_that_are_cut_inside_a_line_are_no_answer():
+    with pytest.raises(UnavailableError):
+        survey(conf="LSF_UNIT_FOR_LIMITS=")
+    with pytest.raises(UnavailableError):
+        survey(params="MAX_USER_PRIORITY = 10")
 
 
 def test_an_unknown_product_is_not_taken_for_ibms():

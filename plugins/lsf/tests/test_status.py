@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from plugins.lsf.tests.helpers import VOLCLAVA, backend, commands, handle, last, recorded, said
 
-from anybatch import ExitInfo, RejectedError, SpecError, State, Status, Usage
+from anybatch import ExitInfo, RejectedError, SpecError, State, Status, UnavailableError, Usage
 from anybatch_lsf import history, states
 
 HELD = handle("12", "held")
@@ -97,6 +97,19 @@ def test_a_cancel_that_exits_with_255_may_have_worked(answer):
     assert commands(shell)[-1] == "bkill 16[1] 16[3-4]"
 
 
+def test_a_login_banner_does_not_fail_a_cancel():
+    answer = last("dependency_array", "bkill")
+    lsf, shell = backend(showing("RUN"), answer | {"stderr": "Authorized use only\n" + answer["stderr"]})
+    lsf.cancel([HELD])
+    shell.assert_done()
+
+
+@pytest.mark.parametrize("stderr", ["Host key verification failed.\r\n", "Job <12>: Operation is in pro"])
+def test_a_cancel_whose_link_broke_is_no_refusal(stderr):
+    with pytest.raises(UnavailableError):
+        backend(showing("RUN"), said("bkill", "", stderr, 255))[0].cancel([HELD])
+
+
 def test_a_refused_cancel_is_an_error():
     answer = last("bkill_finished", "bkill 999999")
     answer["stderr"] = answer["stderr"].replace("No matching job found", "User permission denied")
@@ -110,6 +123,8 @@ def test_a_refused_cancel_is_an_error():
         ("hold", None, "PEND", "bstop 12"),
         ("hold", None, "RUN", None),
         ("release", None, "PSUSP", "bresume 12"),
+        ("release", None, "USUSP", "bresume 12"),
+        ("release", None, "SSUSP", None),
         ("release", None, "DONE", None),
         ("signal", "USR1", "RUN", "bkill -s USR1 12"),
         ("signal", "TERM", "PEND", None),

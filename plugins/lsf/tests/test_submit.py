@@ -33,6 +33,7 @@ from anybatch_lsf import bsub
 
 KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
 ACCEPTED = recorded("exit_3", "bsub")[0]
+WITH_PRIORITIES = replace(VOLCLAVA, params={"MAX_USER_PRIORITY": "100"})
 
 
 def with_unit(site, unit):
@@ -150,10 +151,18 @@ def test_a_name_that_lsf_would_read_as_more_is_refused(wanted):
         sent(resources=wanted)
 
 
-@pytest.mark.parametrize(("priority", "level"), [(-500, "1"), (-1, "49"), (50, "100"), (51, "100")])
-def test_a_priority_counts_from_the_default_and_stops_at_the_ends(priority, level):
-    site = replace(VOLCLAVA, params={"MAX_USER_PRIORITY": "100"})
-    assert value(sent(site, resources={"priority": priority}), "-sp") == level
+@pytest.mark.parametrize(("priority", "level"), [(-49, "1"), (-1, "49"), (50, "100")])
+def test_a_priority_counts_from_the_default(priority, level):
+    assert value(sent(WITH_PRIORITIES, resources={"priority": priority}), "-sp") == level
+
+
+@pytest.mark.parametrize("priority", [-500, -50, 51])
+def test_a_priority_that_the_cluster_lacks_is_refused(priority):
+    lsf, _ = backend(site=WITH_PRIORITIES)
+    with pytest.raises(SpecError, match=f"from -49 to 50, not {priority}"):
+        lsf.submit(batch(resources={"priority": priority}))
+    with pytest.raises(SpecError, match=f"from -49 to 50, not {priority}"):
+        lsf.control([handle("4", "x")], "priority", priority)
 
 
 @pytest.mark.parametrize(
@@ -305,6 +314,13 @@ def test_a_refusal_is_in_lsfs_words(row):
         backend(row)[0].submit(batch())
     assert str(caught.value).startswith(row["stderr"].splitlines()[0])
     assert "Usage" not in str(caught.value)
+
+
+@pytest.mark.parametrize("rest", [ACCEPTED, last("unknown_queue", "bsub")], ids=["accepted", "refused"])
+def test_the_id_of_a_job_that_a_sites_script_sent_is_not_taken(rest):
+    other = recorded("exit_0", "bsub")[0]["stdout"]
+    with pytest.raises(UnavailableError):
+        backend(rest | {"stdout": other + rest["stdout"]})[0].submit(batch())
 
 
 def test_find_adopts_a_job_whose_bsub_gave_no_answer():

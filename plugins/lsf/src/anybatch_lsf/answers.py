@@ -9,8 +9,9 @@ OUTAGE = re.compile(
     r"LSF library call|LIM is down|LSF is down|try later|not responding|Cannot connect|Please wait"
     r"|Connection (refused|reset|timed out)|Communication time|Timeout on|not connected|XDR|protocol error"
     r"|internal error|System call failed|End of file|cannot fork|Cannot allocate memory|sending a message"
-    r"|receiving a message|Unable to contact|did not handle|Cannot locate master",
-    re.I,
+    r"|receiving a message|Unable to contact|did not handle|Cannot locate master"
+    r"|^ssh: |Connection closed|closed by remote|Broken pipe|Host key verification|denied \(publickey",
+    re.I | re.M,
 )
 _DONE = re.compile(r"\b(is|are) being \w+|Operation is in progress")
 # The job moved on between our look at it and the command.
@@ -24,8 +25,10 @@ def check_action(reply: Reply) -> None:
     settled = [line for line in lines if _DONE.search(line) or _MOOT.search(line)]
     others = [line for line in reply.stderr.splitlines() if line.strip() and line not in settled]
     faults = [line for line in others if not _RETRY.search(line)]
+    if settled:  # then a line that names no job is a login banner, or news of an outage
+        faults = [line for line in faults if line.startswith("Job <") or OUTAGE.search(line)]
     if reply.returncode == 0 or (settled and not faults):
         return
-    if not faults or any(OUTAGE.search(line) for line in faults):
+    if not faults or not reply.stderr.endswith("\n") or any(OUTAGE.search(line) for line in faults):
         raise reply.unavailable()
     raise RejectedError(Reply(reply.argv, reply.returncode, "", "\n".join(faults)).message)

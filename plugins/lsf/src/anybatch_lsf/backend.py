@@ -182,10 +182,15 @@ class LSF:
     def _survey(self) -> Site:
         site = parse_lsid(self._query(["lsid"]))
         reply = self._query(["bparams", "-a" if site.ibm_since(9) else "-l"])
-        if reply.returncode or not (params := parse_settings(reply.stdout)):
+        if (
+            reply.returncode
+            or not reply.stdout.endswith("\n")
+            or not (params := parse_settings(reply.stdout))
+        ):
             raise reply.unavailable()
         reply = self._shell.run(READ_CONF, check=False)
-        if reply.returncode > 2:
+        # grep exits with 0 only after a whole line. Half of one could name another unit of memory.
+        if reply.returncode > 2 or (not reply.returncode and not reply.stdout.endswith("\n")):
             raise reply.unavailable()
         conf = parse_settings(reply.stdout) if reply.returncode < 2 else None
         self._known = replace(site, params=params, conf=conf)

@@ -26,6 +26,7 @@ UNSET = (*JOB_VARIABLES, "BSUB_*")
 _MAX_CONDITION = 4000
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@-]{1,200}")
 _SUBMITTED = re.compile(r"Job <([1-9][0-9]{0,17})> is submitted")
+_REFUSED = re.compile("Job not submitted|^Usage: bsub", re.M)
 _FULL = re.compile(
     r"threshold reached|reached its job limit|No job Id can be used|array index too large", re.I
 )
@@ -88,14 +89,16 @@ def _ended(job: str, site: Site, *, array: bool) -> str:
 
 def job_number(reply: Reply) -> str | None:
     """The new job's number. Sites print their own text around it, and the exit status proves nothing."""
-    found = _SUBMITTED.findall(reply.stdout) or _SUBMITTED.findall(reply.stderr)
-    return found[-1] if found else None
+    text = f"{reply.stdout}\n{reply.stderr}"
+    found = set(_SUBMITTED.findall(text))
+    # With two, or with a refusal besides, one is of a job that a site's script sent. `find` can tell.
+    return found.pop() if len(found) == 1 and not _REFUSED.search(text) else None
 
 
 def refusal(reply: Reply) -> AnybatchError:
     """The error for an answer without a job number."""
     text = f"{reply.stderr}\n{reply.stdout}"
-    if OUTAGE.search(text) or not re.search("Job not submitted|^Usage: bsub", text, re.M):
+    if OUTAGE.search(text) or _SUBMITTED.search(text) or not _REFUSED.search(text):
         return reply.unavailable()
     # An esub explains itself on either stream, and a usage message only buries the cause.
     words = re.sub(r"^Usage: bsub.*(\n\s.*)*", "", f"{reply.stdout}\n{reply.stderr}", flags=re.M)

@@ -84,7 +84,13 @@ def priority(value: int, site: Site) -> str:
     """LSF counts from 1 to `MAX_USER_PRIORITY`, and its default is the middle."""
     if not (most := site.number("MAX_USER_PRIORITY")):
         raise SpecError("this cluster has no job priorities: MAX_USER_PRIORITY is not set in lsb.params")
-    return str(min(max(most // 2 + value, 1), most))
+    default = max(most // 2, 1)
+    if not 1 <= default + value <= most:
+        raise SpecError(
+            f"this cluster takes a priority from {1 - default} to {most - default}, not {value}: "
+            f"0 is the middle of its MAX_USER_PRIORITY of {most}"
+        )
+    return str(default + value)
 
 
 def _memory(limit: Fraction, reserved: Fraction, site: Site, options: Options) -> tuple[str, str]:

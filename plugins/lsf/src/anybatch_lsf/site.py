@@ -21,7 +21,9 @@ _SETTINGS = (
 READ_CONF = ("sh", "-c", f'grep -E "{"|".join(_SETTINGS)}" "${{LSF_ENVDIR:-/etc}}/lsf.conf"')
 
 _PRODUCT = re.compile(
-    r"^[^\n]{0,60}?\b(volclava|openlava|LSF)\b[A-Za-z ]{0,40}(\d{1,4}(?:\.\d{1,4})+)", re.M | re.I
+    r"^[^\n]{0,60}?\b(volclava|openlava|LSF)\b[A-Za-z ]{0,40}(\d{1,4}(?:\.\d{1,4})+)"
+    r"(?P<date>[^\n,]*, [A-Z]{3} +\d+ \d{4})?",
+    re.M | re.I,
 )
 _CLUSTER = re.compile(r"^My cluster name is (\S+)[ \r]*\n", re.M)
 _SETTING = re.compile(r"""^[ \t]*(?:export[ \t]+)?([A-Z_]+)[ \t]*=[ \t]*(?:"([^"\n]*)"|([^\s#]*))""", re.M)
@@ -83,7 +85,9 @@ def parse_lsid(reply: Reply) -> Site:
     """The product and the cluster's name. The dialect is never guessed: the others misread IBM's options."""
     if reply.returncode or not (cluster := _CLUSTER.search(reply.stdout)):
         raise reply.unavailable()
-    if not (product := _PRODUCT.search(reply.stdout)):
+    # A login banner may name a product too. lsid's own line has a date, and comes later.
+    named = list(_PRODUCT.finditer(reply.stdout, 0, cluster.start()))
+    if not (product := max(reversed(named), key=lambda match: bool(match["date"]), default=None)):
         first = reply.stdout.strip().splitlines()[0]
         raise ConfigError(f"lsid names neither IBM LSF, Volclava nor OpenLava: {first!r:.200}")
     dialects: dict[str, Dialect] = {"lsf": "ibm", "volclava": "volclava", "openlava": "openlava"}
