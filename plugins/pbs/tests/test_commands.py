@@ -1,5 +1,6 @@
 """The commands that change things, and what their answers mean."""
 
+import contextlib
 import shlex
 from datetime import timedelta
 
@@ -10,7 +11,7 @@ from plugins.pbs.tests.helpers import TOKEN, batch, handle, replaying, row, sent
 
 from anybatch import ConfigError, QueueFullError, RejectedError, SpecError, UnavailableError
 from anybatch.testing import ReplayShell
-from anybatch_pbs import PBS
+from anybatch_pbs import PBS, documents
 
 BOTH = pytest.mark.parametrize("dialect", ["openpbs", "torque"])
 COMMON = f"-N {TOKEN} -S /bin/bash -j oe -o /dev/null -m n"
@@ -99,6 +100,11 @@ def test_what_cannot_be_expressed_is_refused(dialect, fields, words):
         options(dialect, {"gpu_type_resource": "model"}, **fields)
 
 
+def test_a_host_is_not_read_as_a_count():
+    with pytest.raises(SpecError, match="count of nodes"):
+        options("torque", hosts=("12",))
+
+
 @given(st.lists(st.text("-:=,lWNqh a\0"), max_size=4), st.sampled_from(["openpbs", "torque"]))
 def test_any_native_is_refused_or_keeps_the_name(native, dialect):
     try:
@@ -120,6 +126,37 @@ def test_submit_returns_an_id_for_each_element(answer, size, expected):
     assert replaying(answer)[0].submit(batch(size=size)) == expected
     noisy = row(answer, stdout=f"Hours left:\n100\n{row(answer)['stdout']}7\n")
     assert replaying(noisy, dialect=answer.partition("/")[0])[0].submit(batch(size=size)) == expected
+
+
+@pytest.mark.parametrize(
+    ("answer", "size"), [("openpbs/token:8", 1), ("openpbs/token:12", 2), ("torque/token:1", 1)]
+)
+@pytest.mark.parametrize("hook", ["submit", "find"])
+def test_an_id_that_is_cut_anywhere_is_no_answer(answer, size, hook):
+    text = row(answer)["stdout"]
+    for end in range(hook == "find", len(text)):
+        cut = {"argv": ["qsub", "qselect"], "stdout": text[:end]}
+        with pytest.raises(UnavailableError):
+            getattr(replaying(cut, dialect=answer.partition("/")[0])[0], hook)(batch(size=size))
+
+
+@pytest.mark.parametrize("stdout", ["57\n", "56\n57\n", "57\n56\n", "57\n56.12.25\n"])
+def test_an_id_without_a_server_counts_if_its_job_has_our_name(stdout):
+    listing = row("openpbs/unknown_id:4")
+    name = documents.from_json(listing["stdout"])["57.pbs01"]["job_name"]
+    before, _, after = listing["stdout"].rpartition(f'"Job_Name":"{name}"')
+    ours = listing | {"stdout": f'{before}"Job_Name":"{TOKEN}"{after}'}
+    printed = {"argv": ["qsub", "qselect"], "stdout": stdout}
+    for hook in ("submit", "find"):
+        assert getattr(replaying(printed, ours, dialect="openpbs")[0], hook)(batch()) == ["57"]
+        with pytest.raises(UnavailableError):
+            getattr(replaying(printed, listing, dialect="openpbs")[0], hook)(batch())
+
+
+def test_a_number_in_a_banner_does_not_hide_a_refusal():
+    refusal = row("openpbs/unknown_queue:0", stdout="999999\n")
+    with pytest.raises(RejectedError, match="Unknown queue"):
+        replaying(refusal, "openpbs/unknown_id:3", dialect="openpbs")[0].submit(batch())
 
 
 @pytest.mark.parametrize(
@@ -274,6 +311,22 @@ def test_capabilities():
     assert (found.max_array_size, "disk" in found.resources, found.enforces) == (50, True, set())
     with pytest.raises(UnavailableError):
         replaying("openpbs/server_down:6")[0].capabilities()
+
+
+@pytest.mark.parametrize(
+    "names", [("openpbs/version:0", "openpbs/version:7"), ("torque/version:0", "torque/version:2")]
+)
+def test_capabilities_are_true_behind_a_banner_and_missing_after_a_cut(names):
+    rows = list(map(row, names))
+    truth = PBS(ReplayShell(rows)).capabilities()
+    banner = "Server: login1\n"
+    noisy = [each | {"stdout": banner + each["stdout"] + banner} for each in rows]
+    assert PBS(ReplayShell(noisy)).capabilities() == truth
+    for which, whole in enumerate(rows):
+        for end in range(len(whole["stdout"])):
+            cut = [*rows[:which], whole | {"stdout": whole["stdout"][:end]}, *rows[which + 1 :]]
+            with contextlib.suppress(UnavailableError):
+                assert PBS(ReplayShell(cut)).capabilities() == truth
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from plugins.pbs.tests.helpers import answers, batch, handle, replaying, row
 
 from anybatch import AnybatchError
-from anybatch_pbs import documents, meaning
+from anybatch_pbs import documents, ids, meaning
 from anybatch_pbs.dialects import PRO, TORQUE
 
 PARSERS = {".json": documents.from_json, ".xml": documents.from_xml, ".txt": documents.from_text}
@@ -113,18 +113,29 @@ def test_success_needs_an_ended_job_with_status_zero(attributes, letter, dialect
 @settings(max_examples=300)
 @given(st.sampled_from(sorted(answers())), st.data())
 def test_any_damage_gives_a_result_or_one_of_our_errors(name, data):
-    text = row(name)["stdout"]
+    stream = "stdout" if row(name)["stdout"] else "stderr"
+    text = row(name)[stream]
     start = data.draw(st.integers(0, len(text)))
     junk = data.draw(st.text() | st.sampled_from(["[" * 5000, '{"Jobs": [1]}', "<!DOCTYPE a>", "\udcff"]))
-    damaged = row(name, stdout=text[:start] + junk + text[start + data.draw(st.integers(0, 3000)) :])
+    damaged = row(name, **{stream: text[:start] + junk + text[start + data.draw(st.integers(0, 3000)) :]})
     jobs = [handle(word) for word in damaged["argv"] if word[:1].isdigit()]
     for hook, arguments in [
         ("monitor", [jobs]),
+        ("exit_info", [jobs]),
+        ("cancel", [jobs]),
         ("submit", [batch()]),
         ("find", [batch()]),
         ("capabilities", []),
     ]:
-        answer = damaged | {"argv": ["qstat", "qsub", "qselect"]}
+        answer = damaged | {"argv": ["qstat", "qsub", "qselect", "qdel"]}
         backend, _ = replaying(*[answer] * 9, dialect=name.partition("/")[0])
         with contextlib.suppress(AnybatchError):
             getattr(backend, hook)(*arguments)
+
+
+@given(st.text())
+def test_any_text_gives_a_listing_or_the_parsers_own_error(text):
+    for parse in PARSERS.values():
+        with contextlib.suppress(ValueError):
+            assert parse(text) == {}
+    assert all(job in text for job in ids.printed(text))

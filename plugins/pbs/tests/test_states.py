@@ -280,9 +280,21 @@ def test_an_answer_cut_short_anywhere_ends_nothing(first, second, job):
             replaying(*cut, dialect=first.partition("/")[0])[0].monitor([handle(job)])
 
 
-def test_a_banner_before_the_answer():
+def test_an_unknown_id_that_is_cut_short_is_not_another_job():
+    whole = row("openpbs/unknown_id:3")
+    cut = whole | {"stderr": whole["stderr"].partition("999999")[0] + "99"}
+    with pytest.raises(UnavailableError):
+        replaying(cut, cut, dialect="openpbs")[0].monitor([handle("99.pbs01")])
+
+
+def test_what_came_before_a_broken_link_is_no_answer():
+    with pytest.raises(UnavailableError):
+        end("3.pbs01", row("openpbs/exit_3:1", rc=255), dialect="openpbs")
+
+
+def test_a_banner_around_the_answer():
     for name, job in [("openpbs/exit_3:1", "3.pbs01"), ("torque/exit_3:1", "5.torque01")]:
-        answer = row(name, stdout="Welcome to the cluster\n" + row(name)["stdout"])
+        answer = row(name, stdout=f"Welcome to the cluster\n{row(name)['stdout']}Goodbye\n")
         assert end(job, answer, dialect=name.partition("/")[0]).exit_code == 3
 
 

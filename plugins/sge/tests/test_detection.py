@@ -13,7 +13,7 @@ pytestmark = pytest.mark.scheduler("sge")
 # What OpenPBS 23.06 answers. Its qsub submits a job when it is given -help.
 PBS_QSTAT = """case $1 in
 --version) echo 'pbs_version = 23.06.06' ;;
--B) echo 'Server: pbs01' ;;
+-B) printf 'Server: pbs01\\n    server_state = Active\\n\\n' ;;
 *) echo "qstat: invalid option -- 'h'" >&2; exit 2 ;;
 esac"""
 SUBMITS = 'echo "$0 $*" >>"${0%/*}/../submitted"'

@@ -66,9 +66,10 @@ class PBS:
     @functools.cached_property
     def _installed(self) -> tuple[Dialect, str]:
         reply = self._shell.run(["qstat", "--version"], check=False)
-        if found := dialects.recognise(f"{reply.stdout}\n{reply.stderr}"):
+        if found := dialects.recognise(reply.stdout) or dialects.recognise(reply.stderr):
             return found
-        if reply.returncode == 255 or not (reply.stdout + reply.stderr).strip():  # ssh's own failure
+        # ssh's own failure, or an answer that is empty or cut off.
+        if reply.returncode == 255 or not (reply.stderr + reply.stdout).endswith("\n"):
             raise reply.unavailable()
         raise ConfigError(
             "the qstat on PATH is not that of PBS Pro, OpenPBS or Torque: put theirs first, "
@@ -91,7 +92,8 @@ class PBS:
     def capabilities(self) -> Capabilities:
         dialect, version = self._installed
         reply = self._shell.run(["qstat", "-B", "-f"])
-        if not (server := re.search(r"^Server: (\S+)", reply.stdout, re.MULTILINE)):
+        server = re.search(r"^Server: (\S+)\n    \w+ = ", reply.stdout, re.MULTILINE)
+        if not server or "\n\n" not in reply.stdout[server.end() :]:  # a blank line ends the settings
             raise reply.unavailable()
         settings = documents.attributes_of(reply.stdout)
         optional = {
@@ -131,7 +133,7 @@ class PBS:
         argv = request.qsub(batch, self._dialect, self._names, waits)
         # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
         reply = self._shell.run(argv, stdin=script.text(batch), check=False, cwd=Path("/"))
-        if found := _elements(ids.printed(reply.stdout), batch):
+        if found := self._elements(reply, batch):
             return found
         raise refusals.of_submit(reply)
 
@@ -143,10 +145,10 @@ class PBS:
                 reply = self._shell.run(["qselect", "-N", batch.name])
             elif reply.returncode:
                 raise reply.unavailable()
-            return _selected(reply, batch)
+            return self._selected(reply, batch)
         # Torque knows an array only by its elements' names. The first is made first, the last ends last.
         for suffix in ("-0", f"-{batch.size - 1}") if batch.size > 1 else ("",):
-            if found := _selected(self._shell.run(["qselect", "-N", batch.name + suffix]), batch):
+            if found := self._selected(self._shell.run(["qselect", "-N", batch.name + suffix]), batch):
                 return found
         return None
 
@@ -205,6 +207,27 @@ class PBS:
             name = script.BELL
         self._act(["qsig", "-s", f"SIG{name}"], [handle.id for handle in live])
 
+    def _elements(self, reply: Reply, batch: Batch) -> list[str] | None:
+        """The id of each element, from the ids that a command printed for the batch."""
+        printed = [job for job in ids.printed(reply.stdout) if ids.in_array(job) == (batch.size > 1)]
+        found = {ids.whole(job) for job in printed if ids.names_server(job)}
+        if len(found) != 1:
+            # Some sites' ids are bare numbers. Only the job's name tells those from a line of a banner.
+            listing = self._list(map(ids.key, printed))
+            found = {
+                ids.whole(job)
+                for job in printed
+                for listed in listing.family(job)
+                if listed["job_name"].startswith(batch.token)
+            }
+        return [ids.element(min(found), index) for index in range(batch.size)] if found else None
+
+    def _selected(self, reply: Reply, batch: Batch) -> list[str] | None:
+        """What `qselect` found. Only silence means that there is no such job."""
+        if not (found := self._elements(reply, batch)) and reply.stdout.strip():
+            raise reply.unavailable()
+        return found
+
     def _list(self, jobs: Iterable[str]) -> Listing:
         return Listing(self._shell, self._dialect, jobs)
 
@@ -247,21 +270,6 @@ class PBS:
             refusal = refusal or error
         if refusal:
             raise refusal
-
-
-def _elements(printed: list[str], batch: Batch) -> list[str] | None:
-    """The id of each element, from the ids that a command printed for the batch."""
-    fitting = [job for job in printed if ids.in_array(job) == (batch.size > 1)]
-    # A bare number is an id only at some sites, and could be part of a banner at the others.
-    job = max(reversed(fitting), key=lambda job: not job.isdigit(), default=None)
-    return None if job is None else [ids.element(job, index) for index in range(batch.size)]
-
-
-def _selected(reply: Reply, batch: Batch) -> list[str] | None:
-    """What `qselect` found. Only silence means that there is no such job."""
-    if not (found := _elements(ids.printed(reply.stdout), batch)) and reply.stdout.strip():
-        raise reply.unavailable()
-    return found
 
 
 def _fewest(jobs: list[Job], listing: Listing, affected: Callable[[Job], bool]) -> list[str]:

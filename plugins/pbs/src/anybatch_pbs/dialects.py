@@ -39,7 +39,7 @@ _SHARED_CODES = {
 }
 
 PRO = Dialect(
-    version=re.compile(r"^pbs_version = (\S+)", re.MULTILINE),
+    version=re.compile(r"^pbs_version = (\S+).*\n", re.MULTILINE),
     qsub_options="a:A:c:C:e:fhIj:J:k:l:m:M:N:o:p:P:q:r:R:S:u:v:VW:Xz",
     array_flag="-J",
     index_variable="PBS_ARRAY_INDEX",
@@ -71,7 +71,7 @@ PRO = Dialect(
 )
 
 TORQUE = Dialect(
-    version=re.compile(r"^[Vv]ersion: (\d\S*)", re.MULTILINE),
+    version=re.compile(r"^[Vv]ersion: (\d\S*).*\n", re.MULTILINE),
     qsub_options="a:A:b:c:C:d:D:e:EfF:hi:Ij:J:k:K:l:L:m:M:nN:o:p:P:q:r:S:t:T:u:v:Vw:W:Xxz",
     array_flag="-t",
     index_variable="PBS_ARRAYID",

@@ -16,9 +16,11 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def from_json(text: str) -> Listing:
     """Pro's `-f -F json`. One job's text can make all of it invalid; no repair of that would be safe."""
+    # A login banner may stand on either side. Only the document's own braces are not indented.
     start = re.search(r"^\{", text, re.MULTILINE)
+    body = text[start.start() if start else 0 : text.rfind("\n}") + 2]
     try:
-        document = json.loads(text[start.start() if start else 0 :], parse_int=str, parse_float=str)
+        document = json.loads(body, parse_int=str, parse_float=str)
     except RecursionError:
         raise ValueError("nested too deeply") from None
     jobs = document.get("Jobs", {}) if isinstance(document, dict) else None

@@ -7,8 +7,13 @@ _INDEX = re.compile(r"\[[0-9]*\]")
 
 
 def printed(text: str) -> list[str]:
-    """The lines that are an id and nothing else. Sites and login scripts print banners around them."""
-    return [line for line in map(str.strip, text.splitlines()) if _ID.fullmatch(line)]
+    """The whole lines that are an id and nothing else. The start of an id is another job's."""
+    return [line for line in map(str.strip, text.split("\n")[:-1]) if _ID.fullmatch(line)]
+
+
+def names_server(job: str) -> bool:
+    """False for what a login banner may print too: a number, a date, an address or a version."""
+    return bool(re.match("[.@][A-Za-z]", job.removeprefix(key(job))))
 
 
 def key(job: str) -> str:

@@ -77,11 +77,13 @@ class Listing:
         if self._history and refusals.NO_HISTORY in reply.stderr:
             self._history = False
             return self._ask(flags, jobs)
-        if reply.returncode and refusals.OUTAGE.search(reply.stderr):
+        # After ssh's 255, the text may stop between two elements of an array.
+        if reply.returncode == 255 or (reply.returncode and refusals.OUTAGE.search(reply.stderr)):
             raise reply.unavailable()
         return reply
 
 
 def _unknown(reply: Reply) -> set[str]:
-    lines = (line for line in reply.stderr.splitlines() if refusals.UNKNOWN.search(line))
+    """The ids that are called unknown, in whole lines: the start of an id is another job's."""
+    lines = (line for line in reply.stderr.split("\n")[:-1] if refusals.UNKNOWN.search(line))
     return {job for line in lines for job in re.findall(r"(?<!\S)([0-9]+(?:\[\])?)(?=[.@\s]|$)", line)}

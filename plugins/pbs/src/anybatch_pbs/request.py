@@ -97,6 +97,8 @@ def _nodes(wanted: Resources, extra: str) -> dict[str, str]:
     node += (f":{_checked('gpu_type', wanted.gpu_type)}" if wanted.gpu_type else "") + extra
     nodes = wanted.nodes or 1
     limits = {}
+    if number := next((host for host in wanted.hosts if host.isdigit()), None):
+        raise SpecError(f"Torque would read the host {number!r} as a count of nodes: give its full name")
     if node or wanted.hosts or nodes > 1:
         limits["nodes"] = "+".join(host + node for host in _hosts(wanted)) or f"{nodes}{node}"
     if wanted.memory:
