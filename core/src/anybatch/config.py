@@ -70,7 +70,7 @@ def _expanded(value: Any, name: str) -> str:
                 return found
         raise SpecError(f"{name} uses ${variable}, which is not set: set it, or write the path out")
 
-    written = fields.CHECKS["stdout"](value, name)
+    written: str = fields.CHECKS["stdout"](value, name)
     if not isinstance(value, os.PathLike):
         written = re.sub(r"\$(?:([A-Z_][A-Z0-9_]*)\b|\{(\w+)\})", expand, written)
     if (written := os.path.expanduser(written)).startswith("~"):
