@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from core.tests.cli.helpers import GATE, until
+from core.tests.cli.helpers import GATE, spawn, until
 
 from anybatch import Client, JobSpec, State, keeper
 
@@ -31,7 +31,9 @@ def test_run_exits_as_the_job_did(cli, words, status, said):
 
 
 def test_run_passes_words_and_both_streams_unchanged(cli):
-    result = cli("run", "sh", "-c", r'printf "%s\033|" "$@"; printf err >&2', "sh", "-c", "$(id) *", "--json")
+    result = cli(
+        "run", "--", "sh", "-c", r'printf "%s\033|" "$@"; printf err >&2', "sh", "-c", "$(id) *", "--json"
+    )
     assert (result.out, result.err) == ("-c\x1b|$(id) *\x1b|--json\x1b|", "err")
 
 
@@ -155,10 +157,58 @@ def test_clean_spares_open_jobs_and_named_files(cli):
     assert [job["id"] for job in cli("status", "--json").objects] == [running]
 
 
+def test_clean_with_a_backend_spares_the_others(cli, down):
+    kept = cli("run", "--json", "-b", "local", "true").objects[0]["id"]
+    cli("run", "true")
+    assert cli("clean", "-b", "flaky", "--older-than", "0s").out == "removed 1 job\n"
+    assert [job["id"] for job in cli("status", "--json").objects] == [kept]
+
+
+@pytest.mark.parametrize(("first", "status"), [("false", 1), ("true", 0)])
+def test_a_wait_remembers_what_was_cleaned_meanwhile(cli, first, status):
+    ended = cli("run", "--json", first).objects[0]["id"]
+    waiting = spawn("wait", "--json", ended, cli("submit", "--shell", GATE).id)
+    assert ended in waiting.stdout.readline()
+    assert cli("clean").out == "removed 1 job\n"
+    Path("gate").touch()
+    assert "has meanwhile removed 1" in waiting.communicate(timeout=120)[1]
+    assert waiting.returncode == status
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize(("command", "status"), [("submit", 0), ("run", 125)])
+def test_a_full_stdout_does_not_hide_that_a_job_was_submitted(cli, command, status):
+    with open("/dev/full", "w") as full:
+        process = spawn(command, "echo", "hello", stdout=full)
+        (line,) = process.communicate(timeout=120)[1].splitlines()
+    assert process.returncode == status
+    assert Client().get("last").id in line and "No space left" in line
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("job.sh", "write `bash job.sh`"),
+        ("tool", "write `./tool`"),
+        ("true --array=1-3", "--array follows the program"),
+        ("-- true --array=1-3", None),
+        ("--prefix bash job.sh", None),
+        ("true -c 1", None),
+    ],
+)
+def test_a_likely_slip_gets_a_warning(cli, line, warning):
+    for name, mode in {"job.sh": 0o644, "tool": 0o755, "true": 0o644}.items():
+        Path(name).touch(mode)
+    result = cli("submit", "--dry-run", *line.split())
+    assert result.status == 0
+    assert warning in result.err if warning else not result.err
+
+
 def test_a_dry_run_submits_nothing(cli):
     result = cli("submit", "--dry-run", "--array", "1-500", "echo", "a b\x1b")
     assert "# 500 jobs in 1 submission to local" in result.out
     assert r"echo 'a b\x1b'" in result.out
+    assert cli("submit", "--dry-run", "--json", "true").objects == []
     assert Client().jobs() == []
 
 

@@ -2,7 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
-from core.tests.cli.helpers import backend_source
+from core.tests.cli.helpers import GATE, backend_source, spawn, until
 
 from anybatch import Client
 from anybatch.cli import _checks, _trial
@@ -75,6 +75,24 @@ def test_a_controller_that_is_down(cli, down):
 def test_a_spool_that_cannot_be_written(cli, monkeypatch):
     monkeypatch.setenv("ANYBATCH_SPOOL_DIR", os.devnull + "/spool")
     assert list(failures(cli("doctor", "--json"))) == ["spool"]
+
+
+def test_a_damaged_journal(cli):
+    cli("run", "true")
+    with open(Path(os.environ["ANYBATCH_STATE_DIR"], "journal.sqlite"), "r+b") as file:
+        file.seek(4096)
+        file.write(b"\xff" * 4096)
+    assert "is damaged" in failures(cli("doctor", "--json"))["journal"]
+
+
+def test_a_terminated_doctor_leaves_no_job(cli, configure):
+    configure(f"[defaults]\nsetup = [\"trap 'touch $HERE/stopped; exit' TERM; touch $HERE/ready; {GATE}\"]")
+    doctor = spawn("doctor", env=os.environ | {"HERE": os.getcwd()})
+    until(Path("ready").exists)
+    doctor.terminate()
+    doctor.communicate(timeout=120)
+    until(Path("stopped").exists)
+    assert not list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).glob("groups/*/*/environment.json"))
 
 
 def test_a_file_system_whose_locks_do_nothing(cli, monkeypatch):

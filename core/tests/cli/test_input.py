@@ -10,9 +10,11 @@ import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from rich.cells import cell_len
 
 from anybatch import Client, JobSpec, SpecError, State, summary
-from anybatch.cli import _options, _tables, job_options, safe_text
+from anybatch.cli import _checks, _options, _tables, job_options, safe_text
+from anybatch.cli.status import _states
 from anybatch.cli.submit import parse_array
 
 
@@ -47,7 +49,11 @@ from anybatch.cli.submit import parse_array
         ("status --state runing", "did you mean 'running'?"),
         ("status --watch --json", "wait --json"),
         ("wait", "say which jobs"),
-        ("wait --all --timeout 30", "write '30s'"),
+        ("wait --all --timeout 10:00", "ambiguous"),
+        ("clean --older-than 30", "write '30s'"),
+        ("submit -J align true", "use --name"),
+        ("submit --wrap=hostname", "use --shell"),
+        ("run --array 1-3 true", "anybatch submit --array"),
         ("cancel last --all", "not both"),
         ("logs last", "nothing has been submitted"),
         ("clean --older-than soon", "not a duration"),
@@ -93,6 +99,44 @@ def test_flags_become_fields(monkeypatch):
         "retry_on": (State.TIMEOUT,),
     }
     assert command.main([], standalone_mode=False) == {}
+
+
+typed = st.text(max_size=8) | st.text("a1 ,=.:'\"\\[]{}s0\udc80", max_size=8)
+
+
+@given(st.lists(typed, min_size=1, max_size=2))
+def test_any_flag_is_read_or_refused(values):
+    for name, flag in _options.FLAGS.items():
+        with contextlib.suppress(SpecError):
+            value = flag.read(values if flag.many else values[0])
+            assert JobSpec("true", **{name: {"local": value} if name == "native" else value}).command
+    with contextlib.suppress(SpecError):
+        assert set(_states(values)) <= set(State)
+    with contextlib.suppress(SpecError):
+        assert _options.seconds(values[0], "--timeout", plain=True) >= 0
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("0", 0), ("0d", 0), ("90", 90), ("0.5", 0.5), ("2m", 120)])
+def test_a_timeout_may_be_zero_or_plain_seconds(text, seconds):
+    assert _options.seconds(text, "--timeout", plain=True) == seconds
+
+
+@given(st.binary(max_size=3000) | st.text("/ \n\r\\047,x").map(str.encode))
+def test_any_file_gives_a_tail_and_a_mount(tmp_path, data):
+    (file := tmp_path / "file").write_bytes(data)
+    assert len(_tables.last_lines(file)) <= 5
+    assert isinstance(_checks.mount(tmp_path, str(file))[0], str)
+
+
+@given(st.text() | st.text("日a\x1b"), st.sampled_from(State), st.integers(30, 120))
+def test_a_table_fits_any_terminal(name, state, width):
+    lines = [
+        _tables.Line("k3f9x2.1234", name, "htcondor", state, 90061, "stopped at its 10m limit on n2"),
+        _tables.Line("k3f9x2", name, "local", state, None, f"9 jobs: 9 {state}", Counter({state: 9})),
+    ]
+    shown = [click.unstyle(line) for line in _tables.table(lines, width)]
+    assert max(map(cell_len, shown)) <= width
+    assert shown[1].startswith("k3f9x2.1234") and state in shown[1]
 
 
 @given(st.text() | st.text("0123,-:% ", max_size=9))

@@ -35,6 +35,14 @@ def test_a_command_plugin_gets_the_shared_options(cli, install):
         assert (result.status, result.err) == (status, "anybatch: error: in its \\x1b own words\n")
 
 
+def test_a_crash_is_one_line_and_not_the_status_of_a_failed_job(cli, install):
+    install("commands", "greet", COMMAND.replace("print(client.backend, fields, mine)", "1 / 0"))
+    result = cli("greet")
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert "greet stopped on an unexpected ZeroDivisionError" in result.err
+    assert "Traceback" in cli("greet", "--verbose").err
+
+
 @pytest.mark.parametrize("source", BROKEN)
 def test_broken_plugins_leave_the_others_working(cli, install, source):
     install("commands", "greet", COMMAND)

@@ -2,16 +2,18 @@
 
 import contextlib
 import signal
+import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
 from anybatch import summary, views
 from anybatch.cli import _options
-from anybatch.cli._text import say, some, warn
+from anybatch.cli._text import cause, flush_or_drop, print_json, say, some, warn
 from anybatch.client import Client
 from anybatch.errors import AnybatchError
+from anybatch.job import Job
 from anybatch.journal import IN, Row, many
 from anybatch.loop import Route
 from anybatch.model import State
@@ -51,8 +53,8 @@ def _hang_up(number: int, _: object) -> NoReturn:
 
 
 @contextlib.contextmanager
-def attending(client: Client) -> Iterator[None]:
-    """If the block is cut short, by an error, a signal or the loss of the terminal, start the keeper."""
+def unwinding() -> Iterator[None]:
+    """Let TERM and the loss of the terminal end the block as an exception would, so that it tidies up."""
     ours = [
         number
         for number in (signal.SIGHUP, signal.SIGTERM)
@@ -63,14 +65,36 @@ def attending(client: Client) -> Iterator[None]:
         signal.signal(number, _hang_up)
     try:
         yield
-    except BaseException:
-        with contextlib.suppress(AnybatchError):  # the first error says it all
-            if client._loop.needy():
-                leave(client)
-        raise
     finally:
         for number in ours:
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def attending(client: Client) -> Iterator[None]:
+    """If the block is cut short, by an error, a signal or the loss of the terminal, start the keeper."""
+    with unwinding():
+        try:
+            yield
+        except BaseException:
+            with contextlib.suppress(AnybatchError):  # the first error says it all
+                if client._loop.needy():
+                    leave(client)
+            raise
+
+
+def announce(client: Client, jobs: Sequence[Job], as_json: bool) -> None:
+    """Print the ids of new jobs. They exist by now, so a stdout that fails must not look like a refusal."""
+    ids = dict.fromkeys(job.id.partition(".")[0] for job in jobs)
+    try:
+        if as_json:
+            print_json(views.snapshots(client._journal, [job._pk for job in jobs]))
+        else:
+            print(*ids, sep="\n", flush=True)
+    except OSError as error:
+        flush_or_drop(sys.stdout)
+        if not isinstance(error, BrokenPipeError):
+            warn(f"submitted {', '.join(ids)}, but cannot write that to stdout: {cause(error)}")
 
 
 def hand_over(client: Client, pks: Iterable[int]) -> None:

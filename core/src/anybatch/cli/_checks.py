@@ -24,6 +24,9 @@ from anybatch.units import format_duration, format_size
 
 _SECRET = re.compile("token|secret|password", re.IGNORECASE)
 _LOCAL_LOCKS = {"nolock", "localflock", "local_lock=all", "local_lock=flock", "local_lock=posix"}
+_RESTORE = (
+    "restore it, or move it aside to start afresh. Jobs that the scheduler has run on, unknown to anybatch"
+)
 _TRY_LOCK = """import fcntl, sys
 try: fcntl.lockf(open(sys.argv[1], "r+"), fcntl.LOCK_EX | fcntl.LOCK_NB)
 except (BlockingIOError, PermissionError): print("refused")"""
@@ -139,11 +142,15 @@ def journal(settings: Config) -> Finding:
     kind, options = mount(settings.state_dir)
     where = f"{stored.path} on {kind}"
     try:
+        if (damage := stored.value("PRAGMA quick_check(1)")) != "ok":
+            return Finding("journal", "fail", f"{where} is damaged: {damage}", _RESTORE)
         with stored.transaction():
             count = stored.value("SELECT coalesce(sum(size), 0) FROM groups")
         if not _locks_hold(settings.state_dir):
             return Finding("journal", "fail", f"{where}: locks keep nobody out", move)
     except (AnybatchError, OSError) as error:
+        if getattr(error.__cause__, "sqlite_errorname", None) in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            return Finding("journal", "fail", f"{where} is damaged: {error.__cause__}", _RESTORE)
         return Finding("journal", "fail", str(error), move)
     if local := sorted(options & _LOCAL_LOCKS):
         fix = f"mount it without {local[0]}, or use anybatch from one host only"

@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -13,7 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from anybatch import discovery
-from anybatch.cli._text import safe_text, say, warn
+from anybatch.cli._text import cause, flush_or_drop, safe_text, say, warn
 from anybatch.errors import AnybatchError, ConfigError, UnavailableError, suggest
 
 NOT_SUCCEEDED, BAD_INPUT, NO_ANSWER = 1, 2, 3
@@ -88,6 +89,15 @@ class _Commands(click.Group):
                 sys.stdout.flush()
         except BrokenPipeError:  # click would exit with 1, which means that a job did not succeed
             ctx.exit(128 + signal.SIGPIPE)
+        except (AnybatchError, OSError, click.ClickException, click.Abort, click.exceptions.Exit):
+            raise
+        except Exception as error:  # Python too would exit with 1
+            if ctx.meta.get("anybatch.verbose"):
+                _report(traceback.format_exc())
+            raise click.ClickException(
+                f"{ctx.invoked_subcommand} stopped on an unexpected {error!r:.300}. Jobs that were submitted "
+                "go on. `anybatch doctor` looks for damage, and --verbose gives the details for a bug report"
+            ) from error
 
 
 @click.group(
@@ -129,9 +139,9 @@ def _run(args: Sequence[str] | None) -> int:
         return BAD_INPUT
 
 
-def _report(error: Exception) -> None:
+def _report(error: Exception | str) -> None:
     """A scheduler's or a policy's refusal may have several lines."""
-    lines = safe_text(error, keep="\n").strip().replace("\n", "\n  ")
+    lines = safe_text(cause(error), keep="\n").strip().replace("\n", "\n  ")
     with contextlib.suppress(OSError):
         print(f"anybatch: error: {lines}", file=sys.stderr)
 
@@ -147,8 +157,5 @@ def main(args: Sequence[str] | None = None) -> NoReturn:
         warnings.showwarning = lambda message, *_, **__: warn(message)
         status = _run(args)
     for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:  # or Python would try again as it exits, complain, and change the status
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        flush_or_drop(stream)
     sys.exit(status)

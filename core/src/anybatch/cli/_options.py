@@ -16,6 +16,7 @@ from anybatch.cli import _complete
 from anybatch.cli._text import safe_text, say
 from anybatch.client import Client
 from anybatch.errors import SpecError
+from anybatch.units import parse_duration
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
@@ -120,6 +121,7 @@ class _Events(logging.Handler):
 
 def _verbose(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
+        ctx.meta["anybatch.verbose"] = True
         logger, handler = logging.getLogger("anybatch"), _Events()
         ctx.call_on_close(functools.partial(logger.setLevel, logger.level))
         ctx.call_on_close(functools.partial(logger.removeHandler, handler))
@@ -245,6 +247,14 @@ def job_options(command: Callback | None = None, /, *, without: Collection[str] 
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per job and line.")
+
+
+def seconds(text: str, flag: str, *, plain: bool = False) -> float:
+    """A duration that may be zero. With `plain`, a bare number is seconds, as in `timeout=`."""
+    if re.fullmatch("0+[smhdw]?", text):
+        return 0
+    unit = "s" if plain and re.fullmatch(r"[0-9.]+", text) else ""
+    return parse_duration(text + unit, flag).total_seconds()
 
 
 def ids_argument(*, required: bool = True) -> Decorator:

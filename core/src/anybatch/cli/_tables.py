@@ -34,7 +34,15 @@ _COLOURS = dict.fromkeys(UNSUCCESSFUL, "red") | {
     State.SKIPPED: "blue",
 }
 _HEADER = ("ID", "NAME", "BACKEND", "STATE", "TIME", "DETAIL")
-_NAME, _BAR, _LISTED, _EXPLAINED = 24, 16, 50, 3
+_BAR, _LISTED, _EXPLAINED = 16, 50, 3
+# As the terminal narrows: the longest name, and the columns that stay.
+_LAYOUTS = (
+    (24, (0, 1, 2, 3, 4)),
+    (24, (0, 1, 3, 4)),
+    (12, (0, 1, 3, 4)),
+    (12, (0, 1, 3)),
+    (0, (0, 3)),
+)
 _TAIL_LINES, _TAIL_BYTES = 5, 2000
 
 
@@ -158,7 +166,7 @@ def _detail(line: Line, room: int | None) -> list[str]:
         return [text]
     if line.counts is None:
         return textwrap.wrap(text, room, break_on_hyphens=False) or [""]
-    drawn = "" if line.state.ended else bar(line.counts) + " "
+    drawn = "" if line.state.ended or room <= _BAR else bar(line.counts) + " "
     glued = re.sub(rf"(?<=\d) (?={'|'.join(State)})", "\xa0", text)
     parts = textwrap.wrap(glued, room, initial_indent=" " * len(click.unstyle(drawn)), break_long_words=False)
     parts = [re.sub(rf"[\d,]+\xa0({'|'.join(State)})", lambda m: paint(State(m[1]), m[0]), p) for p in parts]
@@ -170,21 +178,27 @@ def table(lines: Sequence[Line], width: int | None) -> Iterator[str]:
     cells = [
         (
             line.id,
-            _shorten(safe_text(line.name), _NAME) if width else safe_text(line.name),
+            safe_text(line.name),
             safe_text(line.backend),
             str(line.state),
             "-" if line.seconds is None else format_duration(round(line.seconds)),
         )
         for line in lines
     ]
-    header, *rows = columns([_HEADER[:-1], *cells])
-    yield click.style("  ".join([*header, _HEADER[-1]]), bold=True)
+    for longest, kept in _LAYOUTS:
+        cut = [
+            (id, _shorten(name, longest) if width and longest else name, *rest) for id, name, *rest in cells
+        ]
+        header, *rows = columns([[row[n] for n in kept] for row in (_HEADER, *cut)])
+        if width is None or len("  ".join(header)) <= width:
+            break
     indent = len("  ".join(header)) + 2
     below = width is not None and width - indent < 28  # too narrow: the detail gets lines of its own
     indent = 4 if below else indent
+    yield click.style("  ".join([*header, "" if below else _HEADER[-1]]).rstrip(), bold=True)
     for line, row in zip(lines, rows, strict=True):
-        row[3] = paint(line.state, row[3])
-        details = _detail(line, width and max(20, width - indent))
+        row[kept.index(3)] = paint(line.state, row[kept.index(3)])
+        details = _detail(line, width and max(12, width - indent))
         yield "  ".join([*row, "" if below else details.pop(0)]).rstrip()
         yield from (" " * indent + detail for detail in details if detail)
 

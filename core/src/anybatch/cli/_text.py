@@ -2,9 +2,11 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable
+from typing import TextIO
 
 from anybatch import views
 
@@ -37,6 +39,22 @@ def say(message: object) -> None:
 def warn(message: object) -> None:
     """Say that something needs attention, though the command goes on."""
     say(f"warning: {message}")
+
+
+def flush_or_drop(stream: TextIO) -> None:
+    """Give up on a stream that fails, or Python would try again as it exits, and change the status."""
+    try:
+        stream.flush()
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def cause(error: object) -> str:
+    """An error in words, without the system's number for it."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
 
 
 def some(count: int, noun: str = "job") -> str:

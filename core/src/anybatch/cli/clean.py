@@ -1,12 +1,14 @@
 """`anybatch clean`."""
 
+import contextlib
+
 import click
 
 from anybatch import cleaning
 from anybatch.cli import _options
 from anybatch.cli._text import some
 from anybatch.client import Client
-from anybatch.units import parse_duration
+from anybatch.errors import ConfigError
 
 
 @click.command()
@@ -17,12 +19,14 @@ def clean(client: Client, older_than: str | None, dry_run: bool) -> None:
     """Forget ended jobs, and delete their output in the spool.
 
     It never touches a group with an open job, a job that an open one waits for, or a file that you
-    named with --stdout or --stderr.
+    named with --stdout or --stderr. With --backend, it leaves the jobs of the others.
     """
-    age = None if older_than is None else parse_duration(older_than, "--older-than")
-    if dry_run:
+    age = 0 if older_than is None else _options.seconds(older_than, "--older-than")
+    with contextlib.suppress(ConfigError):  # a full disk is a reason to clean
         client.poll()
-        groups = cleaning.removable(client._journal, age.total_seconds() if age else 0)
+    backend = _options.choice()[0]
+    groups = [g for g in cleaning.removable(client._journal, age) if backend in (None, g["backend"])]
+    if dry_run:
         click.echo(f"would remove {some(sum(group['size'] for group in groups))}")
     else:
-        click.echo(f"removed {some(client.clean(age))}")
+        click.echo(f"removed {some(cleaning.clean(client._journal, groups))}")

@@ -4,19 +4,19 @@ import contextlib
 import json
 import sys
 import tempfile
+import textwrap
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import click
 
 from anybatch import config, discovery
-from anybatch.cli import _checks, _options, _tables, _trial
+from anybatch.cli import _attending, _checks, _options, _tables, _trial
 from anybatch.cli._checks import Finding
 from anybatch.cli._text import safe_text, say, some
 from anybatch.client import Client
 from anybatch.config import Config
 from anybatch.errors import AnybatchError, ConfigError
-from anybatch.units import parse_duration
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _FIELDS = {"cpus", "memory", "time", "queue", "account", "gpus", "hosts", "native"}
@@ -76,8 +76,11 @@ def _print(finding: Finding, as_json: bool) -> None:
         click.echo(json.dumps({key: getattr(finding, key) for key in keys}))
         return
     mark = click.style(f"{finding.status:4}", fg=_COLOURS[finding.status], bold=finding.status != "ok")
-    fix = [f"{'':18}fix: {safe_text(finding.fix)}"] if finding.fix else []
-    _tables.echo([f"{mark}  {finding.check:10}  {safe_text(finding.detail)}", *fix])
+    texts = [safe_text(text) for text in (finding.detail, finding.fix and f"fix: {finding.fix}") if text]
+    if width := _tables.terminal_width():
+        wrapper = textwrap.TextWrapper(max(20, width - 18), break_long_words=False, break_on_hyphens=False)
+        texts = [line for text in texts for line in wrapper.wrap(text)]
+    _tables.echo([f"{mark}  {finding.check:10}  " + f"\n{'':18}".join(texts)])
 
 
 @click.command()
@@ -97,8 +100,8 @@ def doctor(job: bool, timeout: str, record: Path | None, as_json: bool) -> None:
     Each finding names its fix. The exit status is 0 if no check failed, 1 for a fault on the node, 2 for
     one in the set-up, and 3 if the scheduler gave no answer. The resource options are for the test job.
     """
-    seconds, failures = parse_duration(timeout, "--timeout").total_seconds(), []
-    with contextlib.closing(_findings(job, seconds, record)) as findings:
+    seconds, failures = _options.seconds(timeout, "--timeout", plain=True), []
+    with _attending.unwinding(), contextlib.closing(_findings(job, seconds, record)) as findings:
         for finding in findings:
             _print(finding, as_json)
             if finding.status == "fail":

@@ -86,7 +86,8 @@ def info(client: Client, id: str, as_json: bool) -> None:
         summaries = summary.summarise(journal, chosen := summary.spans(pks))
         _tables.echo(_tables.table(_tables.group_lines(journal, chosen, summaries), _tables.terminal_width()))
         _tables.echo(_tables.explain(journal, chosen, summaries))
-        click.echo(f"\nFor one of its jobs: anybatch info {client._jobs(pks[:1])[0].id}")
+        example = summary.members(journal, chosen, _tables.UNSUCCESSFUL, 1) or pks[:1]
+        click.echo(f"\nFor one of its jobs: anybatch info {client._jobs(example)[0].id}")
     else:
         job = client.get(id)
         now = _following.snapshot(client, job)

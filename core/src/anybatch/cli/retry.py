@@ -2,9 +2,9 @@
 
 import click
 
-from anybatch import summary, views
+from anybatch import summary
 from anybatch.cli import _attending, _options, _tables
-from anybatch.cli._text import print_json, say, some
+from anybatch.cli._text import say, some
 from anybatch.client import Client
 from anybatch.errors import SpecError
 
@@ -29,10 +29,6 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
         if not (jobs := client.retry(ids, **changes)):
             say(f"nothing to retry: {_tables.tally(client.counts(ids))}")
             return
-        pks = [job._pk for job in jobs]
-        if as_json:
-            print_json(views.snapshots(client._journal, pks))
-        else:
-            click.echo("\n".join(dict.fromkeys(job.id.partition(".")[0] for job in jobs)))
+        _attending.announce(client, jobs, as_json)
         say(f"retrying {some(len(jobs))}")
-        _attending.hand_over(client, pks)
+        _attending.hand_over(client, [job._pk for job in jobs])

@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from anybatch.cli import _attending, _command, _following, _options, _tables
-from anybatch.cli._text import print_json, say
+from anybatch.cli._text import cause, flush_or_drop, print_json, say
 from anybatch.client import Client
-from anybatch.errors import UnavailableError
+from anybatch.errors import AnybatchError, UnavailableError
 from anybatch.job import Job
 from anybatch.model import ExitInfo, State
 
@@ -36,7 +36,7 @@ def _cancel(job: Job) -> None:
         say(error)
 
 
-@click.command(context_settings=_command.SETTINGS)
+@click.command(cls=_command.JobCommand)
 @_command.command_options
 @_options.json_option
 @_options.client_options
@@ -50,9 +50,9 @@ def run(
     other end. Ctrl-C cancels the job. Losing the terminal does not. With --json, the job's stdout stays
     in its file.
     """
-    spec = _command.make_spec(words, shell, fields)
+    spec = _command.make_spec(client, words, shell, fields)
     if dry_run:
-        _command.show(client.preview([spec]))
+        _command.show(client.preview([spec]), as_json)
         return
     with _attending.attending(client):
         job = client.submit(spec)
@@ -60,6 +60,10 @@ def run(
             if sys.stderr.isatty():
                 say(f"submitted {job.id} to {client.backend}")
             ended = _following.follow(client, job, () if as_json else _following.STREAMS, from_first=True)
+            if ended.state is not State.SUCCEEDED:
+                say(f"{job.id} {_tables.sentence(ended)}")
+            if as_json:
+                print_json([ended])
         except KeyboardInterrupt:
             _cancel(job)
             raise SystemExit(128 + signal.SIGINT) from None
@@ -68,9 +72,9 @@ def run(
                 f"nothing reads the output any more. {job.id} goes on: to stop it, `anybatch cancel {job.id}`"
             )
             raise
+        except (AnybatchError, OSError) as error:  # 2 would say that nothing was submitted
+            flush_or_drop(sys.stdout)
+            say(f"error: cannot follow {job.id}: {cause(error)}. To carry on, `anybatch wait {job.id}`")
+            raise SystemExit(OTHER_END) from None
     assert ended.info
-    if ended.state is not State.SUCCEEDED:
-        say(f"{job.id} {_tables.sentence(ended)}")
-    if as_json:
-        print_json([ended])
     sys.exit(exit_status(ended.info))

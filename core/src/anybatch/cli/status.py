@@ -13,6 +13,7 @@ from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import NO_ANSWER
 from anybatch.cli._text import print_json, safe_text, say, some, warn
 from anybatch.client import Client
+from anybatch.discovery import BackendFault
 from anybatch.errors import ConfigError, SpecError, suggest
 from anybatch.model import State
 from anybatch.summary import Span, Summary
@@ -93,7 +94,7 @@ class _View:
         for group in (each.group for each in self.summaries if not each.state.ended):
             try:
                 found |= _attending.troubles(self.client, [group])
-            except ConfigError as error:  # one broken backend must not hide the other jobs
+            except (ConfigError, BackendFault) as error:  # one broken backend must not hide the other jobs
                 found.add(str(error))
         return sorted(found)
 
@@ -107,7 +108,7 @@ def _watch(view: _View) -> None:
     console, due, shown = Console(), 0.0, None
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
     with live if console.is_interactive else contextlib.nullcontext():
-        stale = True
+        stale, size = True, console.size
         for changed in _attending.steps(view.client):
             stale = stale or changed
             if time.monotonic() < due:
@@ -120,6 +121,8 @@ def _watch(view: _View) -> None:
                 return
             problems = [click.style(safe_text(text), fg="red") for text in view.troubles()]
             if console.is_interactive:
+                if size != (size := console.size):  # the terminal has wrapped the old view in its own way
+                    console.clear()
                 lines = [*view.lines(console.width, console.height - 2 * len(problems)), *problems]
                 live.update(Text.from_ansi("\n".join(lines)), refresh=True)
             elif shown != (shown := ([found.counts for found in view.summaries], problems)):
@@ -160,7 +163,8 @@ def status(
     named = summary.spans(client._pks(ids)) if ids else None
     view = _View(client, named, _states(states), each, everything or as_json)
     if watch:
-        _watch(view)
+        with _attending.attending(client):
+            _watch(view)
     else:
         client._loop.step(refresh=True, wait=True)
     view.read()

@@ -5,9 +5,7 @@ from typing import Any
 
 import click
 
-from anybatch import views
 from anybatch.cli import _attending, _command, _options
-from anybatch.cli._text import print_json
 from anybatch.client import Client
 from anybatch.errors import SpecError
 from anybatch.intake import MAX_JOBS
@@ -36,7 +34,7 @@ def parse_array(text: str) -> tuple[list[int], int | None]:
     return indices, int(throttle) if percent else None
 
 
-@click.command(context_settings=_command.SETTINGS)
+@click.command(cls=_command.JobCommand)
 @_command.command_options
 @click.option("--array", metavar="1-100[%20]", help="Make a group. Each job finds its $ANYBATCH_INDEX.")
 @click.option("--max-running", metavar="N", type=int, help="Run at most N of the group at once, as %N does.")
@@ -60,7 +58,7 @@ def submit(
     It exits with 0 once the jobs are safe in the journal. If some cannot be sent yet it says so, and the
     keeper sends them when it can.
     """
-    spec = _command.make_spec(words, shell, fields)
+    spec = _command.make_spec(client, words, shell, fields)
     indices, throttle = ([0], None) if array is None else parse_array(array)
     if array is None and (pack, max_running) != (None, None):
         raise SpecError("--pack and --max-running apply to a group: add --array")
@@ -68,15 +66,11 @@ def submit(
         raise SpecError(f"%{throttle} and --max-running {max_running} disagree: leave one out")
     options: dict[str, Any] = {"indices": indices, "max_running": throttle or max_running, "pack": pack}
     if dry_run:
-        _command.show(client.preview([spec] * len(indices), **options))
+        _command.show(client.preview([spec] * len(indices), **options), as_json)
         return
     with _attending.attending(client):
         jobs = (
             [client.submit(spec)] if array is None else client.submit_many([spec] * len(indices), **options)
         )
-        pks = [job._pk for job in jobs]
-        if as_json:
-            print_json(views.snapshots(client._journal, pks))
-        else:
-            click.echo(jobs[0].id.partition(".")[0])
-        _attending.hand_over(client, pks)
+        _attending.announce(client, jobs, as_json)
+        _attending.hand_over(client, [job._pk for job in jobs])

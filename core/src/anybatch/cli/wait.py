@@ -11,10 +11,10 @@ import click
 from anybatch import summary, views, waiting
 from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import NOT_SUCCEEDED
-from anybatch.cli._text import print_json, say, some
+from anybatch.cli._text import print_json, say, some, warn
 from anybatch.client import Client
 from anybatch.model import State
-from anybatch.units import format_duration, parse_duration
+from anybatch.units import format_duration
 
 _REDRAW = 0.25
 
@@ -58,6 +58,7 @@ class _Wait:
         self.chosen = summary.spans(self._pks)
         self.summaries: list[summary.Summary] = []
         self.left = set(self._pks)
+        self._ends: dict[int, Counter[State]] = {}  # by group, since `clean` may take one meanwhile
 
     def _last_group(self) -> int:
         return self._journal.value("SELECT max(pk) FROM groups") or -1
@@ -71,10 +72,20 @@ class _Wait:
             self.left |= new
             self.chosen, self._newest = summary.spans(self._pks), newest
         still = set(summary.members(self._journal, summary.spans(self.left), _attending.OPEN))
+        self.summaries = summary.summarise(self._journal, self.chosen)
+        self._ends |= {found.group["pk"]: found.counts for found in self.summaries if found.state.ended}
         if self._as_json:
             print_json(views.snapshots(self._journal, self.left - still))
         self.left = still
-        self.summaries = summary.summarise(self._journal, self.chosen)
+
+    def all_succeeded(self) -> bool:
+        """Whether each was seen to succeed. It says what became of those that are no longer listed."""
+        ends = sum(self._ends.values(), Counter[State]())
+        if gone := ends - summary.total(self.summaries):
+            say(f"`anybatch clean` has meanwhile removed {_tables.tally(gone)}")
+        if unseen := len(self._pks) - ends.total():
+            warn(f"`anybatch clean` removed {some(unseen)} whose end this wait had not seen")
+        return ends[State.SUCCEEDED] == len(self._pks)
 
     def owing(self) -> bool:
         """Whether `--all` has more to do at this site, such as a cancel to deliver."""
@@ -116,7 +127,8 @@ def wait(client: Client, ids: list[str], everything: bool, timeout: str | None, 
     The exit status is 0 if all succeeded, and 1 if not. Ctrl-C stops the wait and leaves the jobs alone.
     """
     _options.ids_or_all(ids, everything)
-    until = waiting.deadline(None if timeout is None else parse_duration(timeout, "--timeout"))
+    limit = None if timeout is None else _options.seconds(timeout, "--timeout", plain=True)
+    until = waiting.deadline(limit)
     journal, state = client._journal, _Wait(client, ids, as_json)
     with _attending.attending(client):
         try:
@@ -132,6 +144,6 @@ def wait(client: Client, ids: list[str], everything: bool, timeout: str | None, 
             _tables.echo(_tables.explain(journal, state.chosen, state.summaries))
         if not done:
             what = f"{some(len(state.left))} still open" if state.left else "a cancel still undelivered"
-            raise TimeoutError(f"the wait ran out after {timeout}, with {what}")
-    if summary.total(state.summaries).keys() - {State.SUCCEEDED}:
+            raise TimeoutError(f"the wait ran out after {format_duration(limit or 0)}, with {what}")
+    if not state.all_succeeded():
         sys.exit(NOT_SUCCEEDED)
