@@ -2,12 +2,12 @@
 
 import json
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
-from anybatch_local.ledger import parse_events
-from anybatch_local.processes import Process, parse_stat
-from anybatch_local.protocol import ENDED, READY, RUNNING
+from anybatch_local.ledger import archived, parse_events
+from anybatch_local.processes import Process, _number_after, parse_stat
+from anybatch_local.protocol import ENDED, READY, RUNNING, Result
 from anybatch_local.schedule import Schedule
 
 
@@ -147,6 +147,21 @@ def test_a_programs_name_cannot_confuse_the_table(name):
 @given(st.binary() | st.text("0123456789 ()Z-").map(str.encode))
 def test_any_stat_gives_a_process_or_none(text):
     assert isinstance(parse_stat(text), Process | None)
+
+
+@given(st.binary() | st.text('[]{},:"1a').map(str.encode))
+@example(b'[1, [["failed", null, 3]]]')
+def test_any_archive_gives_results_or_none(tmp_path, monkeypatch, text):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ended").mkdir(exist_ok=True)
+    (tmp_path / "ended" / "token").write_bytes(text)
+    found = archived.__wrapped__("token")
+    assert found is None or all(isinstance(result, Result) for result in found[1])
+
+
+@given(st.binary() | st.text("0123456789 \0²-").map(str.encode))
+def test_any_mark_gives_a_number_or_none(text):
+    assert isinstance(_number_after(b"MARK=", b"MARK=" + text), int | None)
 
 
 @given(st.binary(), st.lists(st.text()), st.integers(0))
