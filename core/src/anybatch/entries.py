@@ -56,14 +56,20 @@ def resources(stored: str | None) -> Resources:
     return Resources(**{key: value for key, value in request(stored or "{}").items() if key in RESOURCES})
 
 
+@functools.lru_cache(maxsize=256)
+def _folder(root: bytes, group: str, token: str | None = None) -> str:
+    path = os.fsdecode(root)
+    return spool.batch_folder(path, group, token) if token else spool.group_folder(path, group)
+
+
 def group_folder(row: Row) -> str:
     """The folder of the row's group."""
-    return spool.group_folder(os.fsdecode(row["spool"]), row["gid"])
+    return _folder(row["spool"], row["gid"])
 
 
 def batch_folder(row: Row) -> str:
     """The folder of the row's batch."""
-    return spool.batch_folder(os.fsdecode(row["spool"]), row["gid"], row["token"])
+    return _folder(row["spool"], row["gid"], row["token"])
 
 
 def element(row: Row) -> int:
@@ -99,8 +105,12 @@ def _batch_facts(folder: str, submitted: float) -> tuple[datetime, Path]:
     return datetime.fromtimestamp(submitted, UTC), Path(folder)
 
 
-def handle(row: Row, native_id: str | None = None) -> Handle:
-    """The handle of the row's element, or of another in its batch."""
-    return Handle(
-        native_id or row["native_id"], row["token"], *_batch_facts(batch_folder(row), row["submitted"])
-    )
+def handle(row: Row) -> Handle:
+    """The handle of the row's element."""
+    return Handle(row["native_id"], row["token"], *_batch_facts(batch_folder(row), row["submitted"]))
+
+
+def handles(batch: Row, native_ids: Iterable[str | None]) -> list[Handle | None]:
+    """The handles of those of a batch's elements that have an id."""
+    token, (submitted, folder) = batch["token"], _batch_facts(batch_folder(batch), batch["submitted"])
+    return [Handle(id, token, submitted, folder) if id else None for id in native_ids]

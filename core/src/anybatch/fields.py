@@ -1,5 +1,6 @@
 """How each field of a job is checked and normalised: one table for the API, the CLI and files."""
 
+import functools
 import json
 import math
 import os
@@ -200,13 +201,19 @@ def _native(value: Any, field: str) -> dict[str, Any]:
     return dict(json.loads(encoded))
 
 
+def _remembered(check: Check) -> Check:
+    """The jobs of a campaign repeat a few texts, so read each once and share the result."""
+    cached = functools.lru_cache(maxsize=256)(check)
+    return lambda value, field: (cached if type(value) is str else check)(value, field)
+
+
 _path = _filled(MAX_PATH)
 
 CHECKS: dict[str, Check] = {
     "command": _command,
     "prefix": _words,
     "name": _filled(MAX_NAME),
-    "cwd": lambda value, field: Path(_path(value, field)),
+    "cwd": _remembered(lambda value, field: Path(_path(value, field))),
     "env": _env,
     "inherit_env": flag,
     "setup": _many(lambda value, field: text(value, field, MAX_COMMAND)),
@@ -215,18 +222,18 @@ CHECKS: dict[str, Check] = {
     "stderr": _path,
     "join_output": flag,
     "cpus": whole(1, 100_000),
-    "memory": parse_size,
-    "disk": parse_size,
+    "memory": _remembered(parse_size),
+    "disk": _remembered(parse_size),
     "gpus": whole(0, 10_000),
     "gpu_type": _label,
     "nodes": whole(1, 1_000_000),
     "ranks_per_node": whole(1, 100_000),
     "hosts": _many(_host),
-    "time": _seconds,
-    "warn_before": _seconds,
+    "time": _remembered(_seconds),
+    "warn_before": _remembered(_seconds),
     "warn_signal": _warn_signal,
-    "queue": _label,
-    "account": _label,
+    "queue": _remembered(_label),
+    "account": _remembered(_label),
     "priority": whole(-(2**31), 2**31 - 1),
     "after": _many(_parent),
     "after_any": _many(_parent),

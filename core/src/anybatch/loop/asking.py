@@ -1,8 +1,11 @@
 """Steps 2 and 3: ask the scheduler about all open jobs at once, and settle verdicts."""
 
 import functools
+import itertools
+import json
+import operator
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -18,9 +21,9 @@ from anybatch.records import VOID, Record
 
 Answer = TypeVar("Answer", Status, ExitInfo)
 
-_JOBS = """SELECT pk, native_id, state, reason, started, doubtful, gone, fate FROM jobs
-    WHERE phase = 1 AND batch = ?"""
-_IDS = "SELECT native_id FROM jobs WHERE phase = 1 AND batch = ? AND native_id IS NOT NULL ORDER BY slot"
+_ALIKE = """SELECT json_group_array(pk) AS pks, json_group_array(native_id) AS ids,
+    state, reason, started, doubtful, gone, fate FROM jobs WHERE phase = 1 AND batch = ?
+    GROUP BY state, reason, started, doubtful, gone, fate"""
 
 
 def next_round(site: Site) -> float:
@@ -64,31 +67,31 @@ def answers(site: Site, hook: str, handles: list[Handle], kind: type[Answer]) ->
     return found
 
 
-def _live_status(job: Row, batch: Row, status: Status) -> Status:
+def _live_status(batch: Row, started: float | None, status: Status) -> Status:
     """The state of a job whose element the scheduler lists as live."""
     waiting = status.state in (State.PENDING, State.HELD)
-    if waiting and job["started"] and not entries.request(batch["request"]).get("restartable"):
+    if waiting and started and not entries.request(batch["request"]).get("restartable"):
         return Status(State.RUNNING)  # its claim is newer than the scheduler's list
-    if batch["pack"] and batch["bell"] and not waiting and not job["started"]:
+    if batch["pack"] and batch["bell"] and not waiting and not started:
         return Status(State.PENDING, "waits for its turn in a pack")
     return status
+
+
+def _crowds(site: Site, batch: Row) -> Iterator[tuple[Row, Row, list[int], list[Handle | None]]]:
+    """A batch's jobs, gathered by what the journal says of them: most of a long queue are alike."""
+    for alike in site.journal.rows(_ALIKE, batch["pk"]):
+        yield batch, alike, json.loads(alike["pks"]), entries.handles(batch, json.loads(alike["ids"]))
 
 
 def run_round(site: Site, limits: reading.Limits) -> None:
     """Ask once. With no answer, nothing changes."""
     journal, cpu = site.journal, time.thread_time()
     batches = journal.rows(f"{reading.OPEN_BATCHES} AND NOT b.unanswered AND g.site = ?", site.key)
-    handles = {
-        batch["pk"]: {
-            native_id: entries.handle(batch, native_id) for (native_id,) in journal.rows(_IDS, batch["pk"])
-        }
-        for batch in batches
-    }
+    crowds = [crowd for batch in batches for crowd in _crowds(site, batch)]
+    asked = list(dict.fromkeys(handle for *_, handles in crowds for handle in handles if handle))
     began = time.time()
     try:
-        listed = answers(
-            site, "monitor", [handle for found in handles.values() for handle in found.values()], Status
-        )
+        listed = answers(site, "monitor", asked, Status)
     except AnybatchError as error:
         site.failed(error)
         site.repace(functools.partial(pace.answered, chasing=True, deadline=None))
@@ -96,18 +99,17 @@ def run_round(site: Site, limits: reading.Limits) -> None:
 
     chasing, changes = False, []
     left: dict[int, Status | None] = {}
-    for batch in batches:
-        known = handles[batch["pk"]]
-        for job in journal.rows(_JOBS, batch["pk"]):
-            status = listed.get(known[job["native_id"]]) if job["native_id"] in known else None
+    for batch, job, pks, handles in crowds:
+        found = zip(pks, (handle and listed.get(handle) for handle in handles), strict=True)
+        for status, run in itertools.groupby(found, operator.itemgetter(1)):
             if status is None or status.state.ended:
-                left[job["pk"]] = status
+                left.update(run)
                 continue
             chasing = chasing or bool(job["doubtful"]) or job["fate"] == State.CANCELLED
-            status = _live_status(job, batch, status)
+            status = _live_status(batch, job["started"], status)
             reason = printable(status.reason)
             if (status.state, reason, None) != (job["state"], job["reason"], job["gone"]):
-                changes.append((status.state, reason, job["pk"], batch["pk"], job["started"]))
+                changes += [(status.state, reason, pk, batch["pk"], job["started"]) for pk, _ in run]
     site.round_cost = time.thread_time() - cpu
     if changes:
         log.event("states", site=site.key, changed=len(changes))
@@ -115,7 +117,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
             WHERE pk = ? AND phase = 1 AND batch = ? AND started IS ?"""
         journal.each(query, changes)
 
-    unsettled, deadline = _settle(site, left, set(handles), began, limits)
+    unsettled, deadline = _settle(site, left, {batch["pk"] for batch in batches}, began, limits)
     with journal.transaction():
         site.answered()
         site.repace(functools.partial(pace.answered, chasing=chasing or unsettled, deadline=deadline))

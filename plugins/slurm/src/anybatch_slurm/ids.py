@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from anybatch import Handle
@@ -27,10 +28,11 @@ def elements(job: str, size: int) -> list[str]:
 
 def by_job(handles: Iterable[Handle]) -> dict[tuple[str, str], dict[int | None, Handle]]:
     """Handles by job and token, since ids are reused, and then by task."""
-    jobs: dict[tuple[str, str], dict[int | None, Handle]] = {}
+    jobs: dict[tuple[str, str], dict[int | None, Handle]] = defaultdict(dict)
     for handle in handles:
-        jobs.setdefault((job_of(handle), handle.token), {})[task_of(handle)] = handle
-    return jobs
+        job, _, task = handle.id.partition("_")
+        jobs[job, handle.token][int(task) if task else None] = handle
+    return dict(jobs)
 
 
 def parse_tasks(text: str) -> tuple[range, ...]:
