@@ -15,6 +15,7 @@ import pytest
 from plugins.dask.tests.helpers import IDLE, PATIENCE, connected, local, make, open_jobs, states, until
 
 from anybatch import AnybatchError, JobSpec, State
+from anybatch_dask import scheduling
 
 
 def test_a_job_of_two_processes_serves_over_tls_on_loopback(tmp_path, monkeypatch):
@@ -183,7 +184,8 @@ def test_a_scheduler_that_closes_itself_takes_its_jobs_along():
         assert cluster.jobs[0].wait(PATIENCE).state is State.CANCELLED
 
 
-def test_a_job_whose_workers_vanish_is_replaced():
+def test_a_job_whose_workers_vanish_is_replaced(monkeypatch):
+    monkeypatch.setattr(scheduling, "by_job", lambda _: {})  # as if it came and went between two looks
     command = ["bash", "-c", '"$0" -m distributed.cli.dask_worker "$@"; exec sleep 600', sys.executable]
     with make(1, worker_command=command, death_timeout="5s") as cluster, distributed.Client(cluster) as dask:
         os.kill(dask.submit(os.getpid).result(PATIENCE), signal.SIGKILL)
@@ -214,7 +216,8 @@ def test_the_workers_of_a_killed_owner_leave_by_themselves():
         owner.kill()
     client = local(cpus=1)
     was_running, was_pending = client.wait(client.jobs(), PATIENCE)
-    assert (was_running.state, was_pending.state) == (State.SUCCEEDED, State.FAILED)
+    assert was_running.exit_code in (0, 1)  # 1 if its nanny was still starting
+    assert (was_pending.state, was_pending.exit_code) == (State.FAILED, 1)
 
 
 def test_a_program_that_forgets_to_close_cancels_its_jobs_at_exit():

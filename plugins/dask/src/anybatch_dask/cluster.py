@@ -5,7 +5,6 @@
 import asyncio
 import atexit
 import contextlib
-import inspect
 import logging
 import math
 import time
@@ -20,17 +19,16 @@ from distributed import Scheduler, Security
 from distributed.core import Status, rpc
 from distributed.exceptions import WorkerStartTimeoutError
 from distributed.objects import SchedulerInfo
-from distributed.utils import Log, format_dashboard_link, silence_logging_cmgr
+from distributed.utils import Log, silence_logging_cmgr
 from tornado.ioloop import IOLoop
 
-from anybatch import AnybatchError, Client, Job, SpecError, parse_size
-from anybatch_dask import adaptive, credentials, network, recipe, scheduling
+from anybatch import AnybatchError, Client, Job, SpecError
+from anybatch_dask import adaptive, amounts, credentials, head, network, recipe, scheduling
 from anybatch_dask.fleet import Fleet
 from anybatch_dask.jobs import Jobs
 from anybatch_dask.recipe import Words, whole
 
 _CLOSE_SECONDS = 30.0
-_OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
 
 
 class Cluster(distributed.deploy.cluster.Cluster):
@@ -105,10 +103,6 @@ class Cluster(distributed.deploy.cluster.Cluster):
     ) -> None:
         if not isinstance(client, Client | str | None):
             raise SpecError(f"client must be an anybatch.Client or a backend's name, not {client!r}")
-        for key in set(scheduler_options or ()) & set(_OURS):
-            raise SpecError(f"scheduler_options cannot hold {key!r}: it is set by Cluster's own arguments")
-        for key in set(scheduler_options or ()) - set(inspect.signature(Scheduler).parameters):
-            raise SpecError(f"scheduler_options holds {key!r}, which distributed.Scheduler does not take")
         name = name or f"dask-{uuid.uuid4().hex[:8]}"
         self._client, self._host, self._interface, self._security = client, host, interface, security
         self._initial = whole(n_workers, "n_workers", 0)
@@ -124,13 +118,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
             retire_within=retire_within,
             death_timeout=death_timeout,
         )
-        self._scheduler_options = {
-            "port": whole(port, "port", 0, 65535),
-            "dashboard": dashboard_address is not None,
-            # Given no address, the scheduler would serve HTTP to the network even with no dashboard.
-            "dashboard_address": dashboard_address or f"{network.LOOPBACK}:0",
-            **(scheduler_options or {}),
-        }
+        self._scheduler_options = head.options(port, dashboard_address, scheduler_options or {})
         self._silence_logs = silence_logs
         self._asynchronous = asynchronous
         self._jobs: Jobs | None = None
@@ -185,15 +173,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
             cleanup.enter_context(silence_logging_cmgr(self._silence_logs))
         cleanup.push_async_callback(asyncio.to_thread, jobs.close, _CLOSE_SECONDS)
         options: dict[str, Any] = {"protocol": "tls" if keys else "tcp", **self._scheduler_options}
-        try:
-            self.scheduler = Scheduler(host=network.bracketed(ip), security=self.security, **options)
-            cleanup.push_async_callback(self.scheduler.close)
-            await self.scheduler
-        except (OSError, RuntimeError) as error:
-            cause = error.__cause__ or error
-            raise SpecError(
-                f"the Dask scheduler cannot start on {ip}, port {options['port']}: {cause}"
-            ) from error
+        self.scheduler = await head.start(ip, self.security, options, cleanup)
         address = self.scheduler.contact_address or self.scheduler.address
         spec = await asyncio.to_thread(recipe.job, self._recipe, address, ip, jobs.folder, keys)
         self.scheduler_comm = rpc(
@@ -203,9 +183,9 @@ class Cluster(distributed.deploy.cluster.Cluster):
         self._fleet = Fleet(self.scheduler, jobs, self._recipe, spec, self._replacements, self._log)
         cleanup.push_async_callback(self._fleet.stop)
         if self._initial:
-            self._fleet.aim(self._count_jobs(self._initial))
+            self._fleet.aim(amounts.count_jobs(self._recipe, self._initial))
             await self._submitted()
-        self.scheduler.add_plugin(_Farewell(self._scheduler_closes), name="anybatch")
+        self.scheduler.add_plugin(head.Farewell(self._scheduler_closes), name="anybatch")
 
     def _scheduler_closes(self) -> None:
         """Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down."""
@@ -257,26 +237,6 @@ class Cluster(distributed.deploy.cluster.Cluster):
         """Why jobs are no longer submitted: a `WorkersFailedError`, or a refusal. Otherwise `None`."""
         return self._fleet.error if hasattr(self, "_fleet") else None
 
-    def _count_jobs(
-        self,
-        n: int | None = None,
-        jobs: int | None = None,
-        cores: int | None = None,
-        memory: str | int | None = None,
-    ) -> int:
-        """The fewest jobs that give all of these."""
-        each = self._recipe
-        workers = [
-            whole(n or 0, "the number of workers", 0),
-            whole(cores or 0, "cores", 0, 10**9) / each.threads,
-        ]
-        if memory:
-            if each.memory is None:
-                raise SpecError("to scale by memory, give the cluster its jobs' memory")
-            workers.append(parse_size(memory, "memory") // each.processes * each.processes / each.memory)
-        count = max(whole(jobs or 0, "jobs", 0), math.ceil(max(workers) / each.processes))
-        return whole(count, "the number of jobs", 0)
-
     def scale(
         self,
         n: int = 0,
@@ -297,7 +257,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
             memory: Or this much memory in all.
         """
         self._check()
-        count = self._count_jobs(n, jobs, cores, memory)
+        count = amounts.count_jobs(self._recipe, n, jobs, cores, memory)
 
         def aim() -> None:
             if not (self._adaptive and self._adaptive.periodic_callback):
@@ -355,16 +315,9 @@ class Cluster(distributed.deploy.cluster.Cluster):
                 `interval` (1 s).
         """
         self._check()
-        units, processes = ("jobs", "cores", "memory"), self._recipe.processes
-        least = self._count_jobs(minimum, *(options.pop(f"minimum_{unit}", None) for unit in units))
-        bounds: dict[str, Any] = {"n": maximum}
-        bounds |= {unit: options.pop(f"maximum_{unit}", None) for unit in units}
-        given = {unit: value for unit, value in bounds.items() if value not in (None, math.inf)}
-        most = min((self._count_jobs(**{unit: value}) for unit, value in given.items()), default=math.inf)
-        if least > most:
-            raise SpecError(f"the minimum, {least} jobs, is above the maximum, {most}")
+        least, most = amounts.take_bounds(self._recipe, minimum, maximum, options)
         self.loop.add_callback(self._fleet.forgive)  # type: ignore[union-attr]
-        return super().adapt(Adaptive, minimum=least * processes, maximum=most * processes, **options)
+        return super().adapt(Adaptive, minimum=least, maximum=most, **options)
 
     def wait_for_workers(self, n_workers: int, timeout: float | str | None = None) -> Any:
         """Wait until this many workers run.
@@ -425,9 +378,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
         """The dashboard's address, which is on loopback unless `dashboard_address` says otherwise."""
         if self.status is not Status.running or not self._scheduler_options["dashboard"]:
             return ""
-        server: Any = self.scheduler.http_server
-        host = self.scheduler.ip if server.address in ("0.0.0.0", "::") else server.address
-        return str(format_dashboard_link(network.bracketed(host), server.port))
+        return head.dashboard_link(self.scheduler)
 
 
 class _Optional:
@@ -438,11 +389,3 @@ class _Optional:
 
     def __await__(self) -> Generator[Any, None, None]:
         return self._work().__await__()
-
-
-class _Farewell(distributed.SchedulerPlugin):
-    def __init__(self, callback: Callable[[], None]) -> None:
-        self._callback = callback
-
-    async def before_close(self) -> None:
-        self._callback()

@@ -50,6 +50,8 @@ class Fleet:
         self._next_round = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopped = False
+        self._arrivals = scheduling.Arrivals()
+        scheduler.add_plugin(self._arrivals, name="anybatch-arrivals")
         self._spawn(self._keep_watching())
         self._spawn(self._keep_talking())
 
@@ -109,7 +111,8 @@ class Fleet:
         now, roster = time.monotonic(), self.roster
         connected = scheduling.by_job(self._scheduler)
         for member in roster.staying:
-            if member.id in connected:
+            if member.id in connected or member.id in self._arrivals.jobs:
+                self._arrivals.jobs.discard(member.id)
                 roster.saw(member, now)
             if self._due(member):
                 roster.expired(member)

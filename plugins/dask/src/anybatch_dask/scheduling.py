@@ -6,7 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterable
 
-from distributed import Scheduler
+from distributed import Scheduler, SchedulerPlugin
 from distributed.core import Status
 from distributed.scheduler import WorkerState
 
@@ -24,6 +24,17 @@ def by_job(scheduler: Scheduler) -> dict[str, list[WorkerState]]:
     for worker in scheduler.workers.values():
         found.setdefault(job_id(worker.name), []).append(worker)
     return found
+
+
+class Arrivals(SchedulerPlugin):
+    """Notes the job of each worker that connects, since one can come and go between two looks."""
+
+    def __init__(self) -> None:
+        self.jobs: set[str] = set()
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        if state := scheduler.workers.get(worker):
+            self.jobs.add(job_id(state.name))
 
 
 def load(workers: Iterable[WorkerState]) -> tuple[int, int]:
