@@ -102,6 +102,50 @@ def test_cancelling_a_future_cancels_its_job(client):
     blocker.cancel()
 
 
+@pytest.mark.parametrize("where", ["in the block", "as it is left"])
+def test_ctrl_c_cancels_the_calls_of_a_block(client, where):
+    def interrupt(*_):
+        vars(pool).pop("_join", None)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), Executor(client) as pool:
+        started = pool.submit(time.sleep, 600)
+        while not started.running():
+            cf.wait([started], 0.05)
+        fresh = pool.submit(time.sleep, 600)
+        if where == "in the block":
+            interrupt()
+        pool._join = interrupt
+    assert started.exception(LONG).info.state is State.CANCELLED
+    assert not cf.wait([fresh], LONG).not_done
+    assert {info.state for info in client.wait(client.jobs(), LONG)} == {State.CANCELLED}
+
+
+def test_a_callback_that_exits_harms_no_other_future(client, caplog):
+    blocker = client.submit(JobSpec("sleep 600"))
+    with Executor(client, after_any=[blocker]) as pool:
+        futures = [pool.submit(abs, -n) for n in range(2)]
+        for future in futures:
+            future.add_done_callback(lambda _: sys.exit(1))
+        blocker.cancel()
+        assert [future.result(LONG) for future in futures] == [0, 1]
+    assert caplog.text.count("SystemExit") == 2
+
+
+@pytest.mark.parametrize("name", ["submit", "collect"])
+def test_a_thread_that_cannot_start_is_an_error_and_no_hang(client, monkeypatch, name):
+    def start(thread, start=threading.Thread.start):
+        if thread.name.endswith(name):
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    with Executor(client) as pool:
+        with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
+            patch.setattr(threading.Thread, "start", start)
+            pool.submit(abs, -1).result(LONG)
+        assert pool.submit(abs, -2).result(LONG) == 2
+
+
 def test_exceptions_and_results_that_cannot_travel_say_why(client):
     class Picky(Exception):
         def __init__(self, a, b):

@@ -9,12 +9,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import cloudpickle
 
 from anybatch import AnybatchError, Client, Job, State
 from anybatch_futures import results
+from anybatch_futures.future import JobFuture
 from anybatch_futures.packing import Module, Packer, Work
 
 P = ParamSpec("P")
@@ -22,40 +23,6 @@ T = TypeVar("T")
 
 _QUIET, _LONGEST = 0.1, 2.0  # a burst ends after this many seconds without a call, or at the latest
 _PATIENCE = 5  # failures in a row to read the journal, before every future gets that error
-
-
-class JobFuture(concurrent.futures.Future[T]):
-    """A `Future` that knows its job."""
-
-    def __init__(self, *, chunk: bool = False) -> None:
-        super().__init__()
-        self._chunk = chunk
-        self._job: Job | None = None
-        self._sent = threading.Event()
-        self._once = threading.Lock()
-        self._begun = False
-
-    @property
-    def job(self) -> Job | None:
-        """The job, once its burst has been submitted: reading this waits for that.
-
-        It is `None` if the call was cancelled, refused or unpicklable before it got one.
-        """
-        self._sent.wait()
-        return self._job
-
-    def _begin(self) -> bool:
-        """Leave the pending state, which tells waiters of a cancel. False if it was cancelled."""
-        with self._once:
-            if not self._begun:
-                self._begun = True
-                self.set_running_or_notify_cancel()
-        return not self.cancelled()
-
-    def _fail(self, error: BaseException) -> None:
-        self._sent.set()
-        if self._begin() and not self.done():
-            self.set_exception(error)
 
 
 def _dumps(value: object, what: str) -> bytes:
@@ -164,6 +131,24 @@ class Executor(concurrent.futures.Executor):
         if wait:
             self._join("submit", "collect")
 
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> Literal[False]:
+        """Ctrl-C stops the calls, as it does those of a process pool."""
+        try:
+            if kind is None or not issubclass(kind, KeyboardInterrupt):
+                self.shutdown()
+                return False
+        except KeyboardInterrupt:
+            self._stop()
+            raise
+        self._stop()
+        return False
+
+    def _stop(self) -> None:
+        self.shutdown(wait=False, cancel_futures=True)
+        self._join("submit")
+        with contextlib.suppress(AnybatchError):  # the journal keeps the wish through an outage
+            self._client.cancel(self._client.jobs(label=self._packer.label))
+
     def _join(self, *names: str) -> None:
         with self._changed:
             if threading.current_thread() not in self._threads.values():
@@ -173,20 +158,19 @@ class Executor(concurrent.futures.Executor):
         with self._changed:
             if self._closed:
                 raise RuntimeError("cannot schedule new futures after shutdown")
+            self._start("submit", self._submit_bursts)
             for future, _ in entries:
                 future.add_done_callback(self._resolved)
                 self._unresolved.add(future)
             self._queue += entries
             self._last_call = time.monotonic()
-            self._start("submit", self._submit_bursts)
 
     def _start(self, name: str, target: Callable[[], None]) -> None:
         """Threads run only while they have work. The caller holds the condition."""
         if name not in self._threads:
-            self._threads[name] = threading.Thread(
-                target=target, name=f"anybatch-futures-{name}", daemon=True
-            )
-            self._threads[name].start()
+            thread = threading.Thread(target=target, name=f"anybatch-futures-{name}", daemon=True)
+            thread.start()  # which fails at a login node's limit on processes
+            self._threads[name] = thread
 
     def _leave(self, name: str) -> None:
         del self._threads[name]
@@ -223,18 +207,19 @@ class Executor(concurrent.futures.Executor):
         try:
             specs = self._packer.specs([work for _, work in burst]) if burst else []
             jobs = self._client.submit_many(specs, label=self._packer.label, **self._options)
+            with self._changed:
+                for (future, _), job in zip(burst, jobs, strict=True):
+                    future._job = job
+                    if future.cancelled():
+                        self._doomed.append(job)
+                    else:
+                        self._out[job] = future
+                self._start("collect", self._collect)
         except BaseException as error:
+            for future, _ in burst:  # first, since a callback may read the job of any of them
+                future._sent.set()
             for future, _ in burst:
                 future._fail(error)
-            return
-        with self._changed:
-            for (future, _), job in zip(burst, jobs, strict=True):
-                future._job = job
-                if future.cancelled():
-                    self._doomed.append(job)
-                else:
-                    self._out[job] = future
-            self._start("collect", self._collect)
 
     def _note_starts(self) -> None:
         for job in self._client.jobs(state=[State.RUNNING, State.SUSPENDED], label=self._packer.label):
@@ -270,11 +255,7 @@ class Executor(concurrent.futures.Executor):
         except Exception as error:
             future._fail(error)
             return
-        value, failure = (outcomes, None) if future._chunk else outcomes[0]
-        if failure is None:
-            future.set_result(value)
-        else:
-            future.set_exception(failure)
+        future._end(*((outcomes, None) if future._chunk else outcomes[0]))
 
 
 def _in_order(futures: list[JobFuture[list[results.Outcome]]], deadline: float | None) -> Iterator[Any]:

@@ -69,14 +69,12 @@ def outcomes(job: Job, info: ExitInfo) -> list[Outcome]:
         raise SpecError(f"job {job.id} was not made by an Executor")
     if info.state not in (State.SUCCEEDED, State.FAILED):
         raise _died(job, info)
-    deadline = time.monotonic() + _LATE_SECONDS
-    while (
-        info.state is State.SUCCEEDED
-        and not path.exists()
-        and path.parent.is_dir()
-        and time.monotonic() < deadline
-    ):
+    # A job can fail before it has a result, so that is not waited for.
+    deadline = time.monotonic() + _LATE_SECONDS * (info.state is State.SUCCEEDED)
+    while not path.exists() and path.parent.is_dir():
         os.listdir(path.parent)  # makes NFS look again
+        if time.monotonic() >= deadline:
+            break
         time.sleep(0.2)
     try:
         attempt, stored = pickle.loads(path.read_bytes())
