@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 
-FARM = [sys.executable, "-m", "anybatch", "farm"]
+FARM = [sys.executable, "-P", "-m", "anybatch", "farm"]
 WAIT = "until [ -e go ]; do sleep 0.1; done"
 
 

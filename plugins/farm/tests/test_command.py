@@ -47,6 +47,7 @@ def test_try_the_first_rows_and_then_run_the_rest(here):
     assert states(farm(*args, "--resume", "--time", "1h").stdout) == ["succeeded"] * 2
     assert (here / "log").read_text() == "007\n$(touch boom) '\n"
     assert (here / "x.out").read_text() == "007\n"
+    assert [job.spec.name for job in Client("local").jobs()] == ["echo"] * 2
 
 
 def test_of_two_starts_at_once_one_is_refused(here):
@@ -113,6 +114,7 @@ def test_a_terminal_gets_a_bar(here):
     [
         ("missing", "cannot read missing"),
         ("s.csv", "s.csv: this is a sheet"),
+        ("steps.toml", "steps.toml: steps need a sheet"),
         ("bad.jsonl", "bad.jsonl, line 2: this is not JSON"),
         ("jobs -o ./jobs", "for both the jobs and -o"),
         ("jobs -o no/folder", "cannot write no/folder"),

@@ -61,6 +61,7 @@ def test_a_sheet_reads_like_a_clean_one(data):
     assert [task.own for task in tasks] == [task.own for task in sheet(CLEAN)]
 
 
+@pytest.mark.filterwarnings("ignore:.*starts with #")
 @given(
     st.lists(st.tuples(*[st.text("a0 ,;\t|\"'\n#é", max_size=6)] * 2), min_size=1, max_size=4),
     st.sampled_from(",;\t"),
@@ -79,6 +80,42 @@ def test_one_column_under_a_title():
 def test_an_empty_cell_in_a_command_gets_a_warning():
     with pytest.warns(UserWarning, match="{reads} is empty in line 3 and in 1 more"):
         assert sheet("sample,reads\na,1\nb,\nc,\n")[1].own["command"].endswith('"$_cell2"')
+
+
+def test_a_row_that_looks_like_a_comment_gets_a_warning():
+    with pytest.warns(UserWarning, match="line 3 starts with #, and runs too"):
+        assert len(sheet("sample,reads\na,1\n#b,2\n")) == 2
+
+
+def test_a_row_that_a_second_shell_would_read_is_invalid_alone():
+    good, bad = sheet("sample\na\nb c\n", steps("[s]\ncmd = ['sh', '-c', 'wc {sample}']"))
+    assert (good.error, good.own["command"]) == (None, ["sh", "-c", "wc a"])
+    assert "'b c' would not stay one word" in bad.error
+
+
+def test_counts_and_switches_as_tables_write_them():
+    recipe = steps("[s]\ncmd = 'echo {n}'\ncpus = '{n}'\njoin_output = '{both}'")
+    two, many = sheet("n,both\n2.0,TRUE\n2.000,no\n", recipe)
+    assert two.own == {"name": "s", "command": "echo '2.0'", "cpus": 2, "join_output": True}
+    assert (many.own["cpus"], many.own["join_output"]) == ("2.000", False)
+    assert [task.own["cpus"] for task in graph('{"cmd": "a", "cpus": 2.0}{"cmd": "a", "cpus": 2.5}')] == [
+        2,
+        2.5,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "what"),
+    [("ls\xa0-l", "a no-break space"), ("echo “a b”", "a curly quote"), ("ls \u2013l", "a long dash")],
+)
+def test_characters_from_a_word_processor_get_a_warning(line, what):
+    with pytest.warns(UserWarning, match=f"jobs, line 3 holds {what}"):
+        _text.warn_of_pasted(f"# “a note”\necho 1\u20132 \u2013 é\n{line}\n", "jobs")
+
+
+def test_a_script_is_no_list_of_commands():
+    with pytest.warns(UserWarning, match="each line of this script runs alone"):
+        assert len(graph("#!/bin/sh\ncd x\nls\n")) == 2
 
 
 def test_a_tsv_needs_no_quoting():
@@ -153,6 +190,7 @@ def test_json_in_other_layouts(text):
         ('{"cmd": "a", "cmd": "b"}', "line 1: the key 'cmd' is there twice"),
         ('{"cmd": ' + "[" * 100_000, "line 1: .*too deeply"),
         ('{"cmd": "a", "name": "prep"}\n{"cmd": "b", "after": "perp"}', "line 2: .*did you mean 'prep'"),
+        ('{"cmd": "a", "name": "prep"}\n{"cmd": "b", "after": "PREP"}', "line 2: .*did you mean 'prep'"),
         ('{"cmd": "a", "name": "a", "after": "a"}', "line 1: a cycle"),
         (
             '{"cmd": "x"}\n{"cmd": "a", "name": "a", "after": "b"}\n'
@@ -192,6 +230,14 @@ def test_keys_follow_content_and_parents_but_not_resources_or_order():
     assert {task.key for task in graph(f'{b[:-1]}, "memory": "9G", "note": 1}}\n{a}')} == keys
     assert not keys & {task.key for task in graph(a.replace('"a",', '"A",') + f"\n{b}")}
     assert len({task.key for task in graph("true\ntrue")}) == 2
+
+
+def test_one_command_on_several_hosts_keeps_its_keys_in_any_order():
+    def keys(*hosts):
+        tasks = graph("".join(f'{{"cmd": "tidy", "host": "{host}"}}' for host in hosts))
+        return {task.item["host"]: task.key for task in tasks}
+
+    assert keys("n1", "n2").items() < keys("n0", "n2", "n1").items()
 
 
 def test_steps_for_each_row_and_once():

@@ -139,6 +139,39 @@ def test_refusals(text, message):
         fill(text)
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "bash -c 'wc {a}'",
+        'apptainer exec x.sif /bin/sh -ec "wc {a} > out"',
+        "x=$(bash -o pipefail -c 'wc {a}')",
+        "eval wc {a}",
+        ["env", "bash", "-lc", "wc {a}"],
+    ],
+)
+def test_only_a_plain_cell_goes_into_code_for_a_second_shell(command):
+    filler = Templates(COLUMNS).compile(command, shell=isinstance(command, str))
+    assert "007.fq" in str(filler(["007.fq"]))
+    with pytest.raises(SpecError, match=r"\{a\} stands in code for a second shell"):
+        filler(["x; touch boom"])
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "bash -c 'echo \"$1\"' _ {a}",
+        "bash -c \"$(printf 'echo %q' {a})\"",
+        "sh -c {sample_id}",
+        'eval "{sample_id}"',
+        "eval echo x y > {a}.txt; cat {a}.txt",
+        "echo x y | grep -c ^{a} >&2 && echo {a}",
+    ],
+)
+def test_what_a_second_shell_may_be_given(command, tmp_path):
+    script = Templates(COLUMNS).compile(command, shell=True)(["x y", "echo x y"])
+    assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path) == b"x y\n"
+
+
 def test_an_unknown_name_in_quotes_gets_a_warning():
     with pytest.warns(UserWarning, match="{other} is no column"):
         assert fill("echo '{other}'") == "echo '{other}'"

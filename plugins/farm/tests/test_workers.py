@@ -44,6 +44,7 @@ def ran(tmp_path_factory):
     """The first command ends only after the last, so none may wait behind it."""
     folder = tmp_path_factory.mktemp("farm")
     (folder / "sub").mkdir()
+    (folder / "random.py").write_text("raise SystemExit('a script of the user')")
     write_jobs(folder / "jobs", [{"name": name, **job} for name, job in JOBS.items()])
     done = farm("jobs", "--workers", "2", cwd=folder)
     assert done.returncode == 1, done.stderr
@@ -127,9 +128,19 @@ def test_ctrl_c_a_kill_and_resume(here):
     assert words(here / "log") == ["first", "second", "third"]
 
 
+def test_a_finished_farm_leaves_successes_and_nothing_to_resume(here):
+    jobs = [*[{"cmd": "true", "name": "part"}] * 2, {"cmd": "true", "after": "part"}]
+    write_jobs(here / "jobs", jobs)
+    assert states(farm(*WORKERS).stdout) == ["succeeded"] * 3
+    before = Client("local").jobs()
+    assert {job.status().state for job in before} == {"succeeded"}
+    assert farm("jobs", "--resume").stderr.endswith("anybatch: 3 succeeded\n")
+    assert Client("local").jobs() == before
+
+
 def test_workers_that_cannot_start_are_an_error(here, monkeypatch):
     (here / "config.toml").write_text("[defaults]\nsetup = ['echo no module >&2; exit 1']")
     monkeypatch.setenv("ANYBATCH_CONFIG", str(here / "config.toml"))
     done = farm("--workers", "1", input="true\n")
     assert (done.returncode, done.stdout) == (2, "")
-    assert "no module" in done.stderr
+    assert "add --resume" in done.stderr and "no module" in done.stderr

@@ -87,7 +87,7 @@ class Batch:
         self._cancel([job for _, job in self._open.values()])
 
     def leave(self) -> str | None:
-        if not self._open:
+        if all(task.hidden for task, _ in self._open.values()):
             return None
         if self._client.detach():
             return f"the open jobs go on: {RESUME}"

@@ -2,11 +2,8 @@
 
 import contextlib
 import importlib.util
-import json
 import os
-import signal
 import sys
-import time
 import warnings
 from collections.abc import Iterator
 from typing import Any, TextIO
@@ -17,12 +14,12 @@ from anybatch import Client, ConfigError, SpecError, State
 from anybatch.cli import client_options, job_options, safe_text
 from anybatch_farm import _inputs
 from anybatch_farm._api import nameless
+from anybatch_farm._attending import attend, noting_signals
 from anybatch_farm._batch import Batch
 from anybatch_farm._campaign import Campaign, Options, Runner
 from anybatch_farm._progress import Bar, Log, tally
 
 _COUNT = click.IntRange(1, 1_000_000)
-_CANCEL_SECONDS = 60
 _EXCLUSIVE = [
     ("cmd", "steps"),
     ("detach", "fail-fast"),
@@ -133,7 +130,7 @@ def farm(
         stack.callback(log.close)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: log.say(f"anybatch: warning: {message}")
-        signals = stack.enter_context(_noting_signals(outlive_terminal=bool(workers)))
+        signals = stack.enter_context(noting_signals(outlive_terminal=bool(workers)))
         stack.callback(_leave, runner, log)
         campaign = Campaign(graph, runner, fail_fast=fail_fast)
         # Only now, so that a refused start costs no earlier results.
@@ -141,31 +138,11 @@ def farm(
             if name not in (None, "-") and _inputs.regular(name or ""):
                 opened.truncate(0)
         log.say(f"anybatch: {campaign.summary}")
-        _attend(campaign, results, log, signals, detach=detach)
+        attend(campaign, results, log, signals, detach=detach)
         log.close()
         if campaign.finished and campaign.total:
             log.say(f"anybatch: {tally(campaign.ended)}")
     sys.exit(128 + signals[0] if signals else campaign.ended[State.SUCCEEDED] != campaign.ended.total())
-
-
-def _attend(campaign: Campaign, results: TextIO, log: Log, signals: list[int], *, detach: bool) -> None:
-    """Write results until all are there, or until it is time to leave."""
-    until, ends = float("inf"), campaign.settled()
-    while True:
-        if signal.SIGINT in signals and until == float("inf"):
-            log.say("anybatch: cancelling; press Ctrl-C again to stop waiting for that")
-            campaign.cancel()
-            until = time.monotonic() + _CANCEL_SECONDS
-        with log.aside():
-            for task, result in ends:
-                results.write(json.dumps(result) + "\n")
-                log.ended(campaign.ended.total(), campaign.total, task, result["result"])
-            results.flush()
-        if campaign.finished or detach or set(signals) - {signal.SIGINT} or time.monotonic() > until:
-            return
-        if isinstance(log, Bar):
-            log.update(campaign.ended + campaign.runner.counts())
-        ends = campaign.advance()
 
 
 def _leave(runner: Runner, log: Log) -> None:
@@ -193,27 +170,3 @@ def _writing(path: str | None, default: TextIO) -> Iterator[TextIO]:
         raise SpecError(f"cannot write {path}: {error.strerror}") from None
     with file:
         yield file
-
-
-@contextlib.contextmanager
-def _noting_signals(*, outlive_terminal: bool) -> Iterator[list[int]]:
-    """Signals only add to this list, so none cuts a submit or a result in two. A second Ctrl-C raises."""
-    noted: list[int] = []
-    terminals = [stream for stream in (1, 2) if os.isatty(stream)]
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in noted:
-            raise KeyboardInterrupt
-        if number == signal.SIGHUP and outlive_terminal:
-            for stream in terminals:
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-        else:
-            noted.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
-    before = {n: signal.signal(n, note) for n in numbers if signal.getsignal(n) is not signal.SIG_IGN}
-    try:
-        yield noted
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -12,7 +12,8 @@ from anybatch import JobSpec, SpecError
 from anybatch_farm._tasks import Task, layer
 
 # What a job does. Resources are left out, so that asking for more memory repeats no finished work.
-_CONTENT = ("command", "name", "prefix", "setup", "env", "stdin", "stdout", "stderr")
+# Its hosts are part of it: a file may run one command on each of several machines.
+_CONTENT = ("command", "name", "prefix", "setup", "env", "stdin", "stdout", "stderr", "hosts")
 _encode = json.JSONEncoder(default=str, sort_keys=True, skipkeys=True, check_circular=False).encode
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,11 +13,11 @@ from anybatch_farm._graph import Graph
 
 
 @contextlib.contextmanager
-def _naming(path: str) -> Iterator[None]:
+def _naming(path: str) -> Iterator[str]:
     """Put the file's name into errors."""
     name = "stdin" if path == "-" else path
     try:
-        yield
+        yield name
     except OSError as error:
         raise SpecError(f"cannot read {name}: {error.strerror}") from None
     except SpecError as error:
@@ -47,15 +48,19 @@ def load(
 ) -> Graph:
     """The jobs of a job file, or of a sheet if there is a `cmd` or a file of `steps`."""
     if cmd is None and steps is None:
-        with _naming(path):
-            items = _lists.read(_read(path, encoding), regular(path) or path)
+        with _naming(path) as name:
+            _text.warn_of_pasted(text := _read(path, encoding), name)
+            items = _lists.read(text, regular(path) or path)
             return Graph.of(_tasks.from_items(items, limit), defaults)
     if steps is None:
+        _text.warn_of_pasted(cmd or "", "--cmd")
         recipe = [_steps.Step(None, {"command": cmd}, "--cmd")]
     else:
         with _naming(steps):
-            text = _read(steps, None)
+            _text.warn_of_pasted(text := _read(steps, None), steps)
         recipe = _steps.parse(text, steps)
     varying, fixed = _templates.split(defaults)
+    if program := re.match(r"\s*(?:\S*/)?([^\s/]{1,200})", cmd or ""):
+        fixed.setdefault("name", program[1])  # a row's command may start by setting its cells
     with _naming(path):
         return Graph.of(_steps.expand(_read(path, encoding), recipe, varying, limit), fixed)

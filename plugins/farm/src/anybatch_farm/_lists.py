@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -19,8 +20,15 @@ def read(text: str, name: str = "") -> Iterator[tuple[int, Any]]:
     name = name.lower()
     if name.endswith((".csv", ".tsv")):
         raise SpecError("this is a sheet: say what to run for each row, with --cmd or --steps")
+    if name.endswith(".toml"):
+        raise SpecError("steps need a sheet: give that as FILE, and this file as --steps")
+    if name.endswith((".yaml", ".yml")):
+        raise SpecError('YAML is not read: write one command a line, or jobs like {"cmd": "make all"}')
     if name.endswith((".json", ".jsonl", ".ndjson")) or _OBJECT.search(text):
         return _objects(text)
+    if text.startswith("#!"):
+        message = "each line of this script runs alone, in any order: for one job, use `anybatch submit`"
+        warnings.warn(message, stacklevel=2)
     return _commands(text)
 
 

@@ -50,6 +50,8 @@ def make(
             plan.rejoined[task] = unclaimed.pop(task.key)
         else:
             chosen[task] = None
+    awaited = {parent for task in chosen for parent in task.parents}
+    chosen = {task: None for task in chosen if task in awaited or not task.hidden}
     outdated: dict[str, list[Job]] = {}
     for key, job in unclaimed.items():
         outdated.setdefault(content(key), []).append(job)

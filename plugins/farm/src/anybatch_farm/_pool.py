@@ -1,18 +1,23 @@
 """A Dask cluster that runs commands, each at most once, and tells what became of them."""
 
+# mypy: allow-untyped-calls
+
 import contextlib
 import json
 import logging
 import queue
+import sys
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import dask.config
 import distributed
 
-from anybatch import Client
+from anybatch import AnybatchError, Client
 from anybatch_dask import Cluster
 from anybatch_farm import _node
+
+_EXIT_SECONDS = 15  # for idle workers to leave by themselves
 
 
 class Event(NamedTuple):
@@ -75,6 +80,7 @@ class Pool:
     def __init__(
         self, client: Client, lists: Collection[tuple[str, ...]], slots: int, options: Mapping[str, Any]
     ) -> None:
+        self._client = client
         self._resources = {hosts: f"hosts{number}" for number, hosts in enumerate(lists)}
         with contextlib.ExitStack() as stack:
             # By default a worker is sent more tasks than it has threads, which then wait behind a long one.
@@ -83,6 +89,7 @@ class Pool:
                     client=client,
                     name="farm-worker",
                     threads=slots,
+                    python=[sys.executable, "-P"],  # or a `random.py` in the user's folder would be imported
                     # With no nanny, a worker's death is its job's, and so has a verdict.
                     worker_args=["--no-nanny", "--memory-limit=0"],
                     scheduler_options={"allowed_failures": 10**9},
@@ -130,6 +137,12 @@ class Pool:
         workers = [w for w in list(self.cluster.scheduler.running) if w.address in self._desk.placed]
         offered = {name for worker in workers for name in list(worker.resources)}
         return {str(w.name) for w in workers}, {k for k, v in self._resources.items() if v in offered}
+
+    def retire(self) -> None:
+        """Let the idle workers leave by themselves, so that their jobs succeed."""
+        with contextlib.suppress(AnybatchError, TimeoutError):
+            self.cluster.scale(0)
+            self._client.wait(self.cluster.jobs, _EXIT_SECONDS)
 
     def close(self) -> None:
         """Start nothing more, and end the workers with what they run."""

@@ -1,6 +1,7 @@
 """Reads just enough bash to tell how each `{placeholder}` of a command is quoted."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,11 +29,18 @@ _BEFORE_COMMAND = {
     "builtin",
 }
 _ARITHMETIC = "in arithmetic"
+_SHELL = re.compile(r"(?:.*/)?(?:ba|da|k|z)?sh")
 
 
 @dataclass(slots=True)
 class Spot:
-    """One placeholder. `hazard` says where it stands, if no quoting makes a cell safe there."""
+    """One placeholder.
+
+    Attributes:
+        hazard: Where it stands, if no quoting makes a cell safe there.
+        depth: How many lists of commands enclose it, as `$(...)` does.
+        reread: It is in a word that a shell will read as code.
+    """
 
     start: int
     end: int
@@ -40,6 +48,22 @@ class Spot:
     doubled: bool
     quoting: Quoting
     hazard: str | None
+    depth: int
+    reread: bool = False
+
+
+def is_reread(words: Sequence[str], word: str) -> bool:
+    """Whether a second shell reads this word, after these, as code around a placeholder.
+
+    That is so after `eval` and `apptainer exec x.sif sh -c`. In `sh -c {column}`, the cell is meant as code.
+    """
+    alone = PLACEHOLDER.fullmatch(word.strip("'\""))
+    if words and words[0] == "eval":
+        return not alone or len(words) > 1
+    if alone or not words or not re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", words[-1]):
+        return False
+    before = [each for each in words if not each.startswith(("-", "+")) and each != "pipefail"]
+    return bool(before and _SHELL.fullmatch(before[-1]))
 
 
 def spots(text: str) -> list[Spot]:
@@ -54,7 +78,7 @@ def spots(text: str) -> list[Spot]:
 
 class _Scanner:
     def __init__(self, text: str) -> None:
-        self.text, self.at = text, 0
+        self.text, self.at, self.depth = text, 0, 0
         self.found: list[Spot] = []
         self.documents: list[tuple[str, bool]] = []  # those that begin on the next line
 
@@ -75,7 +99,9 @@ class _Scanner:
 
     def placeholder(self, quoting: Quoting, hazard: str | None) -> bool:
         if match := PLACEHOLDER.match(self.text, self.at):
-            self.found.append(Spot(self.at, match.end(), match[2], bool(match[1]), quoting, hazard))
+            self.found.append(
+                Spot(self.at, match.end(), match[2], bool(match[1]), quoting, hazard, self.depth)
+            )
             self.at = match.end()
         return bool(match)
 
@@ -129,7 +155,7 @@ class _Scanner:
         if re.search(r'\\[\\`$"]', inside):
             hazard = hazard or "between backticks, beside a backslash"
         scanner = _Scanner(self.text[: self.at - 1])
-        scanner.at = start
+        scanner.at, scanner.depth = start, self.depth
         if PLACEHOLDER.search(inside):
             scanner.commands("", hazard)
         self.found += scanner.found
@@ -165,6 +191,7 @@ class _Scanner:
         words: list[str] = []  # of the present command
         previous: list[Spot] = []
         cases, testing = 0, False
+        self.depth += 1
         while self.more("" if cases else closer):  # in a `case`, a lone ) ends a pattern
             if self.take(" ", "\t", "\\\n", "<<<"):
                 continue
@@ -184,7 +211,11 @@ class _Scanner:
             elif self.take(";", "&", "|", ")"):
                 words = words if testing else []
             elif not self.take("<", ">"):
+                start = self.at
                 word, inside = self.word(hazard)
+                if inside and is_reread(words, word) and not self.text[:start].rstrip().endswith(("<", ">")):
+                    for spot in inside:
+                        spot.reread |= spot.depth == self.depth
                 if testing and word in _NUMERIC:
                     _mark(previous)
                 if _computes(words) or (testing and words[-1] in _NUMERIC):
@@ -195,6 +226,7 @@ class _Scanner:
                 previous = inside
                 if words or word not in _BEFORE_COMMAND:
                     words.append(word)
+        self.depth -= 1
 
 
 def _computes(words: list[str]) -> bool:

@@ -108,6 +108,8 @@ def expand(text: str, steps: list[Step], varying: Mapping[str, Any], limit: int 
     if not rows:
         raise SpecError(f"the sheet has no rows below its header on line {sheet.line}")
     _warn_of_blanks(rows, steps, columns)
+    if line := next((line for line, cells in rows if cells[0].startswith("#")), None):
+        warnings.warn(f"line {line} starts with #, and runs too: a sheet has no comments", stacklevel=2)
     keys = _keys([used.get(place, name) for place, name in enumerate(sheet.header)])
     items = [dict(zip(keys, itertools.chain(cells, itertools.repeat("")), strict=False)) for _, cells in rows]
     made: dict[str | None, list[Task]] = {}
@@ -116,10 +118,12 @@ def expand(text: str, steps: list[Step], varying: Mapping[str, Any], limit: int 
         made[step.name] = tasks = []
         for (line, cells), item in [((0, []), {})] if step.once else zip(rows, items, strict=True):
             task = Task(line or None, item, {}, step=step.name, is_row=True)
-            if not (error := _misfit(cells, sheet.header, places)):
-                filled = ((name, fill(cells)) for name, fill in fillers.items())
+            try:
+                _check_fit(cells, sheet.header, places)
+                filled = ((name, _tasks.typed(name, fill(cells))) for name, fill in fillers.items())
                 task.own = {name: value for name, value in filled if value != "" or name == "command"}
-            task.error = error
+            except SpecError as error:
+                task.error = str(error)
             tasks.append(task)
         for parent, strict in step.parents.items():
             parents = made[parent]
@@ -164,12 +168,11 @@ def _keys(header: list[str]) -> list[str]:
     return list(taken)[1:]
 
 
-def _misfit(cells: list[str], header: list[str], used: Mapping[int, str]) -> str | None:
+def _check_fit(cells: list[str], header: list[str], used: Mapping[int, str]) -> None:
     if len(cells) > len(header) and any(cells[len(header) :]):
-        return (
+        raise SpecError(
             f"the row has more cells than the header's {len(header)}: quote a cell that holds the delimiter"
         )
     for place, name in used.items():
         if place >= len(cells):
-            return f"the row ends before the column {name}"
-    return None
+            raise SpecError(f"the row ends before the column {name}")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,9 @@ _OTHER_TOOLS = {
     "depends_on": "after",
     "workdir": "cd",
 }
+_COUNTS = {"cpus", "gpus", "nodes", "ranks_per_node", "retries", "priority"}
+_SWITCHES = {"inherit_env", "join_output", "restartable"}
+_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 @dataclass(eq=False, slots=True)
@@ -84,9 +88,17 @@ def nearest(key: str, known: Iterable[str] = KEYS) -> str | None:
     return _OTHER_TOOLS.get(key) or next(iter(close), None) or next(swapped, None)
 
 
+def typed(name: str, value: Any) -> Any:
+    """A field's value, where a table has written a count as `2.0` or a switch as `TRUE`."""
+    if name in _COUNTS and isinstance(value, str | float):
+        whole = re.fullmatch(r"(-?[0-9]{1,18})\.0{1,2}", str(value))  # 2.000 may be two thousand
+        return int(whole[1]) if whole else value
+    return _TRUTH.get(value.lower(), value) if name in _SWITCHES and isinstance(value, str) else value
+
+
 def fields(item: Mapping[Any, Any]) -> dict[str, Any]:
     """The job's fields among these keys, under their names in `JobSpec`."""
-    found = {KEYS[key]: value for key, value in item.items() if key in KEYS and value is not None}
+    found = {KEYS[key]: typed(key, value) for key, value in item.items() if key in KEYS and value is not None}
     for short in ("cmd", "cd", "out", "err", "host"):
         if item.get(short) is not None and item.get(KEYS[short]) is not None:
             raise SpecError(f"{short} and {KEYS[short]} are one field: leave one out")
@@ -164,7 +176,8 @@ def _link(tasks: list[Task], named: Mapping[str, list[Task]]) -> None:
                 continue
             for name in names:
                 if name not in named:
-                    close = difflib.get_close_matches(name, named, n=1)
+                    same = [other for other in named if other.casefold() == name.casefold()]
+                    close = same or difflib.get_close_matches(name, named, n=1)
                     hint = f"did you mean {close[0]!r}?" if close else 'give the parent a "name"'
                     raise SpecError(f"{task.where}: {kind} names {name!r}, and no job has that name; {hint}")
                 if (name, strict) not in joins:

@@ -10,12 +10,13 @@ from typing import Any
 
 from anybatch import SpecError
 from anybatch_farm._sheets import fold
-from anybatch_farm._shell import PLACEHOLDER, Spot, spots
+from anybatch_farm._shell import PLACEHOLDER, Spot, is_reread, spots
 
 Columns = Mapping[str, int]
 """Each column's place, by its folded name."""
 
 Filler = Callable[[Sequence[str]], Any]
+"""Makes a value from a row's cells. Raises `SpecError` if that row cannot be run."""
 
 # A plain cell is written into the command. Any other goes through a variable, whose value bash never
 # reads as code: so even a mistake about the quotes around a placeholder cannot make a cell run.
@@ -72,6 +73,15 @@ def _mistaken(spot: Spot, text: str, columns: Columns) -> bool:
     return bool(_near(spot.name, columns)) or not (spot.quoting or descriptor)
 
 
+def _check_plain(name: str, cell: str) -> None:
+    """For code that a second shell reads, where no quoting of ours reaches."""
+    if not _PLAIN.fullmatch(cell):
+        raise SpecError(
+            f"{{{name}}} stands in code for a second shell, where {cell!r:.60} would not stay one word: "
+            f"pass it as an argument, as in bash -c 'wc \"$1\"' _ {{{name}}}"
+        )
+
+
 class Templates:
     """Compiles values against a sheet's header, and notes the columns that they use."""
 
@@ -92,7 +102,13 @@ class Templates:
             by_key = {key: self.compile(item, shell=shell) for key, item in value.items()}
             return lambda cells: {key: fill(cells) for key, fill in by_key.items()}
         if isinstance(value, list | tuple):
-            fillers = [self.compile(item, shell=shell) for item in value]
+            words = list(map(str, value))
+            fillers = [
+                self._text(item, reread=True)
+                if not shell and isinstance(item, str) and "{" in item and is_reread(words[:place], item)
+                else self.compile(item, shell=shell)
+                for place, item in enumerate(value)
+            ]
             return lambda cells: [fill(cells) for fill in fillers]
         if not isinstance(value, str | PurePath) or "{" not in str(value):
             return lambda cells: value
@@ -129,6 +145,8 @@ class Templates:
             settings, parts = {}, []
             for (before, place, spot), join in zip(pieces, joins, strict=True):
                 cell = cells[place]
+                if spot.reread:
+                    _check_plain(spot.name, cell)
                 if _PLAIN.fullmatch(cell) and not join:
                     parts += [before, cell if spot.quoting else f"'{cell}'"]
                 else:
@@ -138,8 +156,8 @@ class Templates:
 
         return fill
 
-    def _text(self, value: str) -> Filler:
-        """For a field that no shell reads."""
+    def _text(self, value: str, *, reread: bool = False) -> Filler:
+        """For a field that the job's shell does not read. With `reread`, another shell does."""
         parts: list[str | int] = []
         at = 0
         for match in PLACEHOLDER.finditer(value):
@@ -155,4 +173,11 @@ class Templates:
                 parts += [value[at : match.start()], match[0][1:-1] if match[1] else self._place(name)]
                 at = match.end()
         parts.append(value[at:])
-        return lambda cells: "".join([part if isinstance(part, str) else cells[part] for part in parts])
+        checked = [part for part in parts if reread and isinstance(part, int)]
+
+        def fill(cells: Sequence[str]) -> str:
+            for place in checked:
+                _check_plain(self.used[place], cells[place])
+            return "".join([part if isinstance(part, str) else cells[part] for part in parts])
+
+        return fill

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import warnings
 from typing import BinaryIO
 
 from anybatch import SpecError
@@ -18,6 +19,7 @@ _PACKED = {
     (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "a workbook or an archive: save it as CSV",
     (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"): "compressed: unpack it, or pipe it in through zcat",
 }
+_PASTED = re.compile(r"^(?![ \t]*+#).*?(\xa0|[“”]|(?<!\S)[\u2013\u2014](?=[A-Za-z]))", re.MULTILINE)
 
 
 def _guess(data: bytes) -> str:
@@ -61,3 +63,12 @@ def read(file: BinaryIO, encoding: str | None = None) -> str:
     if len(data) > MAX_BYTES:
         raise SpecError(f"the file is larger than the limit of {MAX_BYTES >> 20} MiB: split it")
     return decode(data, encoding)
+
+
+def warn_of_pasted(code: str, name: str) -> None:
+    """Word processors and web pages swap spaces, quotes and dashes for others that bash does not know."""
+    if match := _PASTED.search(code):
+        line = code.count("\n", 0, match.start()) + 1
+        what = {"\xa0": "a no-break space", "“": "a curly quote", "”": "a curly quote"}
+        found = what.get(match[1], "a long dash")
+        warnings.warn(f"{name}, line {line} holds {found}: retype it, unless it is data", stacklevel=2)

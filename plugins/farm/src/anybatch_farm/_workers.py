@@ -8,7 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from anybatch import Client, Job, JobSpec, SpecError, State
+from anybatch import AnybatchError, Client, Job, JobSpec, SpecError, State
+from anybatch_dask import WorkersFailedError
 from anybatch_farm import _history, _plan, _records
 from anybatch_farm._campaign import Ends, Options
 from anybatch_farm._graph import Graph
@@ -28,6 +29,17 @@ def _retired(job: Job) -> bool:
     """Whether a worker that left by itself did so for its time limit."""
     info, limit = job.wait(), job.spec.time
     return bool(limit and info.started and info.ended and info.ended - info.started > limit / 2)
+
+
+def _reworded(error: Exception) -> Exception:
+    """The cluster's own advice is for Python."""
+    if not isinstance(error, WorkersFailedError):
+        return error
+    how = f"ended as {error.info.state}: {error.info.reason}" if error.info else "lost its connection"
+    return AnybatchError(
+        f"the workers keep dying: fix the cause, and add --resume. If they cannot reach this machine, give "
+        f"--listen or --interface.\nThe last one, {error.job_id}, {how}\n{error.log}"
+    )
 
 
 class Workers:
@@ -190,7 +202,7 @@ class Workers:
                 pool.cluster.scale(self._count)
                 self._resend(pool)
             elif not pool.cluster.workers:
-                raise error
+                raise _reworded(error)
 
     def _resend(self, pool: Pool) -> None:
         """A cluster that gives up fails the tasks that wait."""
@@ -247,6 +259,8 @@ class Workers:
     def leave(self) -> str | None:
         with self._stack:
             if self._pool:
-                self._pool.close()
+                with contextlib.closing(self._pool):
+                    if not self._waits:
+                        self._pool.retire()
                 self._client.poll()  # ends the barriers
         return "the workers are stopped: add --resume to run the rest" if self._waits and self._pool else None
