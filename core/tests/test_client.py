@@ -107,6 +107,26 @@ def test_directives_in_a_script_get_a_warning(client, command):
         client.submit(JobSpec(command))
 
 
+def test_a_misspelt_backend_in_native_gets_a_warning(client):
+    with pytest.warns(UserWarning, match="'simm', which is ignored: did you mean 'sim'"):
+        client.submit(JobSpec("true", native={"simm": ["--flag"]}))
+
+
+def test_a_refused_default_is_named_as_one(sim):
+    sim.can(resources={"cpus"})
+    client = sim.client(config={"defaults": {"account": "physics"}})
+    with pytest.raises(SpecError, match=r"cannot express account.*account is set under \[defaults\] in"):
+        client.submit(JobSpec("true"))
+
+
+def test_arguments_of_the_wrong_type_are_explained(client):
+    for call in (client.wait, client.cancel, client.submit_many, lambda given: client.jobs(since=given)):
+        with pytest.raises(SpecError):
+            call(3)
+    with pytest.raises(ConfigError, match="ANYBATCH_CONFIG"):
+        Client(config="site.toml")
+
+
 def test_a_preview_submits_and_stores_nothing(sim, client):
     text = client.preview([JobSpec(["echo", "a b"])] * 1500)
     assert "1,500 jobs in 2 submissions" in text and "echo 'a b'" in text
@@ -139,7 +159,7 @@ def test_a_journal_from_the_future_or_a_damaged_one_is_refused_untouched(client)
     with pytest.raises(ConfigError, match="format 99, from a newer anybatch"):
         Client().jobs()
     path.write_text("not a database" * 20)
-    with pytest.raises(ConfigError, match="cannot use the journal"):
+    with pytest.raises(ConfigError, match=r"cannot use the journal.*move it aside"):
         Client().jobs()
     assert path.read_text() == "not a database" * 20
 

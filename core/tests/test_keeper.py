@@ -34,6 +34,16 @@ def test_one_keeper_does_what_remains_and_leaves(keepers):
     assert job.wait(0).state == "succeeded"
 
 
+def test_the_keeper_takes_folders_as_they_are(keepers):
+    state = Path("a$UNSET")
+    client = Client("local", state_dir=state, spool_dir=Path("b$UNSET"))
+    job = client.submit(GATED)
+    assert client.detach()
+    Path("go").touch()
+    until(lambda: not keeper.running(state))
+    assert job.wait(0).state == "succeeded"
+
+
 def test_jobs_that_need_no_client_get_no_keeper(keepers):
     client = Client("local")
     client.submit(GATED.replace(retries=0))

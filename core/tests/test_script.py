@@ -88,6 +88,8 @@ def test_text_arrives_unchanged(sim, tmp_path_factory, words, value, name, folde
         ("kill -TERM $$; echo on", {}, 143, "killed by SIGTERM"),
         (["no-such-program"], {}, 127, "did not find the program 'no-such-program'"),
         (["./no-such-program"], {}, 127, "did not find the program"),
+        (["/etc/passwd"], {}, 126, "could not run '/etc/passwd' (make it executable"),
+        (["/etc"], {}, 126, "could not run '/etc'"),
         (["exit", "0"], {}, 127, "did not find the program"),
         ("no-such-program", {}, 127, "command not found"),
         ("touch ran", {"setup": ["true", "(exit 4)"]}, 4, "its setup '(exit 4)' failed"),
@@ -192,7 +194,7 @@ def test_streams(sim, client):
 def test_an_attempt_costs_three_files(sim, client):
     sim.drive(client, client.submit_many([JobSpec(["true"])] * 100))
     files = [path for path in Path(os.environ["ANYBATCH_SPOOL_DIR"]).rglob("*") if path.is_file()]
-    assert 300 <= len(files) <= 305
+    assert 300 <= len(files) <= 310  # the batch adds three, and one for every 16 jobs
 
 
 HANDLER = """

@@ -69,6 +69,8 @@ class Client:
         spool_dir: str | os.PathLike[str] | None = None,
         config: Mapping[str, Any] | None = None,
     ) -> None:
+        if not isinstance(config, Mapping | None):
+            raise ConfigError("config takes a dict of settings: name a file in ANYBATCH_CONFIG instead")
         folders = {"state_dir": state_dir, "spool_dir": spool_dir}
         overrides = {
             **(config or {}),
@@ -220,7 +222,7 @@ class Client:
 
     def _pks(self, jobs: Jobs) -> list[int]:
         found = []
-        for job in [jobs] if isinstance(jobs, Job | str) else jobs:
+        for job in _each(jobs):
             if isinstance(job, Job) and job._client._journal.path == self._journal.path:
                 found.append(job._pk)
             else:
@@ -265,6 +267,8 @@ class Client:
         if label is not None:
             tests["g.label = ?"] = os.fsencode(label)
         if since is not None:
+            if not isinstance(since, datetime):
+                raise SpecError(f"since takes a datetime, not {since!r:.60}")
             tests["g.created >= ?"] = since.timestamp()
         query = f"SELECT j.pk FROM groups g JOIN jobs j ON g.pk = j.grp WHERE {' AND '.join(tests) or 1}"
         return self._jobs(pk for (pk,) in self._journal.rows(query, *tests.values()))
@@ -296,9 +300,8 @@ class Client:
 
     def as_completed(self, jobs: Jobs, timeout: float | None = None) -> Iterator[Job]:
         """Yield each job as it ends. Raises `TimeoutError` once `timeout` seconds have passed."""
-        given = [jobs] if isinstance(jobs, Job | str) else jobs
         by_key = {}
-        for item in given:
+        for item in _each(jobs):
             pks = self._pks(item)
             by_key.update(
                 {pks[0]: item} if isinstance(item, Job) else {job._pk: job for job in self._jobs(pks)}
@@ -362,6 +365,13 @@ class Client:
         return cleaning.clean(self._journal, cleaning.removable(self._journal, seconds))
 
 
+def _each(jobs: Jobs) -> Iterator[Job | str]:
+    for job in jobs if isinstance(jobs, Iterable) and not isinstance(jobs, str) else [jobs]:
+        if not isinstance(job, Job | str):
+            raise SpecError(f"expected a Job or its id, not {job!r:.60}")
+        yield job
+
+
 def _options(pack: int | None, max_running: int | None) -> dict[str, Any]:
     given = {"pack": pack, "max_running": max_running}
     found = {name: None if value is None else _count(value, name) for name, value in given.items()}
@@ -369,7 +379,7 @@ def _options(pack: int | None, max_running: int | None) -> dict[str, Any]:
 
 
 def _numbered(specs: Iterable[JobSpec], indices: Iterable[int] | None) -> tuple[list[JobSpec], Sequence[int]]:
-    if isinstance(specs, JobSpec | str):
+    if isinstance(specs, str) or not isinstance(specs, Iterable):
         raise SpecError("submit_many takes a list of JobSpecs: for one job, use submit")
     found = list(itertools.islice(specs, intake.MAX_JOBS + 1))
     if len(found) > intake.MAX_JOBS:

@@ -205,6 +205,10 @@ _ab_exec_shell() { # TEXT
 
 _ab_exec_missing() { # WORD...
     [[ -z $_ab_program_copy ]] || exec -- "$_ab_program_copy" "${@:2}"
+    if [[ $1 == */* && -e $1 ]]; then
+        printf '%s: not an executable file\n' "$1" >&2
+        _ab_fail 126 mode
+    fi
     printf '%s: command not found\n' "$1" >&2
     _ab_fail 127 program
 }
@@ -220,7 +224,7 @@ _ab_become() { # CWD STDIN STDOUT STDERR WORD...
     _ab_environment
     export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt"
     [[ -z $_ab_shell ]] || _ab_exec_shell "$1"
-    [[ $1 == */* && -e $1 ]] || type -P -- "$1" >/dev/null || _ab_exec_missing "$@"
+    [[ $1 == */* && -x $1 && ! -d $1 ]] || type -P -- "$1" >/dev/null || _ab_exec_missing "$@"
     exec -- "$@"
 }
 

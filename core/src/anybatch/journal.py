@@ -25,6 +25,14 @@ Row = sqlite3.Row
 IN = "IN (SELECT value FROM json_each(?))"
 """Tests for membership in a list of any length, given by `many`."""
 
+_DAMAGED = "Restore it from a backup, or move it aside to start anew: jobs that were sent run on, unlisted"
+_FIXES = {
+    0: "Free some space there, or set state_dir to a folder of yours on a file system that can lock",
+    sqlite3.SQLITE_BUSY: "Another process has held it for two minutes: resume or end that one",
+    sqlite3.SQLITE_CORRUPT: _DAMAGED,
+    sqlite3.SQLITE_NOTADB: _DAMAGED,
+}
+
 
 class JournalError(ConfigError):
     """The journal cannot be read or written now."""
@@ -115,10 +123,8 @@ class Journal:
         return self._lock
 
     def _error(self, error: Exception) -> JournalError:
-        return JournalError(
-            f"cannot use the journal {self.path}: {getattr(error, 'strerror', error)}. "
-            "Free some space there, or set state_dir to a folder of yours on a file system that can lock"
-        )
+        fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, _FIXES[0])
+        return JournalError(f"cannot use the journal {self.path}: {getattr(error, 'strerror', error)}. {fix}")
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
         """Run one statement: in the caller's transaction, or else in one of its own."""

@@ -62,7 +62,8 @@ def start(state_dir: Path, site: str, backend: str, overrides: Mapping[str, Any]
     """Start the site's keeper, unless it runs. It has the caller's environment and settings."""
     if (descriptor := _take(locks.path(state_dir, "keeper", site))) is None:
         return
-    settings = {"site": site, "backend": backend, "lock": descriptor, "config": overrides}
+    paths = [name for name, value in overrides.items() if isinstance(value, os.PathLike)]
+    settings = {"site": site, "backend": backend, "lock": descriptor, "config": overrides, "paths": paths}
     environment = dict(os.environ)
     for name in ("ANYBATCH_CONFIG", "XDG_CONFIG_HOME"):  # it leaves the current folder
         if environment.get(name):
@@ -101,7 +102,9 @@ def serve(make_loop: Callable[[str, Mapping[str, Any]], Loop]) -> None:
     """The keeper's process. Its parent returns as soon as it is ready."""
     settings = json.load(sys.stdin)
     site, backend, descriptor = settings["site"], settings["backend"], settings["lock"]
-    loop = make_loop(backend, settings["config"])
+    # As text, a folder would have its $NAME expanded.
+    paths = {name: Path(settings["config"][name]) for name in settings["paths"]}
+    loop = make_loop(backend, settings["config"] | paths)
     os.set_inheritable(descriptor, False)
     if pid := os.fork():
         _sign(descriptor, site, pid)

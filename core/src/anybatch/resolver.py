@@ -3,11 +3,11 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
-from anybatch import entries, fields
+from anybatch import discovery, entries, fields
 from anybatch.errors import ConfigError, RejectedError, SpecError
 from anybatch.loop.site import Site
 from anybatch.spec import JobSpec, restore
@@ -91,6 +91,7 @@ class Resolver:
                 raise RejectedError(
                     f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
                     f"in {self._site.config.sources['limits', name]}: ask for less"
+                    + self._origins(job, [name])
                 )
         if "after" not in job and "after_any" not in job:  # a parent may yet make these
             self._require(
@@ -123,16 +124,33 @@ class Resolver:
 
     def _request(self, job: Mapping[str, Any]) -> str:
         asked = {name: job[name] for name in entries.REQUEST if name in job}
-        if "native" in asked:
-            asked["native"] = {
-                name: value for name, value in asked["native"].items() if name == self._site.name
-            }
         key = fields.encode(asked) if "native" in asked else tuple(asked.items())
         if key not in self._requests:
-            self._requests[key] = request = fields.encode({k: v for k, v in asked.items() if v != {}})
+            asked["native"] = {k: v for k, v in asked.pop("native", {}).items() if k == self._site.name}
+            request = fields.encode({k: v for k, v in asked.items() if v != {}})
             if self._connected:
-                self._site.check(request)
+                try:
+                    self._site.check(request)
+                except SpecError as error:
+                    raise SpecError(f"{error}{self._origins(job, self._site.lacks(request))}") from None
+            self._warn_of_native(job.get("native", {}))
+            self._requests[key] = request
         return self._requests[key]
+
+    def _origins(self, job: Mapping[str, Any], names: Iterable[str]) -> str:
+        """The end of a message about fields that the user may never have typed."""
+        sources = self._site.config.sources
+        given = (name for name in names if name in self._defaults and self._defaults[name] == job[name])
+        return "".join(f". {name} is set under [defaults] in {sources['defaults', name]}" for name in given)
+
+    def _warn_of_native(self, names: Collection[str]) -> None:
+        own = self._site.name
+        if names and own not in names:
+            import difflib
+
+            unknown = set(names) - set(discovery.entry_points(discovery.BACKENDS))
+            for name in difflib.get_close_matches(own, unknown, cutoff=0.75):
+                warnings.warn(f"native has {name!r}, which is ignored: did you mean {own!r}?", stacklevel=7)
 
     def _warn_of_directives(self, job: Mapping[str, Any]) -> None:
         if self._warned:

@@ -15,7 +15,7 @@ from anybatch.model import Capabilities, Resources
 VMSTAT = "/proc/vmstat"
 SHARD = 1000  # claims in one folder; job.sh knows this number too
 _PART_BYTES = 16_384
-_PART_ELEMENTS = 64
+_PART_ELEMENTS = 16  # bash parses all of a file's, and the client writes each file
 _ARGUMENT_BYTES = 30_000  # characters, so at most 120,000 bytes
 
 # The command's shell outlives a signal until its program has dealt with it.

@@ -135,8 +135,11 @@ def _failure(record: Record, known: ExitInfo, fields: Mapping[str, Any]) -> str:
             return f"could not open its {stream} ({fields.get(stream, 'in the spool')})"
     if "input" in facts:
         return f"did not find its input {_entry(fields, 'inputs', facts['input'])}"
-    if "program" in facts:
-        return f"did not find the program {(fields.get('prefix') or fields['command'])[0]!r}"
+    if "program" in facts or "mode" in facts:
+        program = (fields.get("prefix") or fields["command"])[0]
+        if "mode" in facts:
+            return f"could not run {program!r} (make it executable with chmod +x)"
+        return f"did not find the program {program!r}"
     if "stop" in facts:
         return f"was stopped by SIG{facts['stop']}"
     if "setup" in facts:

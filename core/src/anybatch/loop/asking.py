@@ -100,7 +100,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
     chasing, changes = False, []
     left: dict[int, Status | None] = {}
     for batch, job, pks, handles in crowds:
-        found = zip(pks, (handle and listed.get(handle) for handle in handles), strict=True)
+        found = zip(pks, (listed.get(handle) if handle else None for handle in handles), strict=True)
         for status, run in itertools.groupby(found, operator.itemgetter(1)):
             if status is None or status.state.ended:
                 left.update(run)

@@ -125,12 +125,14 @@ class Site:
         """The lock that a client holds while it submits or cancels here."""
         return locks.holding(locks.path(self.config.state_dir, "send", self.key), wait=wait)
 
+    def lacks(self, request: str) -> list[str]:
+        """The fields of a request that the backend cannot express."""
+        asked, offered = entries.request(request), self.capabilities.resources
+        return [name for name in entries.RESOURCES if name in asked and name not in offered]
+
     def check(self, request: str) -> None:
         """Refuse a request that the backend cannot express."""
-        asked = entries.request(request)
-        if extra := [
-            name for name in entries.RESOURCES if name in asked and name not in self.capabilities.resources
-        ]:
+        if extra := self.lacks(request):
             raise SpecError(
                 f"the {self.name} backend cannot express {' or '.join(extra)}: leave it out, "
                 "or ask in the scheduler's own terms with native"
