@@ -138,6 +138,12 @@ def test_a_finished_farm_leaves_successes_and_nothing_to_resume(here):
     assert Client("local").jobs() == before
 
 
+def test_workers_that_are_refused_are_one_error(here):
+    done = farm("--workers", "1", "--cpus", "99999", input="true\n")
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert "CPUs" in done.stderr
+
+
 def test_workers_that_cannot_start_are_an_error(here, monkeypatch):
     (here / "config.toml").write_text("[defaults]\nsetup = ['echo no module >&2; exit 1']")
     monkeypatch.setenv("ANYBATCH_CONFIG", str(here / "config.toml"))

@@ -7,6 +7,7 @@ import json
 import logging
 import queue
 import sys
+import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -26,6 +27,14 @@ class Event(NamedTuple):
     kind: str
     ticket: str
     record: dict[str, Any]
+
+
+class _Warnings(logging.Handler):
+    """Puts the cluster's warnings into the farm's log. Its errors are raised, and shown then."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno == logging.WARNING:
+            warnings.warn(record.getMessage(), stacklevel=1)
 
 
 class _Desk(distributed.SchedulerPlugin):
@@ -83,6 +92,9 @@ class Pool:
         self._client = client
         self._resources = {hosts: f"hosts{number}" for number, hosts in enumerate(lists)}
         with contextlib.ExitStack() as stack:
+            logger, handler = logging.getLogger("anybatch.dask"), _Warnings()
+            logger.addHandler(handler)
+            stack.callback(logger.removeHandler, handler)
             # By default a worker is sent more tasks than it has threads, which then wait behind a long one.
             with dask.config.set({"distributed.scheduler.worker-saturation": 1.0}):
                 self.cluster = Cluster(

@@ -25,11 +25,12 @@ def describe(task: Task, result: Mapping[str, Any]) -> str:
         return f"invalid: {result['error']}"
     command = task.own.get("command") or task.own.get("name") or ""
     text = shlex.join(map(str, command)) if isinstance(command, list | tuple) else str(command)
+    reason = (result["reason"] or "").removesuffix(f" on {result['host']}")
     parts = [
         result["state"],
         result["seconds"] is not None and f"in {result['seconds']:.1f} s",
         result["host"] and f"on {result['host']}",
-        result["status"] != "ok" and f"({'; '.join(filter(None, [task.where, result['reason']]))})",
+        result["status"] != "ok" and f"({'; '.join(filter(None, [task.where, reason]))})",
     ]
     return f"{' '.join(part for part in parts if part)}: {text[:300]}{'...' * (len(text) > 300)}"
 

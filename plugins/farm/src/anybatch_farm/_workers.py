@@ -263,4 +263,5 @@ class Workers:
                     if not self._waits:
                         self._pool.retire()
                 self._client.poll()  # ends the barriers
-        return "the workers are stopped: add --resume to run the rest" if self._waits and self._pool else None
+        stopped = self._waits and self._pool and self._noted
+        return "the workers are stopped: add --resume to run the rest" if stopped else None
