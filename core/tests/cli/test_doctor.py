@@ -106,6 +106,12 @@ def test_a_default_that_breaks_every_job(cli, configure):
     assert (result.status, "no-module: command not found" in failures(result)["test job"]) == (1, True)
 
 
+def test_a_default_that_the_backend_cannot_express(cli, configure):
+    configure('[defaults]\naccount = "physics"')
+    result = cli("doctor")
+    assert (result.status, "fix: correct the option, or the [defaults]" in result.out) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("offset", "said"), [(0, "agrees"), (3, "agrees"), (600, "ahead of"), (-600, "behind")]
 )

@@ -12,7 +12,7 @@ from anybatch.cli import _following, _tables
 from anybatch.cli._checks import Finding
 from anybatch.cli._main import NO_ANSWER, NOT_SUCCEEDED
 from anybatch.client import Client
-from anybatch.errors import AnybatchError, ConfigError, UnavailableError
+from anybatch.errors import AnybatchError, ConfigError, SpecError, UnavailableError
 from anybatch.job import Job
 from anybatch.loop import asking
 from anybatch.model import ExitInfo, State
@@ -158,6 +158,11 @@ def test_job(client: Client, fields: Mapping[str, Any], seconds: float) -> Itera
         job = client.submit(_spec(client, fields))
     except ConfigError as error:
         yield Finding("test job", "fail", f"not submitted: {error}", "correct that, and run doctor again")
+        return
+    except SpecError as error:
+        yield Finding(
+            "test job", "fail", f"not submitted: {error}", "correct the option, or the [defaults] above"
+        )
         return
     except AnybatchError as error:
         fix = "give it what the site asks for, as in `anybatch doctor --account NAME --queue NAME`"
