@@ -191,6 +191,13 @@ def test_streams(sim, client):
     assert joined.stderr.read_text() == same.stdout.read_text() == "out\nerr\n"
 
 
+def test_a_job_has_the_submitters_locale_and_not_the_scripts(sim, client, monkeypatch):
+    monkeypatch.delenv("LC_ALL", raising=False)
+    monkeypatch.setenv("LANG", "C.UTF-8")
+    job, _ = run(sim, client, 'echo "$LANG ${LC_ALL-unset}"')
+    assert job.stdout.read_text() == "C.UTF-8 unset\n"
+
+
 def test_an_attempt_costs_three_files(sim, client):
     sim.drive(client, client.submit_many([JobSpec(["true"])] * 100))
     files = [path for path in Path(os.environ["ANYBATCH_SPOOL_DIR"]).rglob("*") if path.is_file()]

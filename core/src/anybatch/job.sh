@@ -354,6 +354,7 @@ _ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
     _ab_ring
 }
 
+[[ ${LC_ALL+set} ]] || LC_ALL=C # not exported: it spares bash from loading each job's LANG
 _ab_slot='' _ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0 _ab_child=_ab_shepherd
 [[ -z $_ab_packed ]] || _ab_child=_ab_become # a pack saves the fork
 export ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
