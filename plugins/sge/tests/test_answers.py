@@ -3,6 +3,7 @@
 import contextlib
 import fnmatch
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.sge.tests.helpers import handle, make_batch, states
 
-from anybatch import AnybatchError, QueueFullError, RejectedError, State, UnavailableError
+from anybatch import AnybatchError, QueueFullError, RejectedError, SpecError, State, UnavailableError
 from anybatch.testing import ReplayShell
 from anybatch_sge import GridEngine
 from anybatch_sge._accounting import name_pattern
@@ -19,6 +20,7 @@ from anybatch_sge._queue import id_words
 DATA = Path(__file__).with_name("data")
 QSTAT, QACCT, QCONF = ((DATA / name).read_text() for name in ("qstat.xml", "qacct.txt", "qconf-sc.txt"))
 RUNNING_TASK, PARKED, KILLED = handle("1.1", "a" * 12), handle("2", "b" * 12), handle("4", "d" * 12)
+BANNER = f"{'=' * 20}\nWelcome <user> & friends\nfailed logins: 3\n{'=' * 20}\n"
 DOWN = {
     "rc": 1,
     "stdout": 'unable to send message to qmaster using port 30052 on host "localhost": got send error\n',
@@ -92,7 +94,7 @@ def test_an_error_state_waits_for_its_reason():
     [
         (DOWN, UnavailableError),
         ({"rc": 255, "stderr": "ssh: connection lost"}, UnavailableError),
-        ({"rc": 1, "stdout": "denied: not today"}, RejectedError),
+        ({"rc": 1, "stdout": "denied: not today\n"}, RejectedError),
     ],
 )
 def test_a_failed_qdel_is_reported(answer, error):
@@ -187,6 +189,72 @@ def test_ranges_name_just_the_given_tasks(tasks):
     assert [(job, task) for job, low, high in spans for task in range(low, high + 1)] == sorted(tasks)
 
 
+def cuts(text):
+    return [text[:end] for end in range(len(text))]
+
+
+@pytest.mark.parametrize(("size", "answer"), [(1, "27\n"), (6, "27.1-6:1\n")])
+def test_a_submit_gives_the_true_id_or_none(size, answer):
+    batch = make_batch(Path("/spool"), size=size)
+    assert answering(("qsub", BANNER + answer + BANNER)).submit(batch)[-1] == ("27.6" if size > 1 else "27")
+    doubtful = [*cuts(answer), f"100\n{answer[:1]}", {"rc": 255, "stdout": "100\n"}]
+    doubtful.append({"rc": 1, "stdout": answer, "stderr": "qsub: a site's wrapper failed\n"})
+    for said in doubtful + [f"100\n{answer}", f"{answer}100\n"] * (size == 1):
+        with pytest.raises(UnavailableError):
+            answering(("qsub", said)).submit(batch)
+
+
+def test_a_login_banner_changes_no_state():
+    for program, text, hook, job in [
+        ("qstat", QSTAT, "monitor", RUNNING_TASK),
+        ("qacct", QACCT, "exit_info", KILLED),
+    ]:
+        plain, noisy = (answering((program, said)) for said in (text, BANNER + text + BANNER))
+        assert getattr(noisy, hook)([job]) == getattr(plain, hook)([job]) != {}
+
+
+def test_a_queue_that_is_cut_anywhere_is_no_answer():
+    for cut in cuts(QSTAT.rstrip()):
+        with pytest.raises(UnavailableError):
+            answering(("qstat", cut)).monitor([RUNNING_TASK])
+
+
+def test_accounting_that_is_cut_inside_a_line_or_before_the_usage_is_no_answer():
+    for cut in cuts(QACCT):
+        if not cut.endswith("\n") or "maxvmem" not in cut:
+            with pytest.raises(UnavailableError):
+                answering(("qacct", cut)).exit_info([KILLED])
+
+
+def test_a_broken_link_hides_no_cause():
+    broken = {"rc": 255, "stderr": "ssh: connection lost"}
+    with pytest.raises(UnavailableError):
+        answering(("qacct", record(category="-q short.q")), ("qconf", broken)).exit_info([KILLED])
+    with pytest.raises(UnavailableError):
+        answering(("qstat", QSTAT), ("qstat", broken)).monitor([PARKED])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "answers"),
+    [
+        ({"memory": 1 << 30}, [QCONF[: QCONF.index("mem_free")] + "mem_f"]),
+        ({"cpus": 2}, [""]),
+        ({"cpus": 2}, ["sm"]),
+        ({"cpus": 2}, ["smp\n", ""]),
+        ({"cpus": 2}, ["smp\n", "allocation_rule $pe_sl"]),
+    ],
+)
+def test_part_of_a_sites_settings_neither_refuses_nor_changes_a_request(wanted, answers):
+    with pytest.raises(UnavailableError):
+        answering(*(("qconf", said) for said in answers)).preview(make_batch(Path("/spool"), **wanted))
+
+
+@pytest.mark.parametrize("said", ["", BANNER, "<site>\ndefault\nlocal"])
+def test_a_site_is_never_named_after_half_an_answer(said):
+    with pytest.raises(UnavailableError):
+        answering(("sh", said)).capabilities()
+
+
 def damaged(text):
     def splice(start, length, insert):
         return text[:start] + insert + text[start + length :]
@@ -196,12 +264,24 @@ def damaged(text):
 
 @given(damaged(QSTAT), damaged(QACCT), damaged(QCONF), st.text(), st.sampled_from([0, 1]))
 def test_any_answer_gives_a_result_or_one_of_our_errors(queue, accounting, resources, other, code):
-    other = {"stdout": other, "stderr": other, "rc": code}
+    other = {"stdout": other + "\n", "stderr": other, "rc": code}
     batch = make_batch(Path("/spool"), memory=1 << 30)
     for attempt in (
         lambda: answering(("qstat", queue), ("qstat", other)).monitor([RUNNING_TASK, PARKED]),
         lambda: answering(("qacct", accounting), ("qconf", other)).exit_info([KILLED]),
         lambda: answering(("qconf", resources), ("qsub", other)).submit(batch),
+        lambda: answering(("qstat", queue), ("qacct", accounting)).find(batch) or [],
+        lambda: answering(("qstat", queue), ("qdel", other)).cancel([RUNNING_TASK]) or [],
+        lambda: [answering(("sh", other), ("qstat", other)).capabilities()],
+        lambda: [answering(("qconf", "smp\n"), ("qconf", other)).preview(make_batch(Path("/s"), cpus=2))],
     ):
         with contextlib.suppress(AnybatchError):
             assert isinstance(attempt(), dict | list)
+
+
+@given(st.lists(st.text("-lN '\"\\=a\0"), max_size=4) | st.text() | st.integers())
+def test_any_native_value_is_refused_or_keeps_the_name(native):
+    batch = make_batch(Path("/spool"), native=native)
+    with contextlib.suppress(SpecError):
+        words = shlex.split(answering().preview(batch))
+        assert [words[at + 1] for at, word in enumerate(words) if word == "-N"] == [batch.name]

@@ -220,3 +220,19 @@ def test_a_measured_memory_resource_is_not_taken_for_impossible(tmp_path):
 def test_capabilities_name_the_cluster(sge):
     found = sge.capabilities()
     assert (found.site, found.version) == ("default@localhost", "SGE 8.1.9")
+
+
+def test_every_hook_works_behind_a_login_that_prints_banners(sge, tmp_path):
+    say = r'printf "Last login: $$\nWelcome\n==========\n"'
+    login = f'{say}; {say} >&2; eval "$*"; code=$?; {say}; exit $code'
+    far = GridEngine(Shell(["sh", "-c", login, "login"]))
+    assert far.detect()
+    assert far.capabilities() == sge.capabilities()
+    tasks = submit(far, tmp_path, "exit 3", size=2, cpus=2, memory=200 * MIB, native="-h")
+    assert states(far, tasks) == [HELD, HELD]
+    assert far.find(make_batch(tmp_path, token=tasks[0].token, size=2)) == [task.id for task in tasks]
+    far.cancel(tasks[1:])
+    far.control(tasks, "release", None)
+    assert ends(far, tasks[:1])[0].exit_code == 3
+    with pytest.raises(RejectedError, match="unknown queue"):
+        submit(far, tmp_path, queue="nosuch.q")

@@ -25,7 +25,7 @@ def site(consumables=None, environments=None, **options):
     environments = environments or {"smp": "$pe_slots"}
     rows = [
         {"argv": ["qconf", "-sc"], "stdout": table},
-        {"argv": ["qconf", "-spl"], "stdout": "\n".join(environments)},
+        {"argv": ["qconf", "-spl"], "stdout": "\n".join([*environments, ""])},
         *({"argv": ["qconf", "-sp", n], "stdout": f"allocation_rule {r}\n"} for n, r in environments.items()),
     ]
     return GridEngine(ReplayShell(rows, match="argv"), **options)

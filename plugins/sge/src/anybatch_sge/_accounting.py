@@ -27,18 +27,19 @@ def name_pattern(tokens: Collection[str]) -> str:
 
 
 def parse_fields(text: str) -> dict[str, str]:
-    """The `key  value` lines that qacct and qconf print."""
-    pairs = (line.partition(" ") for line in text.replace("\\\n", " ").splitlines())
+    """The whole `key  value` lines that qacct and qconf print. The first counts: a banner may follow."""
+    pairs = (line.partition(" ") for line in reversed(text.replace("\\\n", " ").split("\n")[:-1]))
     return {key: value.strip() for key, _, value in pairs if key}
 
 
 def parse_records(reply: Reply) -> dict[tuple[str, str], Fields]:
     """The last record of each job, by native id and name. Accounting that is off has none."""
-    records = [parse_fields(block) for block in re.split(r"(?m)^={10,}\n", reply.stdout)[1:]]
-    if not records and _NOTHING.search(reply.stderr + reply.stdout):
+    records = [parse_fields(block) for block in re.split(r"(?m)^={10,}\r?\n(?=qname )", reply.stdout)[1:]]
+    if not records and reply.returncode != 255 and _NOTHING.search(reply.stderr + reply.stdout):
         return {}
-    needed = {"jobnumber", "jobname", "taskid", "failed", "exit_status"}
-    if reply.returncode or not records or not all(needed <= record.keys() for record in records):
+    needed = {"jobnumber", "jobname", "taskid", "failed", "exit_status", "maxvmem"}
+    whole = reply.stdout.endswith("\n") and all(needed <= record.keys() for record in records)
+    if reply.returncode or not records or not whole:
         raise reply.unavailable()
     return {
         (f"{r['jobnumber']}.{r['taskid']}".removesuffix(".undefined"), r["jobname"]): r

@@ -23,15 +23,20 @@ from anybatch import (
 from anybatch_sge import _accounting, _queue, _submit
 from anybatch_sge._site import Site
 
-_VERSION = re.compile(r"(?:SGE|GE|OGS/GE|UGE|AGE|OCS|GCS) [0-9]\S*")
+_VERSION = re.compile(r"^(?:SGE|GE|OGS/GE|UGE|AGE|OCS|GCS) [0-9]\S*", re.MULTILINE)
 # The cluster's name, and the first master: unlike the acting one, it survives a fail-over.
-_IDENTIFY = """cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null || exit 0
-cat cluster_name 2>/dev/null || echo "${SGE_CELL:-default}"
-cat shadow_masters act_qmaster 2>/dev/null | head -n 1"""
+# The marks set them apart from a login banner, and show that they are whole.
+_IDENTIFY = """echo '<site>'
+if cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null; then
+    cat cluster_name 2>/dev/null || echo "${SGE_CELL:-default}"
+    cat shadow_masters act_qmaster 2>/dev/null | head -n 1
+fi
+echo '</site>'"""
 _HARMLESS = re.compile(
     r"does not exist|do not exist|already in deletion|modified hold|has deleted|has registered"
     r"|sets scheduling priority|is not a valid task|task id.* is not valid"
 )
+_COMPLAINT = re.compile(r"\bjob|denied|error", re.IGNORECASE)
 _NOT_ANSWERED = re.compile(r"unable to (send|contact)|commlib|gdi request", re.IGNORECASE)
 _CAPABILITIES = Capabilities(
     resources=frozenset(
@@ -105,8 +110,10 @@ class GridEngine:
 
     @hookimpl
     def capabilities(self) -> Capabilities:
-        site = "@".join(self._shell.run(["sh", "-c", _IDENTIFY]).stdout.split())
-        return replace(_CAPABILITIES, site=site, version=self._version())
+        reply = self._shell.run(["sh", "-c", _IDENTIFY])
+        if not (names := re.search("<site>(.*)</site>", reply.stdout, re.DOTALL)):
+            raise reply.unavailable()
+        return replace(_CAPABILITIES, site="@".join(names[1].split()), version=self._version())
 
     @hookimpl
     def preview(self, batch: Batch) -> str:
@@ -181,7 +188,7 @@ class GridEngine:
         self._change(["qalter", "-p", str(value)], sorted(numbers))
 
     def _version(self) -> str | None:
-        match = _VERSION.match(self._shell.run(["qstat", "-help"], check=False).stdout)
+        match = _VERSION.search(self._shell.run(["qstat", "-help"], check=False).stdout)
         return match[0] if match else None
 
     def _qsub_argv(self, batch: Batch, pair: bool) -> list[str]:
@@ -202,10 +209,7 @@ class GridEngine:
     def _errors(self, numbers: Iterable[str]) -> dict[tuple[str, int], str]:
         errors: dict[tuple[str, int], str] = {}
         for chunk in self._shell.chunks(sorted(set(numbers))):
-            reply = self._shell.run(["qstat", "-j", ",".join(chunk)], check=False)
-            if _NOT_ANSWERED.search(reply.stderr):
-                raise reply.unavailable()
-            errors |= _queue.parse_errors(reply.stdout)
+            errors |= _queue.parse_errors(self._answered(["qstat", "-j", ",".join(chunk)]).stdout)
         return errors
 
     def _records(self, tokens: set[str]) -> dict[tuple[str, str], _accounting.Fields]:
@@ -215,20 +219,26 @@ class GridEngine:
         return _accounting.parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}))
 
     def _queue_limits(self, queue: str) -> _accounting.Fields:
-        reply = self._shell.run(["qconf", "-sq", queue], check=False)
-        if _NOT_ANSWERED.search(reply.stderr):
+        return _accounting.parse_fields(self._answered(["qconf", "-sq", queue]).stdout)
+
+    def _answered(self, argv: list[str]) -> Reply:
+        """The master's reply, which may be a complaint. 255 is ssh's own failure."""
+        reply = self._shell.run(argv, check=False)
+        if reply.returncode == 255 or (reply.returncode and _NOT_ANSWERED.search(reply.stderr)):
             raise reply.unavailable()
-        return _accounting.parse_fields(reply.stdout)
+        return reply
 
     def _change(self, command: list[str], words: list[str]) -> None:
         for chunk in self._shell.chunks(words):
-            reply = self._shell.run([*command, *chunk], check=False)
+            reply = self._answered([*command, *chunk])
             if not reply.returncode:
                 continue
+            if not (reply.stdout or reply.stderr).endswith("\n"):
+                raise reply.unavailable()
             lines = (reply.stdout + "\n" + reply.stderr).splitlines()
             complaints = [line for line in lines if line.strip() and not _HARMLESS.search(line)]
-            if reply.returncode == 255 or not any(lines) or _NOT_ANSWERED.search(reply.stderr):
-                raise reply.unavailable()
+            if any(map(_HARMLESS.search, lines)):  # that explains the status, so pass over a login banner
+                complaints = [line for line in complaints if _COMPLAINT.search(line)]
             if complaints:
                 raise RejectedError(f"{command[0]}: {complaints[0]}")
 

@@ -41,12 +41,13 @@ def split_id(native_id: str) -> tuple[str, int]:
 
 def parse_queue(reply: Reply) -> list[Row]:
     """The rows of `qstat -xml`. Any other layout is a failed query, never an empty queue."""
+    document = re.search(r"<job_info\b.*</job_info>", reply.stdout, re.DOTALL)  # less any login banner
     try:
         # A job's name or request can hold bytes that XML forbids, and must not hide the other jobs.
-        root = ElementTree.fromstring(re.sub(r"[^\n -~]", " ", reply.stdout))
+        root = ElementTree.fromstring(re.sub(r"[^\n -~]", " ", document[0] if document else ""))
     except (ElementTree.ParseError, LookupError, ValueError):
         raise reply.unavailable() from None
-    if root.tag != "job_info" or root.find("queue_info") is None:
+    if root.find("queue_info") is None:
         raise reply.unavailable()
     rows = []
     for job in root.iter("job_list"):

@@ -41,7 +41,9 @@ class Resource:
 def parse_resources(text: str) -> dict[str, Resource]:
     """The resources that a job may request, by name and by shortcut."""
     rows = [line.split() for line in text.splitlines() if not line.startswith("#")]
-    return {key: Resource(r[0], r[5]) for r in rows if len(r) >= 6 and r[4] != "NO" for key in r[:2]}
+    return {
+        key: Resource(r[0], r[5]) for r in rows if len(r) >= 6 and r[4] in ("YES", "FORCED") for key in r[:2]
+    }
 
 
 class Site:
@@ -92,21 +94,28 @@ class Site:
     @cached_property
     def _resources(self) -> dict[str, Resource]:
         reply = self._shell.run(["qconf", "-sc"])
-        if resources := parse_resources(reply.stdout):
+        # With part of the table, memory could go to another resource.
+        if reply.stdout.endswith("\n") and (resources := parse_resources(reply.stdout)):
             return resources
         raise reply.unavailable()
 
     @cached_property
     def _rules(self) -> dict[str, str]:
         reply = self._shell.run(["qconf", "-spl"], check=False)
-        if reply.returncode and "no parallel environment" not in reply.message:
+        none = "no parallel environment" in reply.stderr + reply.stdout
+        if not none and (reply.returncode or not reply.stdout.endswith("\n")):
             raise reply.unavailable()
-        names = [] if reply.returncode else reply.stdout.split()
+        names = [] if none else re.findall(r"(?m)^(\w[\w.+-]*)\r?$", reply.stdout)
         if unknown := [name for name in self._environments or () if name not in names]:
             raise ConfigError(
                 f"parallel_environments under [backends.sge] has {unknown[0]!r}, which `qconf -spl` lacks"
             )
-        return {
-            name: parse_fields(self._shell.run(["qconf", "-sp", name]).stdout).get("allocation_rule", "")
-            for name in self._environments or names
-        }
+        return {name: rule for name in self._environments or names if (rule := self._rule(name))}
+
+    def _rule(self, name: str) -> str | None:
+        reply = self._shell.run(["qconf", "-sp", name], check=False)
+        if "is not a parallel environment" in reply.stderr:  # it was a word of a login banner
+            return None
+        if reply.returncode or not (rule := parse_fields(reply.stdout).get("allocation_rule")):
+            raise reply.unavailable()
+        return rule

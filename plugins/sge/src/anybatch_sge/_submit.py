@@ -63,10 +63,12 @@ def can_pair(batch: Batch) -> bool:
 
 def parse_ids(reply: Reply, size: int) -> list[str]:
     tasks = rf"\.1-{size}:1" if size > 1 else r"(?:\.1-1:1)?"
-    # A site's verification script may print lines of its own first.
-    if numbers := re.findall(rf"(?m)^([0-9]+){tasks}$", reply.stdout):
-        return element_ids(numbers[-1], size)
-    raise _failure(reply)
+    # A banner or a site's verification script may print a number too, and the start of an id is another
+    # job's. So it must be the only one, in an answer that is whole. Otherwise `find` tells by the name.
+    numbers = set(re.findall(rf"(?m)^([0-9]+){tasks}\r?$", reply.stdout))
+    if len(numbers) == 1 and not reply.returncode and reply.stdout.endswith("\n"):
+        return element_ids(numbers.pop(), size)
+    raise reply.unavailable() if numbers else _failure(reply)
 
 
 def _failure(reply: Reply) -> AnybatchError:
@@ -74,7 +76,8 @@ def _failure(reply: Reply) -> AnybatchError:
     words = reply.message.removesuffix("; Exiting.")
     if _FULL.search(text):
         return QueueFullError(words)
-    if reply.returncode in (0, 25, 255) or _NO_ANSWER.search(re.sub(r'"[^"\n]*"', "", text)):
+    whole = (reply.stderr or reply.stdout).endswith("\n")
+    if reply.returncode in (0, 25, 255) or not whole or _NO_ANSWER.search(re.sub(r'"[^"\n]*"', "", text)):
         return reply.unavailable()
     if "no suitable queues" in text:
         words += (
