@@ -1,5 +1,6 @@
 """Templates, options and the library's loading. These need no scheduler."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -13,11 +14,11 @@ from hypothesis import strategies as st
 from plugins.drmaa.tests.helpers import TEMPLATES
 from plugins.sge.tests.helpers import handle, make_batch
 
-from anybatch import ConfigError, Shell, SpecError, State
+from anybatch import AnybatchError, ConfigError, Shell, SpecError, State
 from anybatch_drmaa import Drmaa
 from anybatch_drmaa._ledger import Ledger
-from anybatch_drmaa._session import _ending
-from anybatch_drmaa._template import attributes, native_specification, script_path
+from anybatch_drmaa._session import _ending, _translated
+from anybatch_drmaa._template import attributes, check_templates, native_specification, script_path
 
 
 def specification(templates=TEMPLATES, **request):
@@ -33,6 +34,14 @@ def test_units_round_up():
     templates = {"memory": "{bytes} {kb} {mb} {gb}", "nodes": "{total_cpus}", "time": "{minutes} {hms}"}
     found = specification(templates, memory=(1 << 20) + 1, nodes=2, time=timedelta(days=1, seconds=61))
     assert found == "-first 1048577 1025 2 1 2 1442 24:01:01"
+
+
+def test_a_share_of_a_gpu_is_exact_or_refused():
+    templates = {"cpus": "{cpus}", "gpus": "{gpus_per_cpu}"}
+    assert specification(templates, cpus=4, gpus=1) == "-first 4 0.25"
+    assert specification(templates, cpus=1, gpus=10) == "-first 1 10"
+    with pytest.raises(SpecError, match="1 cannot be split over 3"):
+        specification(templates, cpus=3, gpus=1)
 
 
 def test_one_cpu_needs_no_template():
@@ -62,7 +71,7 @@ def test_what_cannot_be_expressed_is_refused(request_, words):
         ({"resources": {"mem": "{mb}"}}, "unknown resource 'mem'"),
         *[
             ({"resources": {"time": bad}}, "{seconds}")
-            for bad in ("{mb}", "{", "-l h_rt=60", "{seconds.real}", 5)
+            for bad in ("{mb}", "{", "-l h_rt=60", "{seconds.real}", "-l x={cpus}", 5)
         ],
         ({"library": 5}, "library"),
         ({"job_variables": "A"}, "job_variables"),
@@ -73,9 +82,10 @@ def test_a_bad_option_is_named(options, words, tmp_path):
         Drmaa(Shell(), state_dir=tmp_path, **options)
 
 
-def test_a_command_prefix_is_refused(tmp_path):
+def test_a_command_prefix_is_refused_on_use_so_that_detection_passes_by(tmp_path):
+    backend = Drmaa(Shell(["ssh", "localhost"]), state_dir=tmp_path)
     with pytest.raises(ConfigError, match="command_prefix"):
-        Drmaa(Shell(["ssh", "localhost"]), state_dir=tmp_path)
+        backend.capabilities()
 
 
 @settings(max_examples=30)
@@ -106,6 +116,28 @@ def test_the_ledger_knows_the_latest_owner_after_any_damage(junk, tmp_path_facto
     Ledger(path).note(["7.1", "7.2"], old.token)
     Ledger(path).note(["7"], new.token)
     assert Ledger(path).current([old, new, unlisted]) == [new, unlisted]
+
+
+def test_ids_that_start_with_a_host_do_not_replace_each_other(tmp_path):
+    jobs = [handle("login.example.12.0", "a" * 12), handle("login.example.13.0", "b" * 12)]
+    for job in jobs:
+        Ledger(tmp_path / "ids").note([job.id], job.token)
+    assert Ledger(tmp_path / "ids").current(jobs) == jobs
+
+
+@given(
+    st.text("{}:!.[]0 cpusmb") | st.text() | st.sampled_from(list(TEMPLATES.values())), st.text(max_size=3)
+)
+def test_any_template_is_refused_or_can_be_filled(start, end):
+    with contextlib.suppress(ConfigError, SpecError):
+        templates = check_templates({"memory": start + end})
+        assert specification(templates, memory=1 << 30) != specification(templates, memory=1 << 40)
+
+
+@given(st.integers(0, 30), st.text())
+def test_any_error_of_the_library_is_one_of_ours(code, words):
+    with pytest.raises(AnybatchError, match=r"^DRMAA: "), _translated():
+        raise Exception(f"code {code}: {words}")
 
 
 @pytest.mark.parametrize("library", ["/no/such/libdrmaa.so", __file__, "libm.so.6"])

@@ -79,14 +79,13 @@ class Drmaa:
         index_variable: str | None = None,
         job_variables: Sequence[str] = (),
     ) -> None:
-        if shell.prefix:
-            raise ConfigError("DRMAA runs inside this process and cannot use command_prefix: remove that key")
         texts = {"library": library, "contact": contact, "index_variable": index_variable}
         for option, value in (texts | {"native_specification": native_specification}).items():
             if not isinstance(value, str | None) or "\0" in (value or ""):
                 raise ConfigError(f"{option} under [backends.drmaa] must be a string")
         if not isinstance(job_variables, list | tuple) or not all(isinstance(v, str) for v in job_variables):
             raise ConfigError('job_variables under [backends.drmaa] must be a list, such as ["SLURM_*"]')
+        self._prefixed = bool(shell.prefix)
         self._state_dir = Path(state_dir)
         self._library = library and os.path.expanduser(library)
         self._given_contact = contact
@@ -108,7 +107,7 @@ class Drmaa:
             first_index=1,
             job_variables=self._job_variables + (_GRID_ENGINE_VARIABLES if known else ()),
             site=self._site,
-            version=SESSION.system(self._library),
+            version=self._system,
         )
 
     @hookimpl
@@ -180,8 +179,15 @@ class Drmaa:
         return _template.attributes(batch, native)
 
     @property
+    def _system(self) -> str:
+        # Not in the constructor: detection makes every backend, and another may be meant by the prefix.
+        if self._prefixed:
+            raise ConfigError("DRMAA runs inside this process and cannot use command_prefix: remove that key")
+        return SESSION.system(self._library)
+
+    @property
     def _grid_engine(self) -> bool:
-        return bool(_GRID_ENGINE.match(SESSION.system(self._library)))
+        return bool(_GRID_ENGINE.match(self._system))
 
     @property
     def _contact(self) -> str | None:
@@ -192,7 +198,7 @@ class Drmaa:
     def _site(self) -> str:
         if self._grid_engine:
             return f"{os.environ.get('SGE_ROOT', '')}/{os.environ.get('SGE_CELL', 'default')}"
-        return " ".join([*SESSION.system(self._library).split()[:1], self._given_contact or ""]).strip()
+        return " ".join([*self._system.split()[:1], self._given_contact or ""]).strip()
 
     @property
     def _ledger(self) -> Ledger:

@@ -35,5 +35,6 @@ class Ledger:
 
 
 def _key(native_id: str) -> str:
-    """One line serves all the tasks of a bulk job."""
-    return native_id.partition(".")[0]
+    """One line serves all the tasks of a bulk job. An id may also start with a host's name."""
+    number = native_id.partition(".")[0]
+    return number if number.isdecimal() and native_id.count(".") == 1 else native_id

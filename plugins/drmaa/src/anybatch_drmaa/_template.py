@@ -45,6 +45,11 @@ def check_templates(templates: object) -> dict[str, str]:
             raise ConfigError(
                 f"{name} under {where} must be a string that uses {choices} only, not {template!r}"
             )
+        own = [*_PLACEHOLDERS[name], *(["total_cpus"] if name in _COUNTS else [])]
+        if not any(key in own for key, _, _ in used):
+            raise ConfigError(
+                f"{name} under {where} would drop the request: use {{{own[0]}}} in {template!r}"
+            )
     return dict(templates)
 
 
@@ -58,6 +63,12 @@ def native_specification(batch: Batch, templates: Mapping[str, str], *first: str
         if getattr(wanted, name) in (None, ()):
             continue
         if name in templates:
+            if "{gpus_per_cpu}" in templates[name] and (wanted.gpus or 0) * 1024 % cpus:
+                # Rounded down, the job would share a GPU. Rounded up, it might never fit.
+                raise SpecError(
+                    f"this site counts GPUs for each CPU, and {wanted.gpus} cannot be split over {cpus}: "
+                    "make cpus equal to gpus times a power of two"
+                )
             parts.append(templates[name].format_map(counts | _values(name, wanted, cpus)))
         elif (name, cpus) != ("cpus", 1):
             raise SpecError(f"DRMAA cannot express {name}: add a template under [backends.drmaa.resources]")
@@ -109,7 +120,7 @@ def _values(name: str, wanted: Resources, cpus: int) -> dict[str, object]:
         hms = f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
         return {"seconds": seconds, "minutes": -(-seconds // 60), "hms": hms}
     if name == "gpus":
-        return {"gpus": value, "gpus_per_cpu": f"{value / cpus:.10g}"}
+        return {"gpus": value, "gpus_per_cpu": f"{value / cpus:.10f}".rstrip("0").rstrip(".")}
     if isinstance(value, int):
         return {name: value}
     words = [value] if isinstance(value, str) else value
