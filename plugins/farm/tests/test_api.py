@@ -1,5 +1,7 @@
 """`run`, on the local backend."""
 
+import sys
+
 import pytest
 from plugins.farm.tests.helpers import WAIT, words
 
@@ -115,6 +117,20 @@ def test_resume_from_another_folder_is_refused(client, tmp_path):
     run([{"cmd": WAIT}], client, label="x").close()
     with pytest.raises(SpecError, match="another working folder"):
         run([{"cmd": WAIT}], client, label="x", resume=True, cwd="other")
+
+
+def test_a_job_that_needs_three_times_its_memory_succeeds_on_the_third_attempt(client):
+    program = (
+        "import os, time; held = b'x' * (300 << 20); "
+        "time.sleep(2 if os.environ['ANYBATCH_ATTEMPT'] == '3' else 170)"
+    )
+    jobs = [{"cmd": [sys.executable, "-c", program], "memory": "100M", "retries": 2, "grow": 2}]
+    (result,) = by_line(run(jobs, client))
+    assert [(a.resources.memory >> 20, a.info.state) for a in client.get(result["id"]).attempts()] == [
+        (100, "out_of_memory"),
+        (200, "out_of_memory"),
+        (400, "succeeded"),
+    ]
 
 
 def test_fail_fast(client):
