@@ -168,8 +168,9 @@ class Bench:
         self._client = self._client or self.new_client()
         return self._client
 
-    def new_client(self, **folders: Path) -> Client:
-        client = Client(self.name, config=self._settings | folders)
+    def new_client(self, scheduler: Mapping[str, Any] | None = None, **folders: Path) -> Client:
+        own = {"scheduler": self._settings["scheduler"] | dict(scheduler or {})}
+        client = Client(self.name, config=self._settings | folders | own)
         self.spies[client] = Spy()
         client._site.backend.manager.register(self.spies[client])
         return client

@@ -302,6 +302,21 @@ async def max_running(t: Trial) -> None:
 
 
 @check
+async def submit_limits(t: Trial) -> None:
+    """Under `max_queued` and `submit_rate`, jobs are held back and fed in, and each runs once."""
+    client = t.own_client(max_queued=2, submit_rate="20/m")
+    jobs = t.submit_many([t.spec(f"echo {n}") for n in range(4)], client)
+    for n, job in enumerate(jobs):
+        await t.ends(job, State.SUCCEEDED)
+        t.printed(job, f"{n}\n")
+    sizes = [batch.size for batch, _ in t.spy(client).batches]
+    expect(max(sizes) <= 2 and sum(sizes) == 4, f"under max_queued=2, four jobs went out as {sizes}")
+    times = sorted({job._row()["submitted"] for job in jobs})
+    gap = min(after - before for before, after in itertools.pairwise(times))
+    expect(gap >= 2.9, f"under a submit_rate of 20 a minute, two were {gap:.1f} s apart")
+
+
+@check
 async def held_job_waits_for_release(t: Trial) -> None:
     """A held job is `held` and does not start, until it is released."""
     t.needs_control("hold", "release")

@@ -270,9 +270,11 @@ class Trial:
     def client(self) -> Client:
         return self.bench.client
 
-    def own_client(self, *, spool: str = "spool", forgetful: bool = False) -> Client:
+    def own_client(self, *, spool: str = "spool", forgetful: bool = False, **scheduler: Any) -> Client:
         """A client with its own journal, whose loop no other check steps."""
-        client = self.bench.new_client(state_dir=self.folder / "state", spool_dir=self.folder / spool)
+        client = self.bench.new_client(
+            scheduler, state_dir=self.folder / "state", spool_dir=self.folder / spool
+        )
         self.spy(client).forgetful = forgetful
         return client
 
