@@ -1,11 +1,12 @@
 """Whole clients meeting faults, through Grid Engine's real DRMAA library."""
 
+import os
 import subprocess
 import sys
 
 import pytest
 from plugins.drmaa.tests.helpers import TEMPLATES
-from plugins.sge.tests.helpers import QUICK, run, survive_an_outage, until
+from plugins.sge.tests.helpers import QUICK, restart_node, run, survive_an_outage, until
 from testbeds import Testbed
 
 from anybatch import Client, JobSpec, State
@@ -71,15 +72,18 @@ def test_a_job_killed_at_its_limit_is_a_timeout():
 
 
 def test_the_master_is_stopped_for_30_seconds(request, tmp_path):
-    # A process is tied to the first cluster that its library meets. After a restart of the master, Grid
-    # Engine lists ended DRMAA jobs as running for ten minutes, too long to wait for the killed ones.
+    # For 600 s after it has found its master again, a node withholds the ends of DRMAA jobs, so that their
+    # sessions can reconnect first. A restarted node does not. ANYBATCH_TEST_PATIENT=1 waits instead.
+    patient = os.environ.get("ANYBATCH_TEST_PATIENT")
+    how = "patience=900" if patient else "afterwards=lambda: restart_node(bed)"
+    # A process is tied to the first cluster that its library meets.
     code = f"""
 from pathlib import Path
 with Testbed("sge") as bed:
-    survive_an_outage(connect(), bed, Path({str(tmp_path)!r}), kills_are_reported=False)
+    survive_an_outage(connect(), bed, Path({str(tmp_path)!r}), {how})
     print("survived")
 """
     assert in_another_process(request, code) == "survived\n"
 
 
-__all__ = ["JobSpec", "Testbed", "connect", "survive_an_outage"]  # for the other processes
+__all__ = ["JobSpec", "Testbed", "connect", "restart_node", "survive_an_outage"]  # for the other processes

@@ -93,7 +93,13 @@ def stop_master(bed):
     os.kill(int((bed.folder / "root/qmaster/qmaster.pid").read_text()), signal.SIGKILL)
 
 
-def survive_an_outage(client, bed, folder, *, kills_are_reported=True):
+def restart_node(bed):
+    script = Path(__file__).parents[3] / "testbeds/sge.sh"
+    where = {"TESTBED_ROOT": str(bed.root), "TESTBED_SGE_PORT": os.environ["SGE_QMASTER_PORT"]}
+    subprocess.run(["bash", script, "restart-node"], env=os.environ | where, check=True)
+
+
+def survive_an_outage(client, bed, folder, *, afterwards=lambda: None, patience=200):
     """Stop the master for 30 s while jobs run, wait, end, and are submitted and cancelled."""
 
     def gated(gate, then):
@@ -119,9 +125,8 @@ def survive_an_outage(client, bed, folder, *, kills_are_reported=True):
     bed.up()
     (folder / "after").touch()
     assert {job.wait(timeout=200).state for job in (lasts, child, late)} == {State.SUCCEEDED}
-    if kills_are_reported:
-        assert killed.wait(timeout=200).signal == signal.SIGKILL
-        cancelled.wait(timeout=200)
-    assert killed.status().state in (State.RUNNING, State.FAILED)
-    assert cancelled.status().state in (State.RUNNING, State.CANCELLED)
+    afterwards()
+    end = killed.wait(timeout=patience)
+    assert (end.state, end.signal) == (State.FAILED, signal.SIGKILL), end
+    assert cancelled.wait(timeout=patience).state is State.CANCELLED
     assert [path.read_text() for path in folder.glob("*.ran")] == ["ran\n"] * 6
