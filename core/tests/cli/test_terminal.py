@@ -3,7 +3,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from core.tests.cli.helpers import GATE, Terminal, spawn, until
+from core.tests.cli.helpers import GATE, Terminal, backend_source, spawn, until
 
 from anybatch import Client, JobSpec, State
 
@@ -64,6 +64,16 @@ def test_watch_asks_the_scheduler_no_sooner_than_a_wait(cli, monkeypatch):
     monkeypatch.setattr("anybatch.pace.allows_status", lambda *_: asked.append(1))
     assert "succeeded" in cli("status", "--watch").out
     assert not asked
+
+
+def test_a_slow_scheduler_is_mentioned(cli, install):
+    slow = "import time, anybatch.cli._attending as a\na._SLOW = 0\ndef answer():\n"
+    slow += "    while not os.path.exists('gate'): time.sleep(0.1)\n"
+    install("backends", "slow", backend_source() + slow)
+    terminal = Terminal("submit", "-b", "slow", "true")
+    terminal.expect("the scheduler may be slow")
+    Path("gate").touch()
+    assert terminal.finish() == 0
 
 
 def test_wait_all_takes_in_jobs_that_come_meanwhile(cli):

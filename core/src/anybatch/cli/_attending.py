@@ -21,6 +21,19 @@ from anybatch.model import State
 OPEN = [state for state in State if not state.ended]
 
 _SHORTEST, _BUSY, _LONGEST = 0.005, 0.05, 0.2  # seconds between steps
+_SLOW = 10.0  # seconds before a command that should be quick says that it is still there
+
+
+@contextlib.contextmanager
+def patiently() -> Iterator[None]:
+    """Tell a person at a terminal if the block takes long: one call to a full scheduler can take minutes."""
+    timer = threading.Timer(_SLOW, say, ["still at work: the scheduler may be slow or full"])
+    if sys.stderr.isatty():
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def steps(client: Client) -> Iterator[bool]:

@@ -24,7 +24,7 @@ def cancel(client: Client, ids: list[str], everything: bool, as_json: bool) -> N
     journal = client._journal
     chosen, elsewhere = _attending.open_here(client) if everything else (summary.spans(client._pks(ids)), ())
     _attending.mention_elsewhere(elsewhere)
-    with _attending.attending(client):
+    with _attending.attending(client), _attending.patiently():
         client._loop.reader.read(changed=True)  # a job that has just ended is not counted
         pks = summary.members(journal, chosen, _attending.OPEN)
         control.cancel(client._loop, pks)

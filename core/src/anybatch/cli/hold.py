@@ -3,7 +3,7 @@
 import click
 
 from anybatch import summary, views
-from anybatch.cli import _options, _tables
+from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._text import print_json, say, some
 from anybatch.client import Client
 from anybatch.loop import control
@@ -20,7 +20,8 @@ def hold(client: Client, ids: list[str], as_json: bool) -> None:
     Those that have started are left alone. `anybatch release` undoes it.
     """
     pks = sorted(set(client._pks(ids)))
-    control.hold(client._loop, pks)
+    with _attending.patiently():
+        control.hold(client._loop, pks)
     counts = summary.total(summary.summarise(client._journal, summary.spans(pks)))
     held = counts.pop(State.HELD, 0)
     say(f"{some(held)} held{f'; left alone: {_tables.tally(counts)}' * bool(counts)}")

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from anybatch import entries, summary, views
-from anybatch.cli import _complete, _following, _options, _tables
+from anybatch.cli import _attending, _complete, _following, _options, _tables
 from anybatch.cli._text import print_json, safe_text
 from anybatch.client import Client
 from anybatch.job import Job
@@ -77,9 +77,10 @@ def info(client: Client, id: str, as_json: bool) -> None:
     what did not succeed.
     """
     journal, pks = client._journal, client._pks(id)
-    client._loop.step(refresh=True, wait=True)
-    if as_json or len(pks) == 1:
-        client._accountant.complete(pks)
+    with _attending.patiently():
+        client._loop.step(refresh=True, wait=True)
+        if as_json or len(pks) == 1:
+            client._accountant.complete(pks)
     if as_json:
         print_json(views.snapshots(journal, pks))
     elif len(pks) > 1:

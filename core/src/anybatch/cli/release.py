@@ -21,7 +21,7 @@ def release(client: Client, ids: list[str], as_json: bool) -> None:
     """
     pks = sorted(set(client._pks(ids)))
     held = summary.members(client._journal, summary.spans(pks), [State.HELD])
-    with _attending.attending(client):
+    with _attending.attending(client), _attending.patiently():
         control.release(client._loop, pks)
         say(f"released {some(len(held))}" if held else "none of these jobs was known to be held")
         _attending.hand_over(client, held)

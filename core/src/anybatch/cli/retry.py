@@ -25,7 +25,7 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
         if typed and any(found.group[kind] != typed for found in summaries):
             raise SpecError(f"a retry keeps each job's {kind}: leave out --{kind}, or submit the job anew")
     changes = _options.typed_fields({found.group["backend"] for found in summaries})
-    with _attending.attending(client):
+    with _attending.attending(client), _attending.patiently():
         if not (jobs := client.retry(ids, **changes)):
             say(f"nothing to retry: {_tables.tally(client.counts(ids))}")
             return

@@ -55,7 +55,8 @@ def run(
         _command.show(client.preview([spec]), as_json)
         return
     with _attending.attending(client):
-        job = client.submit(spec)
+        with _attending.patiently():
+            job = client.submit(spec)
         try:
             if sys.stderr.isatty():
                 say(f"submitted {job.id} to {client.backend}")

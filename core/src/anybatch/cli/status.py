@@ -166,7 +166,8 @@ def status(
         with _attending.attending(client):
             _watch(view)
     else:
-        client._loop.step(refresh=True, wait=True)
+        with _attending.patiently():
+            client._loop.step(refresh=True, wait=True)
     view.read()
     if as_json:
         print_json(views.snapshots(client._journal, view.jobs()))

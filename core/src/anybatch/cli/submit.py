@@ -68,7 +68,7 @@ def submit(
     if dry_run:
         _command.show(client.preview([spec] * len(indices), **options), as_json)
         return
-    with _attending.attending(client):
+    with _attending.attending(client), _attending.patiently():
         jobs = (
             [client.submit(spec)] if array is None else client.submit_many([spec] * len(indices), **options)
         )
