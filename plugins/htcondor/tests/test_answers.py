@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.htcondor.tests.helpers import handles, make_batch
 
-from anybatch import QueueFullError, RejectedError, Reply, State, Status, UnavailableError
+from anybatch import AnybatchError, QueueFullError, RejectedError, Reply, State, Status, UnavailableError
 from anybatch.testing import ReplayShell
 from anybatch_htcondor import HTCondor, _ads
 
@@ -17,7 +17,8 @@ DATA = Path(__file__).with_name("data")
 REPLIES = json.loads((DATA / "replies.json").read_text())
 EVENTS = (DATA / "events").read_text()
 [HELD] = json.loads(REPLIES["held"]["stdout"])
-NOTHING = {}
+NO_JOBS = [("condor_q", {}), ("condor_q", "empty xml")]
+BANNER = "[ ] Welcome to login1\n100\n"
 
 
 def answering(*calls):
@@ -26,6 +27,10 @@ def answering(*calls):
         for program, reply in calls
     ]
     return HTCondor(ReplayShell(rows, match="program"))
+
+
+def cuts(text):
+    return [text[:end] for end in range(len(text))]
 
 
 @pytest.fixture
@@ -43,15 +48,48 @@ def batch(tmp_path):
         "query while down",
         {"stdout": REPLIES["idle"]["stdout"][:-3]},
         {**REPLIES["query while down"], "rc": 0},
+        {"stdout": ""},
+        {"stdout": BANNER},
     ],
 )
 @pytest.mark.parametrize("hook", ["monitor", "exit_info", "find"])
 def test_field_fault_9_an_unexpected_layout_is_a_failed_query(batch, reply, hook):
     with pytest.raises(UnavailableError, match="condor_q"):
-        getattr(answering(("condor_q", reply)), hook)(batch if hook == "find" else handles(batch, ["1.0"]))
+        backend = answering(("condor_q", reply), ("condor_q", "xml"), ("condor_q", reply))
+        getattr(backend, hook)(batch if hook == "find" else handles(batch, ["1.0"]))
 
 
-@pytest.mark.parametrize(("reply", "states"), [(NOTHING, []), ("idle", ["pending"]), ("held", ["held"])])
+def test_an_empty_queue_needs_the_schedds_word(batch):
+    job = handles(batch, ["1.0"])
+    assert answering(*NO_JOBS).monitor(job) == {}
+    assert list(answering(("condor_q", {}), ("condor_q", "xml"), ("condor_q", "idle")).monitor(job)) == job
+    for cut in cuts(REPLIES["idle"]["stdout"].rstrip()) + cuts(REPLIES["empty xml"]["stdout"].rstrip()):
+        with pytest.raises(UnavailableError):
+            answering(*[("condor_q", {"stdout": cut})] * 3).monitor(job)
+
+
+def test_a_submit_that_is_cut_anywhere_is_no_answer(batch):
+    for cut in cuts(REPLIES["submitted"]["stdout"]):
+        with pytest.raises(UnavailableError):
+            answering(("condor_submit", {"stdout": cut})).submit(batch)
+
+
+def test_native_lines_are_not_sent_unchecked(tmp_path):
+    with pytest.raises(UnavailableError):
+        answering(("condor_submit", {"rc": 255})).submit(make_batch(tmp_path, native="rnak = Memory"))
+
+
+def test_a_login_banner_changes_no_answer(batch):
+    def noisy(name):
+        return {"stdout": BANNER + REPLIES[name]["stdout"] + BANNER}
+
+    assert answering(("condor_submit", noisy("submitted"))).submit(batch) == ["1.0"]
+    [job] = handles(batch, ["1.0"])
+    assert answering(("condor_q", noisy("idle"))).monitor([job]) == {job: Status(State.PENDING)}
+    assert answering(("condor_q", {"stdout": BANNER}), ("condor_q", noisy("empty xml"))).monitor([job]) == {}
+
+
+@pytest.mark.parametrize(("reply", "states"), [("idle", ["pending"]), ("held", ["held"])])
 def test_the_expected_layout_is_read(batch, reply, states):
     found = answering(("condor_q", reply)).monitor(handles(batch, ["1.0", "1.1"]))
     assert [status.state for status in found.values()] == states
@@ -86,7 +124,7 @@ def test_fewer_ids_than_elements_is_no_answer(tmp_path):
 @pytest.mark.parametrize("history", ["history", {"stdout": "[\n]\n"}, {"rc": 1}])
 def test_the_event_log_agrees_with_the_history_and_outlives_it(batch, history):
     (batch.folder / "events").write_text(EVENTS)
-    backend = answering(("condor_q", NOTHING), ("condor_history", history))
+    backend = answering(*NO_JOBS, ("condor_history", history))
     found = backend.exit_info(handles(batch, ["5.0", "6.0", "6.1", "7.0", "8.0"]))
     assert {handle.id: (end.state, end.exit_code) for handle, end in found.items()} == {
         "5.0": (State.FAILED, None),  # removed by the site's policy
@@ -153,3 +191,19 @@ def test_any_answer_gives_states_or_our_error(text):
 def test_a_damaged_event_log_invents_no_success(start, length, noise):
     ads = _ads.parse_events(EVENTS[:start] + noise + EVENTS[start + length :])
     assert State.SUCCEEDED not in {end.state for ad in ads.values() if (end := _ads.exit_info(ad))}
+
+
+@given(name=st.sampled_from(sorted(REPLIES)), data=st.data())
+def test_any_damage_gives_a_result_or_one_of_our_errors(name, data, tmp_path_factory):
+    batch = make_batch(tmp_path_factory.getbasetemp() / "damage", token=HELD["AnybatchToken"])
+    stream = "stdout" if REPLIES[name]["stdout"] else "stderr"
+    text = REPLIES[name][stream]
+    start, length = data.draw(st.integers(0, len(text))), data.draw(st.sampled_from([0, 1, 9, len(text)]))
+    damaged = REPLIES[name] | {stream: text[:start] + data.draw(st.text()) + text[start + length :]}
+    programs = ["condor_q", "condor_history", "condor_submit", "condor_rm", "condor_config_val"]
+    jobs = handles(batch, ["1.0", "6.1"])
+    hooks = {"monitor": [jobs], "exit_info": [jobs], "cancel": [jobs], "submit": [batch], "find": [batch]}
+    for hook, arguments in (hooks | {"capabilities": []}).items():
+        backend = HTCondor(ReplayShell([damaged | {"argv": programs}] * 9, match="program"))
+        with contextlib.suppress(AnybatchError):
+            getattr(backend, hook)(*arguments)

@@ -1,5 +1,6 @@
 """The hooks against a real pool. All scenarios are submitted together."""
 
+import contextlib
 import dataclasses
 import shutil
 import sys
@@ -8,7 +9,8 @@ from datetime import timedelta
 import pytest
 from plugins.htcondor.tests.helpers import HOSTILE, condor, handles, make_batch, until
 
-from anybatch import RejectedError, Resources, Shell, State, Status
+from anybatch import RejectedError, Resources, Shell, State, Status, UnavailableError
+from anybatch.testing import ReplayShell
 from anybatch_htcondor import HTCondor
 
 pytestmark = pytest.mark.scheduler("htcondor")
@@ -249,7 +251,7 @@ def test_many_jobs_go_in_chunks(tmp_path):
     group = [h for n in range(1200) for h in handles(make_batch(tmp_path), [f"{10**8 + n}.0"])]
     assert counted.monitor(group) == {}
     counted.cancel(group)
-    assert calls == ["condor_q"] * 3 + ["condor_rm"] * 3
+    assert calls == ["condor_q"] * 6 + ["condor_rm"] * 3
 
 
 def test_the_pool_is_detected_and_named():
@@ -257,3 +259,13 @@ def test_the_pool_is_detected_and_named():
     assert backend.detect()
     assert found.version in condor("condor_version")
     assert condor("condor_config_val", "COLLECTOR_HOST").strip() in found.site
+
+
+def test_a_pool_is_never_named_after_half_an_answer():
+    replies = []
+    truth = HTCondor(Shell(listener=lambda _, reply: replies.append(reply))).capabilities()
+    [reply] = replies
+    for end in range(len(reply.stdout)):
+        with contextlib.suppress(UnavailableError):
+            shell = ReplayShell([{"argv": reply.argv, "stdout": reply.stdout[:end]}])
+            assert HTCondor(shell).capabilities() == truth

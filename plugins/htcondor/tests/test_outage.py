@@ -1,13 +1,16 @@
-"""The schedd of a private pool is stopped for 30 s while jobs wait, run and end."""
+"""A private pool, whose schedd is stopped for 30 s while jobs wait, run and end."""
 
+import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
-from plugins.htcondor.tests.helpers import condor, until
+from plugins.htcondor.tests.helpers import condor, make_batch, until
 from testbeds import Testbed
 
-from anybatch import Client, JobSpec, State, UnavailableError
+from anybatch import Client, JobSpec, RejectedError, Shell, State, UnavailableError
+from anybatch_htcondor import HTCondor
 
 pytestmark = pytest.mark.scheduler("htcondor")
 
@@ -91,3 +94,18 @@ def test_no_state_changes_wrongly_and_the_job_ends_right(run, mode, name):
     assert (root / mode / name).read_text() == "ran\n"
     if code is not None:
         assert (end.exit_code, job.stdout.read_text()) == (code, "done\n")
+
+
+@pytest.mark.usefixtures("run")
+def test_a_schedd_that_forbids_throttles_never_drops_one(tmp_path):
+    backend, setting = HTCondor(Shell()), "SCHEDD_ALLOW_LATE_MATERIALIZE"
+    assert backend.capabilities().throttle
+    with Path(os.environ["CONDOR_CONFIG"]).open("a") as config:
+        config.write(f"{setting} = false\n")
+    assert not backend.capabilities().throttle
+    condor("condor_reconfig")
+    until(lambda: condor("condor_config_val", "-schedd", setting).strip() == "false")
+    batch = make_batch(tmp_path, size=2, max_running=1)
+    with pytest.raises(RejectedError, match="cannot keep max_running"):
+        backend.submit(batch)
+    assert backend.find(batch) is None

@@ -32,16 +32,18 @@ _EVENT = re.compile(r"^(\d{3}) \((\d{1,9})\.(-?\d{1,9})\.\d+\).*\n((?:[ \t].*\n|
 
 
 def parse_ads(reply: Reply, *numbers: str) -> list[Ad]:
-    """The ads of a `-json` answer. Each must hold a token, a cluster and these whole numbers."""
+    """The ads of a `-json` answer. Each must hold a token, a cluster and these whole numbers.
+
+    No ads prove nothing: condor_q prints nothing at all for no match, and so does a broken link.
+    """
     if reply.returncode:  # the cause comes first, then a page of advice
         raise replace(reply, stderr=reply.stderr.partition("Extra Info:")[0]).unavailable()
+    start = re.search(r"^\[\s*\{", reply.stdout, re.MULTILINE)  # a login banner may stand on either side
     try:
-        # No match prints nothing at all, and so does a failure.
-        silent = not reply.stdout.strip() and not re.search("error|fail", reply.stderr, re.IGNORECASE)
-        ads = [] if silent else json.loads(reply.stdout, strict=False)
+        ads = json.JSONDecoder(strict=False).raw_decode(reply.stdout, start.start())[0] if start else []
     except (ValueError, RecursionError):
         raise reply.unavailable() from None
-    if not isinstance(ads, list) or not all(
+    if not all(
         isinstance(ad, dict)
         and isinstance(ad.get(TOKEN), str)
         and all(type(ad.get(name)) is int for name in ("ClusterId", *numbers))
@@ -49,6 +51,11 @@ def parse_ads(reply: Reply, *numbers: str) -> list[Ad]:
     ):
         raise reply.unavailable()
     return [{name: value for name, value in ad.items() if value is not None} for ad in ads]  # undefined
+
+
+def lists_none(reply: Reply) -> bool:
+    """Whether `condor_q -xml` says outright that nothing matches."""
+    return not reply.returncode and bool(re.search(r"<classads>\s*</classads>", reply.stdout))
 
 
 def parse_events(text: str) -> dict[str, Ad]:

@@ -16,7 +16,6 @@ from anybatch import (
     Handle,
     QueueFullError,
     RejectedError,
-    Reply,
     Shell,
     State,
     Status,
@@ -28,6 +27,7 @@ from anybatch_htcondor._ads import Ad
 from anybatch_htcondor._description import CANCEL_MARK, EVENTS, HOLD_MARK, TOKEN
 
 _THROTTLED = "throttled"  # an empty file in the batch's folder; other batches are spared a query
+_MAY_THROTTLE = "SCHEDD_ALLOW_LATE_MATERIALIZE"
 _CHUNK = 500
 _NO_MATCH = re.compile(r"Couldn't find/\w+ all jobs|Failed to set attribute .* by constraint")
 _DENIED = re.compile(r"permission denied|not authorized", re.IGNORECASE)
@@ -60,22 +60,23 @@ class HTCondor:
 
     @hookimpl
     def capabilities(self) -> Capabilities:
-        names = ["FULL_HOSTNAME", "SCHEDD_HOST", "COLLECTOR_HOST", "CONDOR_VERSION"]
+        names = ["FULL_HOSTNAME", "SCHEDD_HOST", "COLLECTOR_HOST", _MAY_THROTTLE, "CONDOR_VERSION"]
         reply = self._shell.run(["condor_config_val", "-verbose", *names], check=False)  # 1 if any is unset
-        config = dict(re.findall(r"^(\w+) = (.+)$", reply.stdout, re.MULTILINE))
-        if not (schedd := config.get("SCHEDD_HOST") or config.get("FULL_HOSTNAME")):
+        config = dict(re.findall(r"^(\w+) = (.+?)\r?\n # at: ", reply.stdout, re.MULTILINE))
+        schedd = config.get("SCHEDD_HOST") or config.get("FULL_HOSTNAME")
+        if not schedd or "CONDOR_VERSION" not in config:  # it comes last: half an answer names another site
             raise reply.unavailable()
         return Capabilities(
             resources={"cpus", "memory", "disk", "gpus", "gpu_type", "hosts", "time", "account", "priority"},
             controls={"hold", "release", "priority"},
             max_array_size=20_000,
             index_variable=_description.INDEX,
-            throttle=True,
+            throttle=config.get(_MAY_THROTTLE, "true").strip().lower() in ("true", "t", "yes", "1"),
             shared_filesystem=self._shared,
             host_variable=_description.HOST,
             job_variables=(_description.INDEX, _description.HOST, *_JOB_VARIABLES),
             site=f"{schedd} in {config.get('COLLECTOR_HOST', 'no pool')}",  # each schedd has its own queue
-            version=config.get("CONDOR_VERSION"),
+            version=config["CONDOR_VERSION"],
         )
 
     @hookimpl
@@ -93,9 +94,16 @@ class HTCondor:
             raise UnavailableError(f"cannot write to the spool: {error}") from error
         if batch.native:
             self._check(description, cwd)
-        reply = self._shell.run(["condor_submit", "-terse", "-"], stdin=description, cwd=cwd, check=False)
+        # Without -factory, a schedd that forbids throttles takes the batch and starts all of it.
+        argv = ["condor_submit", "-terse", *(["-factory"] if _description.throttled(batch) else []), "-"]
+        reply = self._shell.run(argv, stdin=description, cwd=cwd, check=False)
+        if "Late materialization is not" in reply.stderr:  # with an exit status of 0
+            raise RejectedError(
+                f"{reply.message}, so it cannot keep max_running: set _CONDOR_{_MAY_THROTTLE}=false in the "
+                "environment, and anybatch holds jobs back itself"
+            )
         if not reply.returncode:
-            if found := re.search(rf"^(\d+)\.0 - \1\.{batch.size - 1}$", reply.stdout, re.MULTILINE):
+            if found := re.search(rf"^(\d+)\.0 - \1\.{batch.size - 1}\r?\n", reply.stdout, re.MULTILINE):
                 return _ids(found[1], batch.size)
         elif _FULL.search(reply.stderr):
             raise QueueFullError(reply.message)
@@ -113,6 +121,8 @@ class HTCondor:
         )
         if (reply.returncode and "ERROR" in reply.stderr) or "Is it a typo?" in reply.stderr:
             raise RejectedError(reply.message)
+        if reply.returncode:
+            raise reply.unavailable()
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
@@ -188,19 +198,24 @@ class HTCondor:
             self._mark(self._factory_of(handles), HOLD_MARK, False)
             self._act_on(handles, f"JobStatus == {_ads.HELD}", "condor_release")
 
-    def _query(self, tokens: Iterable[str], *options: str) -> Iterator[Reply]:
+    def _query(
+        self, tokens: Iterable[str], kind: list[str], layout: list[str], *numbers: str
+    ) -> Iterator[Ad]:
         for chunk in Shell.chunks((f'"{token}"' for token in sorted(set(tokens))), _CHUNK):
-            constraint = f"member({TOKEN}, {{{','.join(chunk)}}})"
-            argv = ["condor_q", "-allusers", "-json", *options, "-constraint", constraint]
-            yield self._shell.run(argv, check=False)
+            argv = ["condor_q", "-allusers", *kind, "-constraint", f"member({TOKEN}, {{{','.join(chunk)}}})"]
+            as_json, as_xml = [*argv, "-json", *layout], [*argv, "-xml", "-attributes", "ClusterId"]
+            ads = _ads.parse_ads(self._shell.run(as_json, check=False), *numbers)
+            if not ads and not _ads.lists_none(self._shell.run(as_xml, check=False)):
+                reply = self._shell.run(as_json, check=False)  # a throttle may have made a job in between
+                if not (ads := _ads.parse_ads(reply, *numbers)):
+                    raise reply.unavailable()
+            yield from ads
 
     def _queue(self, tokens: Iterable[str]) -> list[Ad]:
-        replies = self._query(tokens, "-attributes", _ads.ATTRIBUTES)
-        return [ad for reply in replies for ad in _ads.parse_ads(reply, "ProcId", "JobStatus")]
+        return list(self._query(tokens, [], ["-attributes", _ads.ATTRIBUTES], "ProcId", "JobStatus"))
 
     def _factories(self, tokens: Iterable[str]) -> list[Ad]:
-        numbers = ("JobMaterializeNextProcId", "TotalSubmitProcs")
-        return [ad for reply in self._query(tokens, "-factory") for ad in _ads.parse_ads(reply, *numbers)]
+        return list(self._query(tokens, ["-factory"], [], "JobMaterializeNextProcId", "TotalSubmitProcs"))
 
     def _history(self, terms: Iterable[str], most: int) -> list[Ad]:
         options = ["-json", "-attributes", _ads.ATTRIBUTES, "-match", str(most)]
