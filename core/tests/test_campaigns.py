@@ -263,7 +263,9 @@ def test_a_pack_shrinks_to_fit_the_sites_time_limit(sim):
 
 
 def running_pack(sim, client):
-    jobs = client.submit_many([step("a"), JobSpec("touch ready; sleep 600"), step("c"), step("d")], pack=4)
+    jobs = client.submit_many(
+        [step("a"), JobSpec("sh -c 'touch ready; exec sleep 600'"), step("c"), step("d")], pack=4
+    )
     element = sim.start(sim.of(jobs[0]))
     until(Path("ready").exists)
     return jobs, element

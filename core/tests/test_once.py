@@ -66,7 +66,7 @@ def test_a_submit_that_takes_effect_after_find_does_nothing(sim, client):
 def test_a_run_that_nobody_can_find_is_lost_and_not_retried(sim):
     sim.after_submit = Crash()
     with pytest.raises(Crash):
-        sim.client("basic").submit(JobSpec("touch ready; sleep 600", retries=3))
+        sim.client("basic").submit(JobSpec("sh -c 'touch ready; exec sleep 600'", retries=3))
     element = sim.start(*sim.live())
     until(Path("ready").exists)
     sim.kill(element, number=signal.SIGKILL)
@@ -213,7 +213,7 @@ def test_a_parked_job_ends_with_its_reason_and_leaves_the_queue(sim, client):
 
 
 def test_a_cancel_in_an_outage_is_delivered_later(sim, client):
-    running, pending = jobs = client.submit_many([JobSpec("touch ready; sleep 600"), ONCE])
+    running, pending = jobs = client.submit_many([JobSpec("sh -c 'touch ready; exec sleep 600'"), ONCE])
     sim.start(sim.of(running))
     until(Path("ready").exists)
     sim.down = True

@@ -4,15 +4,19 @@ import os
 import shlex
 import signal
 import stat
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from core.tests.sim import until
+from core.tests.sim import BASH, until
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from anybatch import JobSpec, State
+
+OLD_BASH = not subprocess.call([BASH, "-c", "((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 404))"])
+needs_bash_4_4 = pytest.mark.skipif(OLD_BASH, reason="an older bash differs, as docs/jobs.md says")
 
 PIECES = [
     " ",
@@ -83,7 +87,7 @@ def test_text_arrives_unchanged(sim, tmp_path_factory, words, value, name, folde
         ("exit 255", {}, 255, "exited with code 255"),
         ("false | cat", {}, 1, "code 1"),
         ("false | cat", {"prefix": ["env"]}, 1, "code 1"),
-        ("if", {}, 2, "code 2"),
+        pytest.param("if", {}, 2, "code 2", marks=needs_bash_4_4),
         ("kill -9 $$", {}, 137, "killed by SIGKILL"),
         ("kill -TERM $$; echo on", {}, 143, "killed by SIGTERM"),
         (["no-such-program"], {}, 127, "did not find the program 'no-such-program'"),
@@ -232,6 +236,7 @@ def test_the_program_gets_a_stop_signal_exactly_once(sim, client, send, shell):
     assert (info.state, info.reason) == (State.FAILED, "was stopped by SIGTERM on n1")
 
 
+@needs_bash_4_4
 def test_the_program_can_be_interrupted(sim, client):
     job, element = started(
         sim, client, [sys.executable, "-S", "-c", "import time; open('ready', 'w'); time.sleep(600)"]
@@ -327,7 +332,7 @@ def test_without_a_count_of_kills_no_record_is_plain(sim, client, vmstat):
 
 
 def test_a_restart_runs_nothing_and_ends_as_preempted(sim, client):
-    job, element = started(sim, client, "echo run >>runs; touch ready; sleep 600")
+    job, element = started(sim, client, "echo run >>runs; sh -c 'touch ready; exec sleep 600'")
     sim.kill(element, number=signal.SIGKILL)
     sim.run(element)
     assert (job.wait(60).state, Path("runs").read_text()) == (State.PREEMPTED, "run\n")
@@ -342,7 +347,7 @@ def test_a_restart_after_a_plain_end_changes_nothing(sim, client):
 
 def test_a_restartable_job_runs_again_and_appends(sim, client):
     job, element = started(
-        sim, client, "echo run; [ -e ready ] || { touch ready; sleep 600; }", restartable=True
+        sim, client, "echo run; [ -e ready ] || sh -c 'touch ready; exec sleep 600'", restartable=True
     )
     sim.kill(element, State.PENDING)
     element.info = None

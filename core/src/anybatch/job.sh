@@ -10,7 +10,11 @@
 if [[ ${EPOCHREALTIME-} ]]; then
     _ab_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
 else
-    _ab_clock() { _ab_now=$(date +%s)000000; }
+    _ab_clock() { # BSD's date has no %N
+        _ab_now=$(date +%s%N)000000
+        _ab_now=${_ab_now//[!0-9]/}
+        _ab_now=${_ab_now:0:16}
+    }
 fi
 
 _ab_search_kills() {

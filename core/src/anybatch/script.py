@@ -185,15 +185,13 @@ def _job(part: Part, more: bool, carried: bool) -> str:
         words = quote(text)
     else:
         words = join(_words(fields))
-    if part.env:
-        extras.append(f"_ab_env=({join(f'{name}={value}' for name, value in part.env.items())})")
     for name, values in (
+        ("env", [f"{name}={value}" for name, value in part.env.items()]),
         ("parents", part.parents),
-        ("inputs", fields.get("inputs")),
-        ("outputs", fields.get("outputs")),
-    ):
-        if values:
-            extras.append(f"_ab_{name}=({join(values)})")
+        ("inputs", fields.get("inputs", ())),
+        ("outputs", fields.get("outputs", ())),
+    ):  # one by one: in NAME=(…), bash 3.2 garbles two control characters
+        extras += [f"_ab_{name}[{number}]={quote(value)}" for number, value in enumerate(values)]
     if "warn_before" in fields:
         seconds = int((fields["time"] - fields["warn_before"]).total_seconds())
         extras.append(f"_ab_warn={seconds} _ab_warn_signal={fields.get('warn_signal', 'USR1')}")
