@@ -70,3 +70,16 @@ def test_chunks_fit_one_argument():
     assert [word for chunk in chunks for word in chunk] == ids
     assert Shell(FAR).run(["echo", ",".join(max(chunks, key=len))]).stdout
     assert list(Shell.chunks("abc", 2)) == [["a", "b"], ["c"]]
+
+
+def test_a_command_that_says_it_will_keep_trying_is_given_up():
+    trying = ["sh", "-c", "echo full, retrying >&2; exec sleep 600"]
+    reply = Shell().run(trying, check=False, give_up="retrying")
+    assert (reply.returncode, reply.stderr) == (1, "full, retrying\n")
+    with pytest.raises(UnavailableError, match="no answer"):
+        Shell().run(trying, give_up="other words", timeout=0.3)
+
+
+def test_a_prefix_that_fails_does_not_say_that_a_program_is_absent():
+    with pytest.raises(UnavailableError, match="exited with 255: link is down"):
+        Shell(["sh", "-c", "echo link is down >&2; exit 255"]).which("sbatch")

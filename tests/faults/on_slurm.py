@@ -217,7 +217,7 @@ def cancelled_from_outside(stage):
 
 
 def hanging_submit(stage):
-    """sbatch hangs after the job was accepted, until the backend gives up on it three minutes later."""
+    """sbatch hangs after the job was accepted, until its time runs out."""
     stage.arm("sbatch", "hang")
     stage.submit(stage.group(10))
     stage.wait()

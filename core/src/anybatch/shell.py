@@ -64,6 +64,7 @@ class Call:
     unset: Sequence[str] = ()
     cwd: Path | None = None
     timeout: float = 60.0
+    give_up: str | None = None
 
 
 class Shell:
@@ -99,6 +100,7 @@ class Shell:
         unset: Sequence[str] = (),
         cwd: Path | None = None,
         timeout: float | None = None,
+        give_up: str | None = None,
     ) -> Reply:
         """Run a command and return its reply.
 
@@ -110,13 +112,15 @@ class Shell:
             unset: Variables to remove, each a name or a start such as `"SQUEUE_*"`.
             cwd: Its working folder.
             timeout: Replaces the shell's time limit.
+            give_up: Words by which it says on stderr that it will keep trying. It is then killed, and
+                counts as having exited with 1.
 
         Raises:
             UnavailableError: It ran out of time, was killed, or failed the check.
             ConfigError: The program is not there.
             RejectedError: The site forbids one of the flags.
         """
-        call = Call(tuple(argv), stdin, env or {}, unset, cwd, timeout or self._timeout)
+        call = Call(tuple(argv), stdin, env or {}, unset, cwd, timeout or self._timeout, give_up)
         self._refuse_forbidden(call.argv)
         began = time.monotonic()
         reply = self._execute(call)
@@ -135,7 +139,12 @@ class Shell:
         """Whether the program is there, on the far side of the prefix if there is one."""
         path = self._rules(program).path or program
         if self.prefix:
-            return self.run(["sh", "-c", 'command -v "$0" || exit 1', path], check=False).returncode == 0
+            reply = self.run(["sh", "-c", 'command -v "$0" || exit 1', path], check=False)
+            if reply.returncode > 1:  # the prefix failed, which says nothing of the program
+                raise UnavailableError(
+                    f"{shlex.join(self.prefix)} exited with {reply.returncode}: {reply.message}"
+                )
+            return reply.returncode == 0
         return shutil.which(path) is not None
 
     @staticmethod
@@ -210,7 +219,7 @@ def _spawn(argv: list[str], env: Mapping[str, str], cwd: Path | None, call: Call
                 ) from None
             raise UnavailableError(f"cannot start {argv[0]}: {error}") from error
         try:
-            code = _wait(process, call.timeout)
+            code = _watch(process, stderr, call) if call.give_up else _wait(process, call.timeout)
         except subprocess.TimeoutExpired:
             return None
         finally:
@@ -220,6 +229,18 @@ def _spawn(argv: list[str], env: Mapping[str, str], cwd: Path | None, call: Call
         stdout.seek(0)
         stderr.seek(0)
         return Reply(call.argv, code, *(f.read().decode(errors="surrogateescape") for f in (stdout, stderr)))
+
+
+def _watch(process: "subprocess.Popen[bytes]", stderr: IO[bytes], call: Call) -> int:
+    deadline, words = time.monotonic() + call.timeout, os.fsencode(call.give_up or "")
+    while True:
+        try:
+            return _wait(process, 0.1)
+        except subprocess.TimeoutExpired:
+            if words in os.pread(stderr.fileno(), 1 << 16, 0):
+                return 1
+            if time.monotonic() > deadline:
+                raise
 
 
 def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> int:

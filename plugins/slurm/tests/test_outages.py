@@ -108,3 +108,12 @@ def test_a_job_submitted_in_an_outage_runs_once_with_no_terminal(bed, client, tm
     assert client.get(*printed).wait(timeout=180).state is State.SUCCEEDED
     until(lambda: not output("squeue", "-h"))
     assert (tmp_path / "lines").read_text() == "ran\n"
+
+
+def test_a_full_job_table_holds_jobs_back_without_sbatchs_own_retries(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Testbed("slurm", ACCOUNTING="0", EXTRA_CONF="MaxJobCount=20"):
+        jobs = quick_client().submit_many([JobSpec("true", queue="closed")] * 40)
+        assert 10 <= sum(bool(job.native_id) for job in jobs) <= 20
+        reason = jobs[-1].status().reason
+        assert "queue is full" in reason and "Resource temporarily unavailable" not in reason

@@ -45,11 +45,11 @@ NO_ANSWER = re.compile(
     r"|problem talking to the database|can't be reached now|backoff|try again|Interrupted system call",
     re.IGNORECASE,
 )
-QUEUE_FULL = re.compile(r"(Max|Grp)Submit|Resource temporarily unavailable|job queue full|MaxJobCount")
+QUEUE_FULL = re.compile(r"(Max|Grp)Submit|temporarily (unavailable|unable)|job queue full|MaxJobCount")
 # A job has ended or started since our query. scontrol then also lists the tasks that gave no trouble.
 TOO_LATE = re.compile(r"already (finished|complet)|Invalid job id|no longer pending|: (No error|Success)$")
-# sbatch keeps trying for two minutes before it admits that the controller's job table is full.
-SBATCH_SECONDS = 180
+# When the controller's job table is full, sbatch says so and keeps trying for two minutes.
+RETRYING = "sleeping and retrying"
 # Up to this many, accounting is asked about single tasks instead of their whole arrays.
 MOST_TASKS = 200
 
@@ -130,7 +130,7 @@ class Slurm:
                 _write(excluded, others)
             else:  # sbatch refuses an empty list
                 flags.remove(f"--exclude={excluded}")
-        reply = self._run("sbatch", *flags, stdin=logs.noting_start(batch.script), timeout=SBATCH_SECONDS)
+        reply = self._run("sbatch", *flags, stdin=logs.noting_start(batch.script), give_up=RETRYING)
         # A site's wrapper, or a far shell's start-up file, may print a banner. If that holds a number
         # too, or the answer was cut off, `find` has to give the id.
         jobs = re.findall(r"^(\d+)(?:;\S*)?\r?(\n|\Z)", reply.stdout, re.MULTILINE | re.ASCII)
@@ -210,9 +210,9 @@ class Slurm:
         for chunk in targets(State.PENDING if action == "hold" else State.HELD):
             self._change("scontrol", "release" if action == "release" else "uhold", ",".join(chunk))
 
-    def _run(self, program: str, *words: str, stdin: str = "", timeout: float | None = None) -> Reply:
+    def _run(self, program: str, *words: str, stdin: str = "", give_up: str | None = None) -> Reply:
         argv = [program, *self._cluster, *words]
-        return self._shell.run(argv, stdin=stdin, check=False, env=FORMATS, unset=DISTURBING, timeout=timeout)
+        return self._shell.run(argv, stdin=stdin, check=False, env=FORMATS, unset=DISTURBING, give_up=give_up)
 
     def _failure(self, reply: Reply) -> Exception:
         """A refusal, unless the words are of a broken connection, ours or the prefix's."""
