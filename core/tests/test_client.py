@@ -31,6 +31,15 @@ def test_ids_names_and_last_select_jobs(client):
             client.get(selector)
 
 
+def test_an_index_may_follow_a_name_or_last(client):
+    jobs = client.submit_many([TRUE.replace(name="big")] * 3, indices=[4, 5, 6])
+    assert client.get("big.5") == client.get("last.5") == jobs[1]
+    with pytest.raises(SpecError, match=r"no job has the id or name 'big\.7'"):
+        client.get("big.7")
+    named = client.submit(TRUE.replace(name="big.5"))
+    assert client.get("big.5") == named
+
+
 def test_jobs_are_yielded_as_they_end(sim, client):
     jobs = client.submit_many([TRUE] * 3)
     ends = client.as_completed(jobs)

@@ -1,5 +1,6 @@
 """From what a person types to the jobs that it means."""
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable
@@ -22,10 +23,11 @@ def is_id(journal: Journal, selector: str) -> bool:
     return _group(journal, selector) is not None
 
 
-def select(journal: Journal, selector: str) -> list[int]:
+def select(journal: Journal, selector: str, *, members: bool = True) -> list[int]:
     """The keys of the jobs that an id, a name or `last` stands for.
 
     A name means the jobs of that name in the latest call that used it, and any others that are open.
+    With `members`, `NAME.5` and `last.5` are those with that index.
     """
     if not isinstance(selector, str):
         raise SpecError(f"a job's id is text such as 'k3f9x2', not {selector!r:.60}")
@@ -45,6 +47,11 @@ def select(journal: Journal, selector: str) -> list[int]:
     named = journal.rows("SELECT pk, grp, phase FROM jobs WHERE name = ? ORDER BY pk", name)
     if named:
         return [pk for pk, grp, phase in named if grp == named[-1]["grp"] or phase < 2]
+    if members and (member := re.fullmatch(r"(.+)\.([0-9]{1,18})", selector, re.DOTALL)):
+        with contextlib.suppress(SpecError):
+            query = f"SELECT pk FROM jobs WHERE pk {IN} AND idx = ? ORDER BY pk"
+            if found := journal.rows(query, many(select(journal, member[1], members=False)), int(member[2])):
+                return [pk for (pk,) in found]
     native = journal.rows(
         f"{entries.SELECT} WHERE j.native_id = ? ORDER BY j.pk DESC LIMIT 1", name.decode(errors="replace")
     )
