@@ -57,3 +57,15 @@ def test_field_fault_13_a_suspended_or_unreachable_job_is_not_retried(cluster):
     show(cluster, "DONE")
     assert job.wait(timeout=120).state is State.SUCCEEDED
     assert len((cluster / "bsub.names").read_text().split()) == 1
+
+
+def test_release_resumes_a_job_that_was_stopped_while_it_ran(cluster):
+    (cluster / "bresume").write_text('#!/bin/sh\necho "$@" >"$0.got"\n')
+    (cluster / "bresume").chmod(0o755)
+    show(cluster, "USUSP")
+    job = Client("lsf", config={"scheduler": {"poll_interval": "1s", "keeper": False}}).submit(
+        JobSpec("true")
+    )
+    reaches(job, State.SUSPENDED)
+    job.release()
+    assert (cluster / "bresume.got").read_text().split() == [job.native_id]

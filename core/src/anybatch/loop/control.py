@@ -112,12 +112,9 @@ def release(loop: Loop, pks: Sequence[int]) -> None:
     """Undo a hold, also one that was set outside anybatch."""
     _set_state(loop, pks, 0, State.HELD, State.PENDING)
     for site, rows in _out(loop, pks):
-        able = "release" in site.capabilities.controls
-        _control(
-            site,
-            [r for r in rows if r["state"] == State.HELD or (able and r["state"] == State.PENDING)],
-            "release",
-        )
+        # The journal may not know of a hold yet, and on some schedulers one suspends a job that runs.
+        maybe = (State.PENDING, State.SUSPENDED) if "release" in site.capabilities.controls else ()
+        _control(site, [row for row in rows if row["state"] in (State.HELD, *maybe)], "release")
         _set_state(loop, [row["pk"] for row in rows], OUT, State.HELD, State.PENDING)
     loop.step(wait=True)
 

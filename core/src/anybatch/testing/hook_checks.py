@@ -31,7 +31,7 @@ REQUESTS: dict[str, tuple[Any, Any]] = {
     "time": (timedelta(minutes=2), timedelta(minutes=4)),
     "queue": ("alpha", "beta"),
     "account": ("alpha", "beta"),
-    "priority": (-10, -500),
+    "priority": (-10, -20),
 }
 
 OUTAGES: dict[str, Fault] = {
