@@ -145,3 +145,11 @@ with package.Session():
     except ConfigError as error: print(error)
 """
     assert "a session of its own" in in_another_process(code, tmp_path)
+
+
+def test_every_thread_finds_the_same_scheduler(drmaa, tmp_path):
+    first = drmaa.capabilities()
+    with ThreadPoolExecutor(1) as pool:
+        other = Drmaa(Shell(), state_dir=tmp_path / "state", resources=TEMPLATES)
+        assert pool.submit(other.capabilities).result() == first
+    assert first.max_array_size > 1

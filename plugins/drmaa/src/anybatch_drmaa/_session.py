@@ -62,6 +62,7 @@ class Session:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._api: Any = None
+        self._system = ""
         self._contact: str | None = None
         self._pid: int | None = None
         self._open: set[str] = set()
@@ -71,7 +72,9 @@ class Session:
         """The scheduler's name and version. It needs no session."""
         with self._lock, _translated():
             self._api = self._api or load(library)
-            return str(self._api.drmsInfo)
+            # Grid Engine's library leaves out its own name when another thread asks.
+            self._system = self._system or str(self._api.drmsInfo)
+            return self._system
 
     @contextlib.contextmanager
     def joined(self, contact: str | None) -> Iterator[None]:
