@@ -15,8 +15,13 @@ from hypothesis import strategies as st
 
 from anybatch import JobSpec, State
 
-OLD_BASH = not subprocess.call([BASH, "-c", "((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] < 404))"])
-needs_bash_4_4 = pytest.mark.skipif(OLD_BASH, reason="an older bash differs, as docs/jobs.md says")
+
+def needs_bash(*version):
+    found = subprocess.check_output([BASH, "-c", 'echo "${BASH_VERSINFO[@]:0:2}"']).split()
+    return pytest.mark.skipif(
+        tuple(map(int, found)) < version, reason="an older bash differs: see docs/jobs.md"
+    )
+
 
 PIECES = [
     " ",
@@ -87,7 +92,7 @@ def test_text_arrives_unchanged(sim, tmp_path_factory, words, value, name, folde
         ("exit 255", {}, 255, "exited with code 255"),
         ("false | cat", {}, 1, "code 1"),
         ("false | cat", {"prefix": ["env"]}, 1, "code 1"),
-        pytest.param("if", {}, 2, "code 2", marks=needs_bash_4_4),
+        pytest.param("if", {}, 2, "code 2", marks=needs_bash(5, 0)),
         ("kill -9 $$", {}, 137, "killed by SIGKILL"),
         ("kill -TERM $$; echo on", {}, 143, "killed by SIGTERM"),
         (["no-such-program"], {}, 127, "did not find the program 'no-such-program'"),
@@ -236,7 +241,7 @@ def test_the_program_gets_a_stop_signal_exactly_once(sim, client, send, shell):
     assert (info.state, info.reason) == (State.FAILED, "was stopped by SIGTERM on n1")
 
 
-@needs_bash_4_4
+@needs_bash(4, 4)
 def test_the_program_can_be_interrupted(sim, client):
     job, element = started(
         sim, client, [sys.executable, "-S", "-c", "import time; open('ready', 'w'); time.sleep(600)"]
