@@ -1,7 +1,11 @@
 """Small versions of the scenarios that need no cluster of their own. They run side by side."""
 
+import sys
+
 import pytest
 from tests.faults import run
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc and flock")
 
 SEED, SECONDS = 1, 220
 KILLED = "client killed at a random moment"

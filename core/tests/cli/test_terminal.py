@@ -11,10 +11,11 @@ HOSTILE = "[blink]\x1b]0;title\x07"
 
 
 def test_ctrl_c_cancels_a_run(cli):
-    terminal = Terminal("run", "--shell", f"echo started; {GATE}")
+    terminal = Terminal("run", "--shell", f"trap 'echo tidied; exit' TERM; echo started; {GATE}")
     terminal.expect("started")
     terminal.interrupt()
     assert terminal.finish() == 130
+    assert b"tidied" in terminal.screen
     assert Client().get("last").wait(120).state is State.CANCELLED
 
 

@@ -108,30 +108,44 @@ def spool_of(job: Job) -> Path:
     return Path(os.fsdecode(job._row()["spool"]))
 
 
-def follow(client: Client, job: Job, wanted: Collection[str], *, from_first: bool) -> Snapshot:
-    """Copy the job's output, from its first or its latest attempt to its end, and say what delays it."""
-    outages, spool = _attending.Outages(client), spool_of(job)
-    output: Output | None = None
-    began, told = time.monotonic(), None
-    steps = _attending.steps(client)
-    while True:
-        if next(steps):
-            now, attempts = snapshot(client, job), job.attempts()
-            outages.check(found.group for found in summary.summarise(client._journal, [(job._pk, job._pk)]))
-        output = output or Output(attempts[0 if from_first else -1], wanted)
-        for attempt in attempts[output.number - 1 :]:
-            if attempt.number > output.number:
+class Follower:
+    """Copies a job's output, from its first or its latest attempt on."""
+
+    def __init__(self, client: Client, job: Job, wanted: Collection[str], *, from_first: bool) -> None:
+        self._client, self._job, self._wanted = client, job, wanted
+        self._spool = spool_of(job)
+        self._output = Output(job.attempts()[0 if from_first else -1], wanted)
+
+    def catch_up(self) -> None:
+        """Copy what is there now."""
+        self._copy(snapshot(self._client, self._job), self._job.attempts())
+
+    def _copy(self, now: Snapshot, attempts: list[Attempt]) -> None:
+        for attempt in attempts[self._output.number - 1 :]:
+            if attempt.number > self._output.number:
                 ended = attempts[attempt.number - 2].info
-                say(f"attempt {output.number} of {job.id}: {ended and ended.reason}; trying again")
-                output = Output(attempt, wanted)
-            output.advance(attempt, now, spool)
-        if now.info:
-            return now
-        if now.state is not State.RUNNING and time.monotonic() > began + _PATIENCE:
-            if told != (told := sentence(now)):
-                say(f"{job.id} is {told}")
-        elif now.state is State.RUNNING:
-            began = time.monotonic()
-            if told:
-                told = None
-                say(f"{job.id} is running{f' on {now.host}' * bool(now.host)}")
+                say(f"attempt {self._output.number} of {now.id}: {ended and ended.reason}; trying again")
+                self._output = Output(attempt, self._wanted)
+            self._output.advance(attempt, now, self._spool)
+
+    def follow(self) -> Snapshot:
+        """Copy until the job has ended, and say what delays it."""
+        client, job = self._client, self._job
+        outages = _attending.Outages(client)
+        began, told = time.monotonic(), None
+        steps = _attending.steps(client)
+        while True:
+            if next(steps):
+                now, attempts = snapshot(client, job), job.attempts()
+                outages.check(each.group for each in summary.summarise(client._journal, [(job._pk, job._pk)]))
+            self._copy(now, attempts)
+            if now.info:
+                return now
+            if now.state is not State.RUNNING and time.monotonic() > began + _PATIENCE:
+                if told != (told := sentence(now)):
+                    say(f"{job.id} is {told}")
+            elif now.state is State.RUNNING:
+                began = time.monotonic()
+                if told:
+                    told = None
+                    say(f"{job.id} is running{f' on {now.host}' * bool(now.host)}")

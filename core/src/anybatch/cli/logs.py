@@ -26,7 +26,7 @@ def logs(client: Client, id: str, follow: bool, stdout: bool, stderr: bool, atte
     if follow and attempt is not None:
         raise SpecError("--follow goes with the latest attempt: leave out --attempt")
     if follow:
-        now = _following.follow(client, job, wanted, from_first=False)
+        now = _following.Follower(client, job, wanted, from_first=False).follow()
     else:
         client.poll()
         now, attempts = _following.snapshot(client, job), job.attempts()

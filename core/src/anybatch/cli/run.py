@@ -26,12 +26,17 @@ def exit_status(info: ExitInfo) -> int:
     return {State.SUCCEEDED: 0, State.TIMEOUT: TIMED_OUT}.get(info.state, OTHER_END)
 
 
-def _cancel(job: Job) -> None:
+def _cancel(job: Job, follower: _following.Follower | None) -> None:
     try:
         job.cancel()
         say(f"cancelling {job.id}; press Ctrl-C again to stop waiting for that")
         with contextlib.suppress(TimeoutError):
-            say(f"{job.id} {job.wait(_CANCEL_SECONDS).state}")
+            state = job.wait(_CANCEL_SECONDS).state
+            if follower:
+                with contextlib.suppress(OSError):  # Ctrl-C has also ended the rest of a pipeline
+                    follower.catch_up()
+                flush_or_drop(sys.stdout)
+            say(f"{job.id} {state}")
     except UnavailableError as error:
         say(error)
 
@@ -57,16 +62,20 @@ def run(
     with _attending.attending(client):
         with _attending.patiently():
             job = client.submit(spec)
+        follower = None
         try:
+            follower = _following.Follower(
+                client, job, () if as_json else _following.STREAMS, from_first=True
+            )
             if sys.stderr.isatty():
                 say(f"submitted {job.id} to {client.backend}")
-            ended = _following.follow(client, job, () if as_json else _following.STREAMS, from_first=True)
+            ended = follower.follow()
             if ended.state is not State.SUCCEEDED:
                 say(f"{job.id} {_tables.sentence(ended)}")
             if as_json:
                 print_json([ended])
         except KeyboardInterrupt:
-            _cancel(job)
+            _cancel(job, follower)
             raise SystemExit(128 + signal.SIGINT) from None
         except BrokenPipeError:
             say(
