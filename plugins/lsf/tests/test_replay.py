@@ -1,7 +1,7 @@
 """Hook calls recorded on real clusters: the same commands must go out, and mean the same.
 
-`*-kit` are from `test_cluster.py`, less some calls that repeat others. `volclava-faults` met a limit on
-pending jobs, a suspension, a `bkill` from outside, a forgotten job and a master that was down.
+`*-kit` are from the kit and `test_cluster.py`, less calls that repeat others. `volclava-faults` met a limit
+on pending jobs, a suspension, a `bkill` from outside, a forgotten job and a master that was down.
 """
 
 import json
@@ -14,13 +14,10 @@ from anybatch_lsf import LSF, bsub, states
 
 
 def calls(name):
-    """All but those that sent a priority below the cluster's range, which the backend refuses."""
-
-    def priority(args):
-        return args.get("value") or args.get("batch", {}).get("resources", {}).get("priority")
-
-    rows = map(json.loads, (RECORDINGS / f"{name}.jsonl").read_text().splitlines())
-    return [row for row in rows if priority(row["args"]) != -500]
+    rows = [json.loads(line) for line in (RECORDINGS / f"{name}.jsonl").read_text().splitlines()]
+    if name == "openlava-kit":  # one call sent a priority below the cluster's range, which is now refused
+        return [row for row in rows if row["args"].get("value") != -500]
+    return rows
 
 
 @pytest.mark.parametrize("name", ["volclava-kit", "openlava-kit", "volclava-faults"])
