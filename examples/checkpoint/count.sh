@@ -2,6 +2,9 @@
 # Adds up the numbers from 1 to $1, one a second. When it is warned it saves its work and leaves, and
 # the next attempt carries on from there.
 
+# Any end after a warning counts as a timeout, so an attempt may find the work done.
+[[ ! -e sum.txt ]] || exit 0
+
 next=1 sum=0 warned=
 trap 'warned=1' USR1
 [[ ! -e checkpoint ]] || read -r next sum <checkpoint
