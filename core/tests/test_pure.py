@@ -117,6 +117,14 @@ def test_ten_intervals_see_at_least_nine_rounds_and_at_most_twenty(events, chasi
     assert all(9 <= sum(start <= time < start + 600 for time in times) <= 20 for start in [*times[:9], 1000])
 
 
+@pytest.mark.parametrize(
+    ("largest", "pack", "sizes"),
+    [(30_000, 0, [20_000, 20_000, 5000]), (100, 300, [19_800, 19_800, 5400]), (9, 40_000, [40_000, 5000])],
+)
+def test_a_batch_has_whole_packs_and_a_bounded_size(largest, pack, sizes):
+    assert list(map(len, plan.batches(range(45_000), largest, pack))) == sizes
+
+
 def test_a_doubtful_record_is_asked_about_within_a_second():
     assert pace.due(pace.urged(pace.Pace(last=1000), 1010, 60), 1010, 60) <= 1011
 

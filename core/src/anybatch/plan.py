@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 T = TypeVar("T")
+MAX_BATCH = 20_000  # jobs; a batch is in memory while it is written
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,12 @@ def arrays(jobs: Iterable[tuple[Hashable, T]]) -> list[list[T]]:
 def split(jobs: Sequence[T], most: int) -> list[Sequence[T]]:
     """Cut a list into pieces of at most this length."""
     return [jobs[start : start + most] for start in range(0, len(jobs), most)]
+
+
+def batches(jobs: Sequence[T], max_array_size: int, pack: int) -> list[Sequence[T]]:
+    """Cut jobs of one kind into arrays of whole packs."""
+    each = pack or 1
+    return split(jobs, each * max(1, min(max_array_size, MAX_BATCH // each)))
 
 
 def share(sizes: Sequence[int], free: int, *, throttle: bool, depth: int | None = None) -> list[Cut]:

@@ -45,9 +45,7 @@ def lines(site: Site, group: Draft, pack: int | None, max_running: int | None) -
     for kind in plan.arrays(kinds):
         request = group.requests[kind[0]] or ""
         each = pack_size(site, pack, request)
-        pieces += [
-            (piece, each, request) for piece in plan.split(kind, capabilities.max_array_size * (each or 1))
-        ]
+        pieces += [(piece, each, request) for piece in plan.batches(kind, capabilities.max_array_size, each)]
     count = sum(len(piece) for piece, _, _ in pieces)
     yield f"# {_some(count, 'job')} in {_some(len(pieces), 'submission')} to {site.name}"
     yield from _site_rules(site)

@@ -124,7 +124,7 @@ class Sender:
             ((request, bool(needs)), (pk, request, needs)) for pk, request, needs in jobs
         ):
             pack = pack_size(site, group["pack"], kind[0][1])
-            pieces += [(piece, pack) for piece in plan.split(kind, capabilities.max_array_size * (pack or 1))]
+            pieces += [(piece, pack) for piece in plan.batches(kind, capabilities.max_array_size, pack)]
         sizes = [-(-len(piece) // (pack or 1)) for piece, pack in pieces]
         cuts = [plan.Cut(size) for size in sizes]
         if free is not None:
