@@ -16,7 +16,7 @@ def runners():
         succeed(client, client.submit_many([JobSpec([true, "x"])] * JOBS, pack=pack))
 
     single, parallel, floor, packed, xargs = in_turn(
-        1,
+        3,
         single=lambda: ours(None),
         parallel=lambda: run("parallel", "-j2", true, input=lines),
         floor=lambda: run("xargs", "-P2", "-n1", "bash", "-c", f"{true} & wait", input=lines),

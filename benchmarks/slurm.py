@@ -69,10 +69,10 @@ def trivial():
     def ours(size, pack=None):
         succeed(client, client.submit_many([JobSpec(["/bin/true"])] * size, pack=pack))
 
-    own, bare = in_turn(3, empty_queue, own=lambda: ours(200), bare=lambda: bare_array(200))
+    own, bare = in_turn(7, empty_queue, own=lambda: ours(200), bare=lambda: bare_array(200))
     measured = f"{own:.1f} s, {own / bare:.2f}× the time of a bare `sbatch --array`"
     yield "200 trivial jobs on Slurm, to the last verdict", measured, "at most 1.15×", own <= 1.15 * bare
-    rate = 5000 / seconds(lambda: ours(5000, 250))
+    rate = 5000 / in_turn(3, empty_queue, packed=lambda: ours(5000, 250))[0]
     measured = f"{rate:.0f} jobs a second, {rate * bare / 200:.0f}× that bare array"
     yield "5,000 trivial jobs on Slurm with `pack=250`", measured, "20×", rate * bare / 200 >= 20
 
