@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -110,8 +110,7 @@ def handle(row: Row) -> Handle:
     return Handle(row["native_id"], row["token"], *_batch_facts(batch_folder(row), row["submitted"]))
 
 
-def handles(batch: Row, native_ids: Sequence[str | None]) -> list[Handle | None]:
+def handles(batch: Row, native_ids: Iterable[str | None]) -> dict[str | None, Handle]:
     """The handles of those of a batch's elements that have an id."""
     token, (submitted, folder) = batch["token"], _batch_facts(batch_folder(batch), batch["submitted"])
-    made = {id: Handle(id, token, submitted, folder) if id else None for id in set(native_ids)}
-    return [made[id] for id in native_ids]
+    return {id: Handle(id, token, submitted, folder) for id in native_ids if id}

@@ -128,8 +128,11 @@ class Handle:
 
     id: str
     token: str
-    submitted: datetime = field(hash=False)
-    folder: Path = field(hash=False)
+    submitted: datetime
+    folder: Path
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import itertools
 import json
 import operator
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -77,18 +77,27 @@ def _live_status(batch: Row, started: float | None, status: Status) -> Status:
     return status
 
 
-def _crowds(site: Site, batch: Row) -> Iterator[tuple[Row, Row, list[int], list[Handle | None]]]:
-    """A batch's jobs, gathered by what the journal says of them: most of a long queue are alike."""
-    for alike in site.journal.rows(_ALIKE, batch["pk"]):
-        yield batch, alike, json.loads(alike["pks"]), entries.handles(batch, json.loads(alike["ids"]))
+def _crowds(site: Site, batches: list[Row]) -> list[tuple[Row, Row, list[str | None]]]:
+    """Each batch's jobs, gathered by what the journal says of them: most of a long queue are alike.
+
+    It also brings `site.handles` up to date.
+    """
+    crowds, before, site.handles = [], site.handles, {}
+    for batch in batches:
+        own = [(batch, alike, json.loads(alike["ids"])) for alike in site.journal.rows(_ALIKE, batch["pk"])]
+        ids = dict.fromkeys(itertools.chain.from_iterable(ids for *_, ids in own))
+        known = before.get(batch["token"], {})
+        site.handles[batch["token"]] = known if known.keys() == ids.keys() else entries.handles(batch, ids)
+        crowds += own
+    return crowds
 
 
 def run_round(site: Site, limits: reading.Limits) -> None:
     """Ask once. With no answer, nothing changes."""
     journal, cpu = site.journal, time.thread_time()
     batches = journal.rows(f"{reading.OPEN_BATCHES} AND NOT b.unanswered AND g.site = ?", site.key)
-    crowds = [crowd for batch in batches for crowd in _crowds(site, batch)]
-    asked = list(dict.fromkeys(handle for *_, handles in crowds for handle in handles if handle))
+    crowds = _crowds(site, batches)
+    asked = [handle for handles in site.handles.values() for handle in handles.values()]
     began = time.time()
     try:
         listed = answers(site, "monitor", asked, Status)
@@ -99,8 +108,11 @@ def run_round(site: Site, limits: reading.Limits) -> None:
 
     chasing, changes = False, []
     left: dict[int, Status | None] = {}
-    for batch, job, pks, handles in crowds:
-        found = zip(pks, (listed.get(handle) if handle else None for handle in handles), strict=True)
+    for batch, job, ids in crowds:
+        handles = site.handles[batch["token"]]
+        found = zip(
+            json.loads(job["pks"]), [listed.get(handles[id]) if id else None for id in ids], strict=True
+        )
         for status, run in itertools.groupby(found, operator.itemgetter(1)):
             if status is None or status.state.ended:
                 left.update(run)

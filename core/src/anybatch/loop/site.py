@@ -14,7 +14,7 @@ from anybatch.config import Config
 from anybatch.discovery import BackendFault, load_backend
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 from anybatch.journal import Journal, Row, printable
-from anybatch.model import Capabilities
+from anybatch.model import Capabilities, Handle
 from anybatch.pace import Pace
 
 DEFAULT_SECONDS = 60.0  # for poll_interval and grace
@@ -35,6 +35,7 @@ class Site:
         self.own_pace = Pace()
         self._known: Capabilities | None = None
         self._asking = threading.Lock()
+        self.handles: dict[str, dict[str | None, Handle]] = {}  # of the last round, by token and native id
         self.round_cost = 0.0  # CPU seconds that the last look at the queue took
         self._failure: tuple[float, float, str] | None = None  # when, the pause, and why
 

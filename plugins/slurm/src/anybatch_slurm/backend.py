@@ -55,6 +55,7 @@ MOST_TASKS = 200
 
 WAITING = (State.PENDING, State.HELD)
 STARTED = (State.RUNNING, State.SUSPENDED)
+SUSPECT = (State.FAILED, State.CANCELLED)
 
 
 class Slurm:
@@ -154,7 +155,7 @@ class Slurm:
         read_log = functools.cache(logs.read)
         return {
             handle: logs.OVER_MEMORY if _killed_for_memory(handle, row.info, read_log) else row.status
-            for handle, row in rows.match(self._queue(handles), handles).items()
+            for handle, row in rows.pairs(self._queue(handles), handles)
         }
 
     @hookimpl
@@ -307,8 +308,7 @@ def _targets(queue: list[Row], handles: Sequence[Handle], *states: State) -> Ite
 
 def _killed_for_memory(handle: Handle, info: ExitInfo, read_log: Callable[[Path], logs.Stops]) -> bool:
     """Under OverMemoryKill, Slurm's state says only that the job failed or was cancelled."""
-    suspect = info.state in (State.FAILED, State.CANCELLED)
-    return suspect and read_log(handle.folder).get(ids.task_of(handle)) == logs.OVER_MEMORY
+    return info.state in SUSPECT and read_log(handle.folder).get(ids.task_of(handle)) == logs.OVER_MEMORY
 
 
 def _write(path: Path, text: str) -> None:

@@ -64,15 +64,18 @@ def is_mixed(row: Row) -> bool:
 
 
 def match(rows: Iterable[Row], handles: Sequence[Handle]) -> dict[Handle, Row]:
-    """Each handle's last row, at a cost that depends on the handles and not on the ranges' size."""
+    """Each handle's last row."""
+    return dict(pairs(rows, handles))
+
+
+def pairs(rows: Iterable[Row], handles: Sequence[Handle]) -> Iterator[tuple[Handle, Row]]:
+    """Each row with its handles, at a cost that depends on the handles and not on the ranges' size."""
     jobs = ids.by_job(handles)
     ends = {key: max(task or 0 for task in tasks) + 1 for key, tasks in jobs.items()}
-    found: dict[Handle, Row] = {}
     for row in rows:
         if wanted := jobs.get(key := (row.job, row.token)):
             tasks = (task for r in row.tasks for task in range(r.start, min(r.stop, ends[key]), r.step))
-            found |= {wanted[task]: row for task in (tasks if row.tasks else [None]) if task in wanted}
-    return found
+            yield from [(wanted[task], row) for task in (tasks if row.tasks else [None]) if task in wanted]
 
 
 def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
