@@ -1,6 +1,6 @@
 """Clusters on loopback, and waiting."""
 
-import time
+from tests.waiting import waiter
 
 from anybatch import Client
 from anybatch_dask import Cluster
@@ -19,12 +19,7 @@ def make(n_workers=0, *, nanny=False, **options):
     return Cluster(n_workers, **{"client": options.pop("client", None) or local(), **defaults, **options})
 
 
-def until(condition, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.1)
-    return result
+until = waiter(PATIENCE, pause=0.1)
 
 
 def states(cluster):

@@ -2,8 +2,9 @@
 
 import secrets
 import subprocess
-import time
 from datetime import UTC, datetime
+
+from tests.waiting import waiter
 
 from anybatch import Batch, Handle, Transfer
 
@@ -28,9 +29,4 @@ def condor(*argv):
     return subprocess.run(argv, check=True, capture_output=True, text=True).stdout
 
 
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.5)
-    return result
+until = waiter(180, pause=0.5)

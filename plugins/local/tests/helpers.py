@@ -7,11 +7,11 @@ import secrets
 import shlex
 import signal
 import sys
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
+from tests.waiting import waiter
 
 from anybatch import Batch, Handle, Resources, Shell
 from anybatch_local.backend import Local
@@ -19,12 +19,7 @@ from anybatch_local.backend import Local
 MIB = 1 << 20
 
 
-def until(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.03)
-    return value
+until = waiter(90, pause=0.03)
 
 
 def alive(pid):

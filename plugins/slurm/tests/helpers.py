@@ -3,10 +3,11 @@ import secrets
 import shlex
 import signal
 import subprocess
-import time
 from dataclasses import fields
 from datetime import UTC, datetime
 from pathlib import Path
+
+from tests.waiting import waiter
 
 from anybatch import Batch, Client, Handle, Resources
 
@@ -38,12 +39,7 @@ def submit(slurm, folder, *args, **options):
     return make_handles(slurm.submit(batch), batch.token, folder)
 
 
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.3)
-    return result
+until = waiter(180, pause=0.3)
 
 
 def states(slurm, handles):
