@@ -70,6 +70,7 @@ class Resolver:
         self._present: set[str] = set()
         self._requests: dict[Any, str] = {}
         self._programs: set[tuple[str, str]] = set()
+        self._natives: set[frozenset[str]] = set()
         self._warned = False
 
     def resolve(self, spec: JobSpec) -> tuple[dict[str, Any], str | None]:
@@ -145,9 +146,10 @@ class Resolver:
 
     def _warn_of_native(self, names: Collection[str]) -> None:
         own = self._site.name
-        if names and own not in names:
+        if names and own not in names and frozenset(names) not in self._natives:
             import difflib
 
+            self._natives.add(frozenset(names))
             unknown = set(names) - set(discovery.entry_points(discovery.BACKENDS))
             for name in difflib.get_close_matches(own, unknown, cutoff=0.75):
                 warnings.warn(f"native has {name!r}, which is ignored: did you mean {own!r}?", stacklevel=7)
