@@ -17,6 +17,9 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.default_int_handler if number == signal.SIGINT else lambda *_: None)
 
+# With no configuration, Slurm's clients would look for a controller on the network.
+os.environ.setdefault("SLURM_CONF", os.devnull)
+
 ASKED = set(os.environ.get("ANYBATCH_TEST_SCHEDULERS", "").replace(",", " ").split())
 SHARED = Path(__file__).parent.parent / "shared"
 

@@ -6,11 +6,14 @@ The names here and in `anybatch.testing` are the public API. Every other module 
 from anybatch.client import Client
 from anybatch.errors import (
     AnybatchError,
+    ArrayTooLargeError,
     ConfigError,
+    QueueClosedError,
     QueueFullError,
     RejectedError,
     SpecError,
     UnavailableError,
+    UnreadableError,
 )
 from anybatch.hookspecs import hookimpl
 from anybatch.job import Job
@@ -35,6 +38,7 @@ from anybatch.views import Attempt, Snapshot
 __all__ = [
     "Action",
     "AnybatchError",
+    "ArrayTooLargeError",
     "Attempt",
     "Batch",
     "Capabilities",
@@ -44,6 +48,7 @@ __all__ = [
     "Handle",
     "Job",
     "JobSpec",
+    "QueueClosedError",
     "QueueFullError",
     "RejectedError",
     "Reply",
@@ -55,6 +60,7 @@ __all__ = [
     "Status",
     "Transfer",
     "UnavailableError",
+    "UnreadableError",
     "Usage",
     "format_duration",
     "format_size",

@@ -12,7 +12,7 @@ class SpecError(AnybatchError, ValueError):
 
 
 class ConfigError(AnybatchError):
-    """The configuration, a plugin, or a folder that anybatch needs is at fault."""
+    """Something that a person must mend: the configuration, a plugin, a folder, or an expired login."""
 
 
 class RejectedError(AnybatchError):
@@ -23,8 +23,20 @@ class QueueFullError(AnybatchError):
     """A submit limit was reached and nothing was submitted. Fewer jobs may fit, now or later."""
 
 
+class QueueClosedError(QueueFullError):
+    """No such job is taken for now, as in a drained partition. Nothing was submitted, and fewer won't do."""
+
+
+class ArrayTooLargeError(QueueFullError):
+    """The array is larger than its queue allows. Nothing was submitted, and smaller arrays will do."""
+
+
 class UnavailableError(AnybatchError):
-    """The scheduler gave no answer, or one that cannot be read. The outcome is unknown."""
+    """The scheduler gave no answer that can be used. The outcome is unknown."""
+
+
+class UnreadableError(UnavailableError):
+    """The scheduler answered, and the backend cannot read it. If that lasts, the backend is at fault."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

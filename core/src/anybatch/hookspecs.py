@@ -5,7 +5,12 @@ and the keys of `[backends.NAME]` as keywords; a constructor that names `state_d
 folder. It must do no I/O there. Hooks may be called from several threads and processes at once, and
 each call may come from a new process.
 
-No answer, or one that cannot be read, is `UnavailableError` in every hook. The core tries again later.
+A hook that cannot do its work says which of three things happened. None of them changes a job's state.
+
+- No answer is `UnavailableError`. The core waits, and tries again.
+- An answer that cannot be read is `UnreadableError`. If that lasts, the core reports it as a fault of the
+  backend. A field that cannot be read costs only that field: leave it out, and raise nothing.
+- "You may not", such as an expired login, is `ConfigError`. The command stops and shows the message.
 """
 
 from collections.abc import Mapping, Sequence
@@ -30,8 +35,10 @@ REQUIRED = ("submit", "monitor", "cancel", "exit_info")
 def submit(batch: Batch) -> list[str]:  # type: ignore[empty-body]
     """Submit the batch once, and return one native id per element, in order.
 
-    Raise `RejectedError` for a refusal and `QueueFullError` for a submit limit, but only when it is
-    certain that nothing was submitted. Raise `SpecError` for a request that cannot be expressed.
+    When it is certain that nothing was submitted, say why: `RejectedError` if this job will never be
+    taken, `QueueFullError` at a submit limit, `QueueClosedError` for any other refusal that will pass,
+    `ArrayTooLargeError` if smaller arrays will do, and `SpecError` for a request that cannot be expressed.
+    Tell them apart by the scheduler's own messages, never by words that a site's plugin or wrapper adds.
     """
 
 
@@ -72,7 +79,11 @@ def detect() -> bool:  # type: ignore[empty-body]
 
 @_hookspec(firstresult=True)
 def find(batch: Batch) -> list[str] | None:
-    """Optional. The ids of a batch whose `submit` gave no answer, or `None` if it is not known."""
+    """Optional. The ids of a batch whose `submit` gave no answer, or `None` if it is not known.
+
+    Nothing more is submitted until this answers. So raise only if the queue cannot be listed. If you also
+    ask accounting, give it a few seconds, and take its failure for `None`.
+    """
 
 
 @_hookspec(firstresult=True)

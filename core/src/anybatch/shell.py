@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import IO
 
 from anybatch import log
-from anybatch.errors import ConfigError, RejectedError, UnavailableError
+from anybatch.errors import ConfigError, RejectedError, UnavailableError, UnreadableError
 
 # Linux takes 128 KiB in one argument, and a far shell gets the whole command line as one.
 CHUNK_BYTES = 60_000
+_QUOTED = 600  # characters of an answer in an error's message
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,14 +36,29 @@ class Reply:
     @property
     def message(self) -> str:
         """The command's own words on one line: the end of stderr, or else of stdout."""
-        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
-        text = "; ".join(line.strip() for line in lines if line.strip())[-600:]
-        return text.encode(errors="replace").decode()
+        return _one_line(self.stderr.strip() or self.stdout)[-_QUOTED:]
 
     def unavailable(self) -> UnavailableError:
-        """The error to raise when this answer is a failure or cannot be read."""
-        how = f"exited with {self.returncode}" if self.returncode else "gave an answer that cannot be read"
-        return UnavailableError(f"{self.argv[0]} {how}: {self.message or 'no output'}")
+        """The error to raise when this reply is of no use. After an exit with 0 it is `unreadable()`."""
+        if self.returncode == 0:
+            return self.unreadable()
+        return UnavailableError(
+            f"{self.argv[0]} exited with {self.returncode}: {self.message or 'no output'}"
+        )
+
+    def unreadable(self, part: str | None = None) -> UnreadableError:
+        """The error to raise when the scheduler answered in a form that the backend does not know.
+
+        Args:
+            part: The line or value that cannot be read. The default is `message`.
+        """
+        text = _one_line(part)[:_QUOTED] if part else self.message
+        return UnreadableError(f"{self.argv[0]} gave an answer that cannot be read: {text or 'no output'}")
+
+
+def _one_line(text: str) -> str:
+    joined = "; ".join(line.strip() for line in text.splitlines() if line.strip())
+    return joined.encode(errors="replace").decode()
 
 
 @dataclass(frozen=True, slots=True)

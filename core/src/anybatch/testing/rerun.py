@@ -146,7 +146,10 @@ def _run(row: Row, stage: _Stage, manager: pluggy.PluginManager, root: str) -> N
     except AssertionError:
         raise
     except Exception as error:
-        outcome = {"error": {"type": type(error).__name__, "message": str(error)}}
+        # An error of a narrower kind is still what was recorded.
+        kinds = [kind.__name__ for kind in type(error).__mro__]
+        recorded = expected.get("error", {}).get("type")
+        outcome = {"error": {"type": recorded if recorded in kinds else kinds[0], "message": str(error)}}
         if expected.get("error", {}).keys() == {"type"}:
             del outcome["error"]["message"]
     was, now = (json.dumps(each, indent=1, sort_keys=True) for each in (expected, outcome))
