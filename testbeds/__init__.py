@@ -22,7 +22,11 @@ def _free_ports(count=4):
 
 
 class Testbed:
-    """`with Testbed("slurm", ACCOUNTING="0") as bed:` runs a cluster and points os.environ at it."""
+    """`with Testbed("slurm", ACCOUNTING="0") as bed:` runs a cluster and points os.environ at it.
+
+    The settings are those of the cluster's script. One that is not given, such as SUITE, comes from the
+    environment.
+    """
 
     __test__ = False
 
@@ -30,6 +34,9 @@ class Testbed:
         self.root = Path(tempfile.mkdtemp(prefix="testbed-", dir="/var/tmp"))
         self.root.chmod(0o755)
         self.folder = self.root / name
+        if name == "slurm":
+            suite = settings.setdefault("SUITE", os.environ.get("SUITE") or "trixie")
+            self.folder = self.root / f"slurm-{suite}"
         self._script = str(Path(__file__).with_name(f"{name}.sh"))
         self._settings = {
             "TESTBED_ROOT": str(self.root),

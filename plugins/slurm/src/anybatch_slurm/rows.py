@@ -88,10 +88,7 @@ def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
             continue
         token, word, raw, host, began, ended, partition, waited, reason = start[3].split("|", 8)
         status = _status(word, reason.strip(), partition, int(waited))
-        # A wait status. Slurm puts its own error numbers here too, when the script never ran.
-        code, signal = divmod(int(raw), 256)
-        known = code < 256 and (code == 0 or signal == 0) and signal % 128 < 65
-        info = _info(status, *((code, signal % 128) if known else (0, 0)), host, began, ended)
+        info = _info(status, *_exit_code(raw), host, began, ended)
         yield Row(start[1], () if start[2] == "N/A" else ids.parse_tasks(start[2]), token, status, info)
 
 
@@ -153,6 +150,19 @@ def _status(word: str, reason: str = "", partition: str = "", waited: int = 0) -
         return Status(State.FAILED, f"Slurm would never start it: {reason}", parked=True)
     held = reason in ("JobHeldUser", "JobHeldAdmin")
     return Status(State.HELD if held else state, None if reason in ("", "None") else reason)
+
+
+def _exit_code(text: str) -> tuple[int, int]:
+    """The code and the signal, from `3:0` or from the wait status that squeue showed before 23.02."""
+    if pair := re.fullmatch(r"(\d{1,3}):(\d{1,3})", text):
+        code, signal = int(pair[1]), int(pair[2])
+    elif re.fullmatch(r"\d{1,10}", text):
+        code, signal = divmod(int(text), 256)
+    else:
+        return 0, 0
+    # Slurm puts its own error numbers here too, when the script never ran.
+    known = code < 256 and (code == 0 or signal == 0) and signal % 128 < 65
+    return (code, signal % 128) if known else (0, 0)
 
 
 def _info(status: Status, code: int, signal: int, host: str, began: str, ended: str) -> ExitInfo:
