@@ -14,6 +14,7 @@ import psutil
 from tests.waiting import waiter
 
 from anybatch import Batch, Handle, Resources, Shell
+from anybatch_local import channel
 from anybatch_local.backend import Local
 
 MIB = 1 << 20
@@ -35,6 +36,12 @@ def python(code):
 
 def hog(mebibytes, then="time.sleep(600)"):
     return python(f"import os, time\ndata = b'x' * {mebibytes * MIB}\n{then}")
+
+
+def patch_supervisor(monkeypatch, code):
+    """Have new supervisors run this code first."""
+    start = "import errno, os, signal, sys; sys.path += sys.argv[1:]"
+    monkeypatch.setattr(channel, "_BOOT", f"{start}\n{code}\n{channel._BOOT}")
 
 
 class Queue:

@@ -13,7 +13,7 @@ from datetime import timedelta
 import pytest
 from plugins.local.tests.helpers import alive, python, until
 
-from anybatch import State, UnavailableError
+from anybatch import ConfigError, State, UnavailableError
 from anybatch_local import ledger
 
 
@@ -142,7 +142,7 @@ def test_damaged_lines_spare_the_rest(queue):
 def test_a_queue_from_a_later_version_is_left_alone(queue):
     queue.kill_supervisor()
     edit_events(queue, lambda event: ["boot", 99, event[2]])
-    with pytest.raises(UnavailableError, match="upgrade anybatch-local"):
+    with pytest.raises(ConfigError, match="upgrade anybatch-local"):
         queue.job("true")
 
 

@@ -14,35 +14,46 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import ConfigError, RejectedError, UnavailableError
-from anybatch_local.protocol import SOCKET
+from anybatch_local.launch import describe_exit
+from anybatch_local.protocol import LOG, MOST_STRIKES, SOCKET, STARTED, STRIKES, TAKEN, WATCH_VARIABLE
 
 PATIENCE = 60.0
+_UNWATCHED_STARTS = 3  # for one request
 _LONGEST_ADDRESS = 100  # AF_UNIX takes 104 bytes on macOS and 108 on Linux
 _BOOT = "import sys; sys.path += sys.argv[1:]; from anybatch_local.daemon import main; main()"
 # Some installations of Python cannot start without these. Jobs do not get them from the supervisor.
 _INTERPRETER_NEEDS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 
 
+class _StartFailed(Exception):
+    """A supervisor could not start, or died while it was watched. The message is the cause."""
+
+
 def ask(folder: Path, operation: str, **arguments: Any) -> Any:
     """Send one request to the supervisor of this folder, and return its answer.
 
-    A supervisor may exit at any moment, so a request that got no answer is sent again.
+    A supervisor may exit at any moment, so a request that got no answer is sent again. If supervisors
+    cannot start or keep dying, it raises `ConfigError` with the cause.
     """
     _make_private(folder)
     request = json.dumps([operation, arguments]).encode()
     deadline = time.monotonic() + PATIENCE
-    pause = 0.0
+    starter = _Starter(folder)
+    pause, delivered = 0.0, False
     while True:
         try:
             kind, answer = json.loads(_exchange(folder, request))
             break
         except (FileNotFoundError, ConnectionError, BlockingIOError, ValueError) as error:
             if time.monotonic() > deadline:
-                raise UnavailableError(
-                    f"the local supervisor gives no answer: see {folder / 'supervisor.log'}"
-                ) from error
+                raise UnavailableError(f"the local supervisor gives no answer: see {folder / LOG}") from error
             if isinstance(error, FileNotFoundError | ConnectionRefusedError):
-                _start(folder)
+                if trouble := starter.start():
+                    # From `submit`, a ConfigError would promise that the batch is not in the queue.
+                    in_doubt = delivered and operation == "submit"
+                    raise (UnavailableError if in_doubt else ConfigError)(trouble) from None
+            else:
+                delivered = True
             time.sleep(pause)
             pause = min(1.0, pause * 2 + 0.01)
         except OSError as error:
@@ -98,24 +109,87 @@ def _address(folder: Path) -> Iterator[str]:
             yield f"{short}/queue/{SOCKET}"
 
 
-def _start(folder: Path) -> None:
-    """Return once a new supervisor listens, or has found that another holds the lock."""
+class _Starter:
+    """Starts supervisors for one request. After too many deaths, it watches one to learn the cause.
+
+    It always tries, so nothing has to be cleared away once the cause is mended.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._starts = 0
+        self._failed = False
+        self._seen_to_live = False
+
+    def start(self) -> str | None:
+        """Try once. Return what to tell the user if there is no point in trying again."""
+        watch = self._starts >= _UNWATCHED_STARTS or self._strikes() >= MOST_STRIKES
+        if watch and self._seen_to_live:
+            return self._trouble("keeps dying on this request", self._last_words())
+        try:
+            outcome = _launch(self._folder, watch=watch)
+        except _StartFailed as cause:
+            if watch or self._failed:
+                return self._trouble("keeps dying" if watch else "cannot start", str(cause))
+            self._failed = True
+            return None
+        if outcome == STARTED and watch:
+            self._starts, self._seen_to_live = 0, True
+        elif outcome == STARTED:
+            self._starts += 1
+        return None
+
+    def _trouble(self, what: str, cause: str) -> str:
+        return (
+            f"the local supervisor {what}: {cause}. Its files and log are in {self._folder}. "
+            "Mend that and try again: queued jobs are kept"
+        )
+
+    def _last_words(self) -> str:
+        with contextlib.suppress(OSError):
+            if line := _last_line((self._folder / LOG).read_bytes()):
+                return f"its log ends in {line}"
+        return "its log is empty, so a signal may have ended it"
+
+    def _strikes(self) -> int:
+        try:
+            return (self._folder / STRIKES).stat().st_size
+        except OSError:
+            return 0
+
+
+def _launch(folder: Path, *, watch: bool) -> str:
+    """Run a launcher, and return `STARTED` or `TAKEN`."""
     roots = [Path(__file__).parent.parent]
     if sys.platform != "linux" and (psutil := importlib.util.find_spec("psutil")) and psutil.origin:
         roots.append(Path(psutil.origin).parent.parent)
+    environment = {name: os.environ[name] for name in _INTERPRETER_NEEDS if name in os.environ}
+    if watch:
+        environment[WATCH_VARIABLE] = "1"
+    if not sys.executable:
+        raise _StartFailed("this Python does not know the path of its own program (sys.executable)")
     try:
-        launch = subprocess.run(
+        launcher = subprocess.run(
             [sys.executable, "-SP", "-c", _BOOT, *(root.absolute() for root in roots)],
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env={name: os.environ[name] for name in _INTERPRETER_NEEDS if name in os.environ},
+            capture_output=True,
+            env=environment,
             cwd=folder,
             start_new_session=True,
             timeout=PATIENCE,
         )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise UnavailableError(f"cannot start the local supervisor in {folder}: {error}") from error
-    if launch.returncode > 0:
-        words = launch.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UnavailableError(f"cannot start the local supervisor in {folder}: {words}")
+    except OSError as error:
+        raise _StartFailed(error) from error
+    except subprocess.TimeoutExpired:  # it may only be slow, and be there for the next call
+        raise UnavailableError(
+            f"the local supervisor in {folder} is not ready after {PATIENCE:g} s"
+        ) from None
+    # The words decide, since a program that ignores SIGCHLD sees every exit as 0.
+    outcome = _last_line(launcher.stdout) or _last_line(launcher.stderr) or describe_exit(launcher.returncode)
+    if outcome not in (STARTED, TAKEN):
+        raise _StartFailed(outcome)
+    return outcome
+
+
+def _last_line(output: bytes) -> str:
+    return output.decode(errors="replace").strip().rpartition("\n")[2]

@@ -57,19 +57,29 @@ class System(Protocol):
 def send(system: System, pid: int, born: float, number: int, *, group: bool = False) -> None:
     """Signal a process or the group that it leads, unless its pid has passed to another."""
     descriptor = None
+    # A build of Python may lack these calls, and a kernel or a container may refuse them.
     with contextlib.suppress(AttributeError, OSError):
         descriptor = None if group else os.pidfd_open(pid)
     try:
-        if (found := system.process(pid)) and found.born == born:
-            if descriptor is not None:
-                signal.pidfd_send_signal(descriptor, number)
-            else:
-                os.kill(-pid if group else pid, number)
+        found = system.process(pid)
+        if found is None or found.born != born:
+            return
+        if descriptor is None or not _send_by_descriptor(descriptor, number):
+            os.kill(-pid if group else pid, number)
     except (ProcessLookupError, PermissionError):
         pass
     finally:
         if descriptor is not None:
             os.close(descriptor)
+
+
+def _send_by_descriptor(descriptor: int, number: int) -> bool:
+    """Return False if signals cannot be sent in this way here."""
+    try:
+        signal.pidfd_send_signal(descriptor, number)
+    except (AttributeError, OSError) as error:
+        return isinstance(error, ProcessLookupError)
+    return True
 
 
 def _read(path: str) -> bytes:
@@ -119,7 +129,7 @@ class Linux:
     def collect_orphans(self) -> None:
         """Have orphans below this process become its children."""
         path = f"/proc/self/task/{os.getpid()}/children"
-        with contextlib.suppress(ImportError, OSError):
+        with contextlib.suppress(ImportError, AttributeError, OSError):
             import ctypes
 
             arguments = map(ctypes.c_ulong, (1, 0, 0, 0))

@@ -3,9 +3,20 @@
 from typing import NamedTuple, TypedDict
 
 SOCKET = "socket"
+LOG = "supervisor.log"
 INDEX_VARIABLE = "ANYBATCH_LOCAL_INDEX"
 MARK_VARIABLE = "ANYBATCH_LOCAL_MARK"
 MAX_ARRAY_SIZE = 100_000
+
+# A launcher's words: a new supervisor listens, or another holds the lock.
+STARTED, TAKEN = "started", "taken"
+WATCH_VARIABLE = "ANYBATCH_LOCAL_WATCH"  # if set, the launcher stays to see whether the supervisor lives
+
+# The size of this file counts against supervisors that died young, one after the other. Somebody may have
+# had a reason to kill one, and the next carries on, so that is one strike. A crash is likely to recur.
+STRIKES = "strikes"
+CRASH_STRIKES = 8
+MOST_STRIKES = 24
 
 # Where an element stands, in one byte, so that a whole array travels as one string.
 READY, BLOCKED, HELD, RUNNING, SUSPENDED, ENDED = b"qdhrse"

@@ -6,6 +6,7 @@ import os
 import pwd
 import resource
 import signal
+import subprocess
 import sys
 import time
 from collections import defaultdict
@@ -17,10 +18,10 @@ from anybatch_local.processes import Process, System, send
 from anybatch_local.protocol import INDEX_VARIABLE, MARK_VARIABLE, RUNNING, SUSPENDED, Result
 from anybatch_local.schedule import Array, Event, Schedule
 
-# An element enters its own start in the ledger (descriptor 3) before it lets go of the supervisor's lock
-# (4). So whenever a supervisor dies, the next one knows exactly which elements began.
+# An element starts with the supervisor's lock as its input and the ledger as its output. It enters its own
+# start before it lets go of them. So whenever a supervisor dies, the next one knows which elements began.
 _PROLOGUE = (
-    r"""printf '\n["start","%s",%s,%s]\n' "$1" "$2" $$ >&3 2>&-; exec 3>&- 4>&-; """
+    r"""printf '\n["start","%s",%s,%s]\n' "$1" "$2" $$ 2>&-; exec >&2 </dev/null; """
     'umask "$3"; cd /; unset OLDPWD; set --; . "$0"'
 )
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
@@ -48,7 +49,7 @@ class Run:
     born: float | None
     started: float
     clock: float  # `time.monotonic` at the start, which all processes of one boot share
-    adopted: bool = False
+    child: subprocess.Popen[bytes] | None = None  # None if an earlier supervisor started it
     cause: str | None = None
     code: int | None = None
     over: bool = False  # the leader has ended
@@ -60,6 +61,10 @@ class Run:
     weighed_at: float = 0.0
     kill_at: float | None = None
     members: dict[int, Process] = field(default_factory=dict)
+
+    @property
+    def adopted(self) -> bool:
+        return self.child is None
 
     @property
     def mark(self) -> int:
@@ -100,7 +105,6 @@ class Runs:
         self._scripts: dict[Array, bytes] = {}
         self.next_look = math.inf
         self._environment = _environment()
-        self._ignored = [n for n in signal.valid_signals() if signal.getsignal(n) == signal.SIG_IGN]
 
     def __bool__(self) -> bool:
         return bool(self._runs)
@@ -128,7 +132,7 @@ class Runs:
         elif kind == "start" and (run is None or run.born is None):
             pid, *known = details[2:]
             born, started, clock = known or (None, time.time(), time.monotonic())
-            self._runs[array.mark + index] = Run(array, index, pid, born, started, clock, adopted=True)
+            self._runs[array.mark + index] = Run(array, index, pid, born, started, clock)
         elif kind == "stop" and run:
             run.cause, run.code = details[2:]
         elif kind == "pause" and run:
@@ -148,33 +152,41 @@ class Runs:
             if run.cause and run.kill_at is None:
                 self._terminate(run)
 
-    def start(self, array: Array, index: int, ledger: int, lock: int) -> None:
-        """Start an element, or raise `OSError`."""
+    def spawn(self, array: Array, index: int, ledger: int, lock: int) -> Run:
+        """Start an element, for `follow`. If this raises, nothing has started."""
         wanted, mark = array.submission, array.mark + index
         bash = wanted["bash"].encode("latin-1")
         words = (array.token, str(index), f"{wanted['umask']:o}")
         argv = [bash, b"--norc", b"-c", _PROLOGUE.encode(), self._script(array), *map(str.encode, words)]
         environment = {**self._environment, INDEX_VARIABLE: str(index), MARK_VARIABLE: str(mark)}
-        appending = os.O_WRONLY | os.O_CREAT | os.O_APPEND
-        actions = [
-            (os.POSIX_SPAWN_OPEN, 1, wanted["log"].encode("latin-1"), appending, 0o600),
-            (os.POSIX_SPAWN_DUP2, 1, 2),
-            (os.POSIX_SPAWN_DUP2, ledger, 3),
-            (os.POSIX_SPAWN_DUP2, lock, 4),
-        ]
         started, clock = round(time.time(), 3), time.monotonic()
-        self._system.set_mark(mark)
+        log = os.open(wanted["log"].encode("latin-1"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         try:
-            pid = os.posix_spawn(
-                bash, argv, environment, file_actions=actions, setsid=True, setsigdef=self._ignored
+            self._system.set_mark(mark)
+            # `os.posix_spawn` can start a session only in some builds of Python. On Linux this uses vfork
+            # and is as quick. All our other descriptors close on exec.
+            child = subprocess.Popen(
+                argv,
+                stdin=lock,
+                stdout=ledger,
+                stderr=log,
+                env=environment,
+                close_fds=False,
+                start_new_session=True,
             )
         finally:
             self._system.set_mark(None)
-        leader = self._system.process(pid)
-        run = Run(array, index, pid, leader.born if leader else None, started, clock)
-        self._runs[mark] = self._leaders[pid] = run
-        self._record(run.event("start", pid, run.born, started, clock))
-        self.next_look = min(self.next_look, clock + (_QUICK_LOOK if wanted["memory"] else _SLOW_LOOK / 2))
+            os.close(log)
+        return Run(array, index, child.pid, None, started, clock, child)
+
+    def follow(self, run: Run) -> None:
+        """Take on an element that `spawn` has started."""
+        if leader := self._system.process(run.pid):
+            run.born = leader.born
+        self._runs[run.mark] = self._leaders[run.pid] = run
+        self._record(run.event("start", run.pid, run.born, run.started, run.clock))
+        first_look = _QUICK_LOOK if run.array.submission["memory"] else _SLOW_LOOK / 2
+        self.next_look = min(self.next_look, run.clock + first_look)
 
     def _script(self, array: Array) -> bytes:
         if array not in self._scripts:
@@ -221,6 +233,8 @@ class Runs:
                 if run := self._leaders.pop(pid, None):
                     self._leader_ended(run)
                     run.code = os.waitstatus_to_exitcode(status)
+                    if run.child:  # or `subprocess` would wait for this pid again, when it is another job's
+                        run.child.returncode = run.code
                     run.cpu_seconds = round(max(run.cpu_seconds or 0, usage.ru_utime + usage.ru_stime), 3)
                     # A child's peak starts from its parent's, so up to ours it says nothing of the job.
                     if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + 1024:

@@ -23,6 +23,13 @@ _RETRY_SECONDS = 1.0
 _STARTS_AT_ONCE = 64
 
 
+def _why_not_started(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        path = os.fsencode(error.filename).decode(errors="replace")
+        return f"the local supervisor cannot start it: {path}: {error.strerror}"
+    return f"the local supervisor cannot start it: {type(error).__name__}: {error}"
+
+
 class Supervisor:
     """Carries on from the ledger in the working folder. `lock` is the descriptor that makes it the only one.
 
@@ -84,13 +91,14 @@ class Supervisor:
                 return math.inf
             array, index = element
             try:
-                self._runs.start(array, index, self._ledger.descriptor, self._lock)
-            except OSError as error:
-                if error.errno in _PASSING:
+                run = self._runs.spawn(array, index, self._ledger.descriptor, self._lock)
+            except Exception as error:  # one job that cannot start must not take the queue down
+                if isinstance(error, OSError) and error.errno in _PASSING:
                     return self._put_off(f"cannot start a process: {error.strerror}")
-                folder = os.path.dirname(array.submission["log"]).encode("latin-1").decode(errors="replace")
-                reason = f"cannot start bash with its log in {folder}: {error.strerror}"
-                self._record(["end", array.token, index, Result("failed", reason, ended=time.time())])
+                result = Result("failed", _why_not_started(error), ended=time.time())
+                self._record(["end", array.token, index, result])
+            else:
+                self._runs.follow(run)
         return 0  # clients get their turn first
 
     def _put_off(self, obstacle: str) -> float:
