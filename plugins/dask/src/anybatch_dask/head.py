@@ -4,6 +4,8 @@
 
 import contextlib
 import inspect
+import pickle
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +13,7 @@ from distributed import Scheduler, SchedulerPlugin, Security
 from distributed.utils import format_dashboard_link
 
 from anybatch import SpecError
-from anybatch_dask import network
+from anybatch_dask import network, tls_errors
 from anybatch_dask.recipe import whole
 
 _OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
@@ -37,6 +39,9 @@ async def start(
     ip: str, security: Security, arguments: Mapping[str, Any], cleanup: contextlib.AsyncExitStack
 ) -> Scheduler:
     """A running scheduler, which `cleanup` closes."""
+    encrypted = arguments["protocol"] == "tls"
+    if encrypted:
+        tls_errors.isolate()
     try:
         scheduler = Scheduler(host=network.bracketed(ip), security=security, **arguments)
         cleanup.push_async_callback(scheduler.close)
@@ -46,7 +51,28 @@ async def start(
         raise SpecError(
             f"the Dask scheduler cannot start on {ip}, port {arguments['port']}: {cause}"
         ) from error
+    if encrypted:
+        for_workers, for_nannies = (
+            pickle.dumps(_AsSource(c)) for c in (tls_errors.ForWorkers, tls_errors.ForNannies)
+        )
+        await scheduler.register_worker_plugin(None, for_workers, "anybatch-tls", idempotent=True)
+        await scheduler.register_nanny_plugin(None, for_nannies, "anybatch-tls", idempotent=True)
     return scheduler
+
+
+class _AsSource:
+    """Unpickles as a new instance of a class, from the text of its module.
+
+    Nodes need not have anybatch, and pickled code would tie them to this version of Python.
+    """
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        source = inspect.getsource(sys.modules[self._kind.__module__])
+        names = {"__name__": self._kind.__module__, "source": source}
+        return eval, (f"exec(source) or {self._kind.__name__}()", names)
 
 
 def dashboard_link(scheduler: Scheduler) -> str:
