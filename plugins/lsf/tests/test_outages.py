@@ -164,7 +164,7 @@ OURS = [JOB, handle("16[3]", "thr")]
 
 def tell(site, hook, rows):
     lsf, _ = backend(*map(any_program, rows + rows[-1:] * 4), site=site)
-    jobs = OURS[1:] if "thr" in rows[0]["stdout"] else OURS[:1]
+    jobs = OURS[1:] if "thr[" in rows[0]["stdout"] else OURS[:1]
     arguments = {"capabilities": [], "submit": [batch()], "find": [batch(token="survivor")]}
     return getattr(lsf, hook)(*arguments.get(hook, [jobs]))
 

@@ -102,6 +102,8 @@ def test_detect(programs, present):
         {"reserve_per_slot": "yes"},
         {"limit_per_slot": 1},
         {"gpu_resource": "a]"},
+        {"gpus_per_slot": "no"},
+        {"select_memory": 1},
         {"history_files": -1},
     ],
 )

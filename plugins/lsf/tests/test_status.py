@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 from plugins.lsf.tests.helpers import VOLCLAVA, backend, commands, handle, last, recorded, said
 
-from anybatch import ExitInfo, RejectedError, SpecError, State, Status, UnavailableError, Usage
+from anybatch import ConfigError, ExitInfo, RejectedError, SpecError, State, Status, UnavailableError, Usage
 from anybatch_lsf import history, states
 
 HELD = handle("12", "held")
@@ -104,7 +104,9 @@ def test_a_login_banner_does_not_fail_a_cancel():
     shell.assert_done()
 
 
-@pytest.mark.parametrize("stderr", ["Host key verification failed.\r\n", "Job <12>: Operation is in pro"])
+@pytest.mark.parametrize(
+    "stderr", ["Connection closed by 127.0.0.1 port 22\r\n", "Job <12>: Operation is in pro"]
+)
 def test_a_cancel_whose_link_broke_is_no_refusal(stderr):
     with pytest.raises(UnavailableError):
         backend(showing("RUN"), said("bkill", "", stderr, 255))[0].cancel([HELD])
@@ -113,8 +115,10 @@ def test_a_cancel_whose_link_broke_is_no_refusal(stderr):
 def test_a_refused_cancel_is_an_error():
     answer = last("bkill_finished", "bkill 999999")
     answer["stderr"] = answer["stderr"].replace("No matching job found", "User permission denied")
-    with pytest.raises(RejectedError, match="User permission denied"):
+    with pytest.raises(ConfigError, match="User permission denied"):
         backend(showing("RUN"), answer)[0].cancel([HELD])
+    with pytest.raises(RejectedError, match="User permission denied"):  # as after an administrator's bstop
+        backend(showing("PSUSP"), answer | {"argv": ["bresume"]})[0].control([HELD], "release", None)
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ from plugins.lsf.tests.helpers import (
     value,
 )
 
-from anybatch import ConfigError, QueueFullError, RejectedError, SpecError, UnavailableError
+from anybatch import ArrayTooLargeError, ConfigError, RejectedError, SpecError, UnavailableError
 from anybatch_lsf import bsub
 
 KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
@@ -49,7 +49,7 @@ def test_every_resource():
     wanted = {"cpus": 4, "nodes": 3, "memory": 2 * GB, "disk": GB, "gpus": 2, "gpu_type": "TeslaV100"}
     wanted |= {"time": timedelta(seconds=3601), "queue": "long", "account": "p 1", "hosts": ("a", "b")}
     assert sent(site, resources=wanted | {"priority": -5})[8:] == [
-        *("-n", "12", "-M", "2048MB", "-gpu", "num=2:gmodel=TeslaV100"),
+        *("-n", "12", "-M", "2048MB", "-gpu", "num=2/host:gmodel=TeslaV100"),
         *("-R", "rusage[mem=2048MB:tmp=1024] span[ptile=4]", "-W", "61", "-q", "long"),
         *("-P", "p 1", "-m", "a b", "-sp", "45"),
     ]
@@ -180,7 +180,7 @@ def test_an_array():
 
 
 def test_an_array_past_the_limit_is_never_sent():
-    with pytest.raises(QueueFullError, match="at most 1000"):
+    with pytest.raises(ArrayTooLargeError, match="at most 1000"):
         backend()[0].submit(batch(size=1001))
 
 

@@ -1,5 +1,7 @@
 """The hooks. They run the commands that the other modules build, and trust only what LSF says outright."""
 
+import contextlib
+import json
 import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
@@ -32,6 +34,8 @@ _ONE_TRY = {"LSB_NTRIES": "1"}
 _QUERY = {**_ONE_TRY, "TZ": "UTC0"}
 # Each word is a request to the server, and all of one command's must fit its time limit.
 _MOST_WORDS = 500
+# Nothing is submitted while `find` waits, and bhist can read event files for minutes.
+_FIND_HISTORY_SECONDS = 3.0
 _NO_HISTORY = re.compile("No matching job found|No such file or directory|Permission denied")
 
 _Job = TypeVar("_Job", listing.Row, history.Record)
@@ -46,6 +50,8 @@ class LSF:
         reserve_per_slot: Whether `rusage` counts for each slot, in place of what `bparams` says.
         limit_per_slot: Whether the site multiplies `-M` by the slots on a host.
         gpu_resource: Ask for GPUs as this resource in `rusage`, and not with `-gpu`.
+        gpus_per_slot: Whether that resource counts for each slot, and not for each node.
+        select_memory: Also ask for memory in `select[mem>N]`, for an esub that demands it.
         history_files: How many event files `bhist` searches. With 0 it is not used.
     """
 
@@ -57,10 +63,20 @@ class LSF:
         reserve_per_slot: bool | None = None,
         limit_per_slot: bool = False,
         gpu_resource: str | None = None,
+        gpus_per_slot: bool | None = None,
+        select_memory: bool = False,
         history_files: int = 10,
     ) -> None:
         self._shell = shell
-        self._options = Options(memory_unit, reserve_per_slot, limit_per_slot, gpu_resource, history_files)
+        self._options = Options(
+            memory_unit=memory_unit,
+            reserve_per_slot=reserve_per_slot,
+            limit_per_slot=limit_per_slot,
+            gpu_resource=gpu_resource,
+            gpus_per_slot=gpus_per_slot,
+            select_memory=select_memory,
+            history_files=history_files,
+        )
         self._known: Site | None = None
 
     @hookimpl
@@ -98,13 +114,13 @@ class LSF:
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
         reply = self._bsub(batch, batch.after, paired=batch.paired)
-        if batch.after and not bsub.job_number(reply) and bsub.about_parents(bsub.refusal(reply)):
+        if batch.after and bsub.about_parents(reply):
             # A parent is forgotten, or the two arrays differ in size.
             reply = self._bsub(batch, self._live(batch.after), paired=False)
-            if not bsub.job_number(reply) and bsub.about_parents(error := bsub.refusal(reply)):
-                raise UnavailableError(str(error))
+            if bsub.about_parents(reply):
+                raise UnavailableError(reply.message)
         if not (number := bsub.job_number(reply)):
-            raise bsub.refusal(reply)
+            raise bsub.refusal(reply, self._shell.prefix)
         return ids.elements(number, batch.size) if bsub.is_array(batch, self._site) else [number]
 
     @hookimpl
@@ -113,10 +129,12 @@ class LSF:
         reply = self._query(["bjobs", "-a", "-w", "-J", pattern])
         rows = listing.parse_wide(reply.stdout)
         if not rows and pattern not in listing.not_found(reply):
-            raise reply.unavailable()
+            raise answers.failure(reply)
         found = [row.id for row in rows if batch.token in row.name]
         if not found:
-            found = [record.id for record in self._bhist(["-a", "-J", pattern]) if batch.token in record.name]
+            with contextlib.suppress(UnavailableError, ConfigError):
+                records = self._bhist(["-a", "-J", pattern], timeout=_FIND_HISTORY_SECONDS)
+                found = [record.id for record in records if batch.token in record.name]
         if not found:
             return None
         # LSB_BSUB_ERR_RETRY can submit twice. The claim lets only one of them run the command.
@@ -129,7 +147,10 @@ class LSF:
         waiting = [handle for handle, row in rows.items() if row.word == "PEND"]
         if waiting and not listing.form(self._site).has_pend_reason:
             for words in self._shell.chunks(ids.by_array(handle.id for handle in waiting), _MOST_WORDS):
-                reply = self._query(["bjobs", "-w", "-p", *words])
+                try:
+                    reply = self._query(["bjobs", "-w", "-p", *words])
+                except UnavailableError:  # that costs only the reasons
+                    break
                 explained = {row.id: row for row in listing.parse_wide(reply.stdout)}
                 for handle in waiting:
                     if (row := explained.get(handle.id)) and handle.token in row.name:
@@ -165,14 +186,19 @@ class LSF:
                 infos[handle] = info
         # Outside IBM LSF only the history tells a cancel from another end.
         unsure = [h for h in handles if h not in listed or (h in infos and self._site.dialect != "ibm")]
-        for words in self._shell.chunks(ids.covering(handle.id for handle in unsure), _MOST_WORDS):
-            for handle, record in _ours(unsure, self._bhist(words)).items():
-                if not (past := history.exit_info(record.text, handle.submitted)):
-                    continue
-                if handle not in infos:
-                    infos[handle] = past
-                elif past.state is State.CANCELLED:
-                    infos[handle] = replace(infos[handle], state=past.state, reason=past.reason)
+        try:
+            records = self._histories(unsure)
+        except UnavailableError:
+            if certain := {handle: infos[handle] for handle in infos.keys() - unsure}:
+                return certain
+            raise
+        for handle, record in records.items():
+            if not (past := history.exit_info(record.text, handle.submitted)):
+                continue
+            if handle not in infos:
+                infos[handle] = past
+            elif past.state is State.CANCELLED:
+                infos[handle] = replace(infos[handle], state=past.state, reason=past.reason)
         return infos
 
     @property
@@ -187,17 +213,17 @@ class LSF:
             or not reply.stdout.endswith("\n")
             or not (params := parse_settings(reply.stdout))
         ):
-            raise reply.unavailable()
+            raise answers.failure(reply)
         reply = self._shell.run(READ_CONF, check=False)
         # grep exits with 0 only after a whole line. Half of one could name another unit of memory.
         if reply.returncode > 2 or (not reply.returncode and not reply.stdout.endswith("\n")):
-            raise reply.unavailable()
+            raise answers.failure(reply)
         conf = parse_settings(reply.stdout) if reply.returncode < 2 else None
         self._known = replace(site, params=params, conf=conf)
         return self._known
 
-    def _query(self, argv: Sequence[str]) -> Reply:
-        return self._shell.run(argv, check=False, env=_QUERY, unset=["LSB_BJOBS_*"])
+    def _query(self, argv: Sequence[str], timeout: float | None = None) -> Reply:
+        return self._shell.run(argv, check=False, env=_QUERY, unset=["LSB_BJOBS_*"], timeout=timeout)
 
     def _bsub_argv(self, batch: Batch, after: Sequence[Handle], *, paired: bool) -> list[str]:
         condition = bsub.condition([handle.id for handle in after], self._site, paired=paired)
@@ -221,18 +247,25 @@ class LSF:
         # Whole arrays first, then by itself each job that was left out without a word.
         for again in (False, True):
             for words in self._shell.chunks(missing if again else ids.by_array(missing), _MOST_WORDS):
-                reply = self._query(["bjobs", *form.flags, *words])
-                try:
-                    found, absent = form.parse(reply.stdout), listing.not_found(reply)
-                except ValueError:
-                    raise reply.unavailable() from None
-                if not found and not absent:
-                    raise reply.unavailable()
+                reply, found = self._list(form, words)
                 rows |= {row.id: row for row in found}
-                unknown |= absent
+                unknown |= listing.not_found(reply)
             if not (missing := _unaccounted(handles, rows.values(), unknown)):
                 return _ours(handles, rows.values())
-        raise UnavailableError(f"bjobs neither lists job {missing[0]} nor says that it is not found")
+        raise answers.failure(reply, listing.about(missing[0], reply.stdout))
+
+    def _list(self, form: listing.Form, words: Sequence[str]) -> tuple[Reply, list[listing.Row]]:
+        """One answer of `bjobs` that lists a job, or says that one is not found."""
+        reply = self._query(["bjobs", *form.flags, *words])
+        try:
+            rows = form.parse(reply.stdout)
+        except ValueError as error:
+            if isinstance(error, json.JSONDecodeError) and "\n}" in reply.stdout:
+                return self._list(listing.WIDE, words)  # the document is whole, and a field's text spoils it
+            raise answers.failure(reply) from None
+        if not rows and not listing.not_found(reply):
+            raise answers.failure(reply)
+        return reply, rows
 
     def _details(self, handles: Sequence[Handle]) -> dict[Handle, history.Record]:
         records: list[history.Record] = []
@@ -241,24 +274,30 @@ class LSF:
             found, absent = history.parse(reply.stdout), listing.not_found(reply)
             answered = absent | {name for record in found for name in (record.id, ids.split(record.id)[0])}
             silent = [word for word in words if answered.isdisjoint({word, ids.split(word)[0]})]
-            if silent or not all(record.whole for record in found):
-                raise reply.unavailable()
+            if not found and not absent:
+                raise answers.failure(reply)
+            if lacking := silent + [record.id for record in found if not record.whole]:
+                raise answers.failure(reply, f"no whole record of job {lacking[0]}")
             records += found
         return _ours(handles, records)
 
-    def _bhist(self, words: Sequence[str]) -> list[history.Record]:
+    def _histories(self, handles: Sequence[Handle]) -> dict[Handle, history.Record]:
+        chunks = self._shell.chunks(ids.covering(handle.id for handle in handles), _MOST_WORDS)
+        return _ours(handles, (record for words in chunks for record in self._bhist(words)))
+
+    def _bhist(self, words: Sequence[str], timeout: float | None = None) -> list[history.Record]:
         """Nothing, where the event files are out of this host's reach."""
         if not (files := self._options.history_files):
             return []
         try:
-            reply = self._query(["bhist", "-l", "-n", str(files), *words])
+            reply = self._query(["bhist", "-l", "-n", str(files), *words], timeout)
         except ConfigError:
             return []
         records = history.parse(reply.stdout)
         if records and not reply.returncode and all(record.whole for record in records):
             return records
         if records or not _NO_HISTORY.search(reply.stdout + reply.stderr):
-            raise reply.unavailable()
+            raise answers.failure(reply)
         return []
 
     def _live(self, handles: Sequence[Handle]) -> list[Handle]:
@@ -270,7 +309,8 @@ class LSF:
 
     def _act(self, command: Sequence[str], handles: Sequence[Handle], most: int = _MOST_WORDS) -> None:
         for words in self._shell.chunks(ids.exactly(handle.id for handle in handles), most):
-            answers.check_action(self._shell.run([*command, *words], check=False, env=_ONE_TRY))
+            reply = self._shell.run([*command, *words], check=False, env=_ONE_TRY)
+            answers.check_action(reply, cancelling=list(command) == ["bkill"])
 
 
 def _ours(handles: Iterable[Handle], jobs: Iterable[_Job]) -> dict[Handle, _Job]:

@@ -4,9 +4,17 @@ import os
 import re
 from collections.abc import Sequence
 
-from anybatch import AnybatchError, Batch, QueueFullError, RejectedError, Reply, UnavailableError
-from anybatch_lsf import ids, native, resources
-from anybatch_lsf.answers import OUTAGE
+from anybatch import (
+    AnybatchError,
+    ArrayTooLargeError,
+    Batch,
+    QueueClosedError,
+    QueueFullError,
+    RejectedError,
+    Reply,
+    UnavailableError,
+)
+from anybatch_lsf import answers, ids, native, resources
 from anybatch_lsf.options import Options
 from anybatch_lsf.site import Site
 
@@ -27,10 +35,19 @@ _MAX_CONDITION = 4000
 _PLAIN_PATH = re.compile(r"[A-Za-z0-9_./+@-]{1,200}")
 _SUBMITTED = re.compile(r"Job <([1-9][0-9]{0,17})> is submitted")
 _REFUSED = re.compile("Job not submitted|^Usage: bsub", re.M)
-_FULL = re.compile(
-    r"threshold reached|reached its job limit|No job Id can be used|array index too large", re.I
+_PASSING = {
+    ArrayTooLargeError: answers.own("Job array index too large"),
+    QueueFullError: answers.own(
+        "Pending (?:job |slot |job slots? )threshold reached",
+        "The destination queue has reached its job limit",
+    ),
+    QueueClosedError: answers.own("Queue has been closed", "No job Id can be used now"),
+}
+_PARENTS = re.compile(
+    r"(^|: )(No matching job found|Dependency condition|Dependent arrays|Job array does not exist)"
 )
-_PARENTS = re.compile(r"No matching job found|Dependen(cy condition|t arrays)|array does not exist", re.I)
+# LSF and ssh fail with 255, and a shell with 126 or more. A script that refuses a job exits with 1 or 2.
+_WRAPPER_CODES = range(1, 64)
 
 
 def is_array(batch: Batch, site: Site) -> bool:
@@ -42,7 +59,9 @@ def argv(batch: Batch, site: Site, options: Options, condition: str) -> list[str
     """The whole command. The script goes to its input."""
     if batch.size > site.max_array_size:
         # Volclava would accept it as one plain job.
-        raise QueueFullError(f"an array has at most {site.max_array_size} elements here (MAX_JOB_ARRAY_SIZE)")
+        raise ArrayTooLargeError(
+            f"an array has at most {site.max_array_size} elements here (MAX_JOB_ARRAY_SIZE)"
+        )
     name = batch.name
     if is_array(batch, site):
         name += f"[1-{batch.size}]" + (f"%{min(batch.max_running, batch.size)}" if batch.max_running else "")
@@ -95,17 +114,36 @@ def job_number(reply: Reply) -> str | None:
     return found.pop() if len(found) == 1 and not _REFUSED.search(text) else None
 
 
-def refusal(reply: Reply) -> AnybatchError:
-    """The error for an answer without a job number."""
-    text = f"{reply.stderr}\n{reply.stdout}"
-    if OUTAGE.search(text) or _SUBMITTED.search(text) or not _REFUSED.search(text):
+def refusal(reply: Reply, prefix: Sequence[str]) -> AnybatchError:
+    """The error for an answer without a job number. Only bsub's own last line decides its class."""
+    text = f"{reply.stdout}\n{reply.stderr}"
+    if _SUBMITTED.search(text):
         return reply.unavailable()
     # An esub explains itself on either stream, and a usage message only buries the cause.
-    words = re.sub(r"^Usage: bsub.*(\n\s.*)*", "", f"{reply.stdout}\n{reply.stderr}", flags=re.M)
-    message = Reply(reply.argv, reply.returncode, "", words).message or reply.message
-    return QueueFullError(message) if _FULL.search(text) else RejectedError(message)
+    message = answers.words(reply, re.sub(r"^Usage: bsub.*(\n\s.*)*", "", text, flags=re.M)) or reply.message
+    if not _REFUSED.search(text):
+        # A prefix other than ssh can fail with any code.
+        own_code = not prefix or os.path.basename(prefix[0]) == "ssh"
+        known = answers.OUTAGE.search(reply.stderr) or answers.denial(reply, reply.stderr)
+        if own_code and reply.returncode in _WRAPPER_CODES and message and not known:
+            return RejectedError(message)
+        return answers.denial(reply, reply.stderr) or reply.unavailable()
+    line = _last_word(reply)
+    if error := answers.denial(reply, line):
+        return error
+    if answers.OUTAGE.search(line):
+        return UnavailableError(f"bsub exited with {reply.returncode}: {reply.message}")
+    kind = next((kind for kind, pattern in _PASSING.items() if pattern.search(line)), RejectedError)
+    return kind(message)
 
 
-def about_parents(error: AnybatchError) -> bool:
+def about_parents(reply: Reply) -> bool:
     """Whether `bsub` refused because of the jobs named in `-w`."""
-    return not isinstance(error, UnavailableError) and bool(_PARENTS.search(str(error)))
+    return not _SUBMITTED.search(reply.stdout + reply.stderr) and bool(_PARENTS.search(_last_word(reply)))
+
+
+def _last_word(reply: Reply) -> str:
+    """The line in which bsub itself says why it refused, or nothing if an esub did."""
+    text = f"{reply.stdout}\n{reply.stderr}"
+    lines = [line for line in text.splitlines() if "Job not submitted" in line]
+    return lines[-1] if lines and "Request aborted by esub" not in text else ""

@@ -10,8 +10,9 @@ from anybatch_lsf import ids, states
 from anybatch_lsf.site import Site
 
 _NUMBER = re.compile(r"[1-9][0-9]{0,17}(\[[1-9][0-9]{0,9}\])?")
-_WORD = re.compile("[A-Z_]+")
-_WIDE = re.compile(r"(\S+) +\S+ +([A-Z_]+) +(\S.*\S) +[A-Z][a-z]{2} +\d+ \d\d:\d\d(?::\d\d)?(?: \d{4})? *")
+_WIDE = re.compile(r"(\S+) +\S+ +(\S+) +(\S.*\S) +[A-Z][a-z]{2} +\d+ \d\d:\d\d(?::\d\d)?(?: \d{4})? *")
+# The same with a time of submission in any other form. The name ends with its index, if it has one.
+_WIDE_ANY_TIME = re.compile(r"(\S+) +\S+ +(\S+) +((?:\S+ +){2}(?:.*\[\d+\](?= )|\S+ .*)).*")
 _NOT_FOUND = re.compile(r"Job <([^<>\s]+)> is not found")
 _HOST_COUNT = re.compile(r"(: \d+ hosts?)?;?$")
 
@@ -45,9 +46,16 @@ def not_found(reply: Reply) -> set[str]:
     return set(_NOT_FOUND.findall(reply.stdout + reply.stderr))
 
 
+def about(job: str, text: str) -> str:
+    """For a message: the lines of a listing that name this job."""
+    number = ids.split(job)[0]
+    lines = [line for line in text.splitlines() if re.search(rf"\b{number}\b", line)]
+    return "\n".join([f"job {job} is neither listed nor called unknown", *lines[:3]])
+
+
 def json_records(text: str) -> list[dict[str, str]]:
-    """The records of `bjobs -json`, which may follow lines about retries."""
-    start = re.search(r"^\{", text, re.M)
+    """The records of `bjobs -json`, which may follow a login banner or lines about retries."""
+    start = re.search(r'^\{\s*"(COMMAND|JOBS|RECORDS)"', text, re.M)
     if not start:
         return []
     try:
@@ -83,12 +91,14 @@ def parse_delimited(text: str) -> list[Row]:
 def parse_wide(text: str) -> list[Row]:
     """The rows of `bjobs -w`. With `-p`, indented lines after a row say why it waits."""
     rows: list[Row] = []
-    current = False
+    current = in_table = False
     for line in _lines(text):
+        in_table = in_table or line.startswith("JOBID ")
+        match = _WIDE.fullmatch(line) or (_WIDE_ANY_TIME.fullmatch(line) if in_table else None)
         if current and line.startswith(" ") and line.strip():
             reasons = (rows[-1].pend_reason, _reason(line))
             rows[-1] = replace(rows[-1], pend_reason="; ".join(filter(None, reasons))[:500])
-        elif (match := _WIDE.fullmatch(line)) and _NUMBER.fullmatch(match[1]):
+        elif match and _NUMBER.fullmatch(match[1]):
             rows.append(Row(ids.of_row(match[1], match[3]), match[3], match[2]))
             current = True
         else:
@@ -113,7 +123,7 @@ def _lines(text: str) -> list[str]:
 
 def _row(record: Mapping[str, str]) -> Row | None:
     number, word, name = record.get("JOBID", ""), record.get("STAT", ""), record.get("JOB_NAME")
-    if name is None or not _NUMBER.fullmatch(number) or not _WORD.fullmatch(word):
+    if not name or not _NUMBER.fullmatch(number):
         return None
     reasons = (_reason(record.get(key, "")) for key in ("EXIT_REASON", "PEND_REASON"))
     return Row(ids.of_row(number, name), name, word, *reasons)

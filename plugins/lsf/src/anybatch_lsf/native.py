@@ -33,6 +33,8 @@ def combine(flags: Mapping[str, str], native: object, site: Site) -> list[str]:
     for flag, value in _options(_words(native), site):
         if flag == "-R" and value is not None and site.dialect != "ibm":  # only IBM takes several
             ours["-R"] = _merge(value, ours.get("-R", ""))
+        elif flag == "-gpu" and value is not None:  # LSF would read only one of two
+            ours["-gpu"] = _merge_gpu(ours.get("-gpu", "-"), value)
         elif flag in ours and flag != "-R":
             raise SpecError(f"native option {flag} repeats the job's own {flag} {ours[flag]}: give only one")
         else:
@@ -72,6 +74,21 @@ def _options(words: list[str], site: Site) -> list[tuple[str, str | None]]:
         else:
             options.append((flag, value))
     return options
+
+
+def _merge_gpu(first: str, second: str) -> str:
+    """Two values of `-gpu` as one. A lone hyphen asks for the site's defaults."""
+    settings: dict[str, str] = {}
+    for setting in map(str.strip, f"{first}:{second}".split(":")):
+        if setting in ("", "-"):
+            continue
+        name = setting.partition("=")[0].strip()
+        earlier = settings.setdefault(name, setting)
+        if earlier.removesuffix("/host") != setting.removesuffix("/host"):
+            raise SpecError(
+                f"native option -gpu sets {setting!r:.80}, and the job has {earlier}: give only one"
+            )
+    return ":".join(settings.values()) or "-"
 
 
 def _merge(first: str, second: str) -> str:

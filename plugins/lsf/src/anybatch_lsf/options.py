@@ -18,6 +18,8 @@ class Options:
     reserve_per_slot: bool | None = None
     limit_per_slot: bool = False
     gpu_resource: str | None = None
+    gpus_per_slot: bool | None = None
+    select_memory: bool = False
     history_files: int = 10
 
     def __post_init__(self) -> None:
@@ -33,6 +35,8 @@ class Options:
                 gpu is None or (isinstance(gpu, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", gpu)),
                 'the name of a resource, such as "ngpus_excl_p"',
             ),
+            "gpus_per_slot": (isinstance(self.gpus_per_slot, bool | None), "true or false"),
+            "select_memory": (isinstance(self.select_memory, bool), "true or false"),
             "history_files": (type(files) is int and 0 <= files <= 100_000, "a number from 0 to 100000"),
         }
         for key, (valid, wanted) in checks.items():

@@ -36,12 +36,10 @@ def flags(wanted: Resources, site: Site, options: Options) -> dict[str, str]:
             raise SpecError(f"this {site.product} cluster has no way to ask for {name}")
     nodes = wanted.nodes or 1
     slots = wanted.cpus or wanted.ranks_per_node or 1
-    per_slot = options.reserve_per_slot
-    if per_slot is None:
-        per_slot = site.is_on("RESOURCE_RESERVE_PER_TASK", "RESOURCE_RESERVE_PER_SLOT")
+    per_slot = site.reserves_per_slot if options.reserve_per_slot is None else options.reserve_per_slot
     share = Fraction(1, slots if per_slot else 1)
 
-    result, usage = {}, []
+    result, sections, usage = {}, [], []
     if wanted.cpus or nodes * slots > 1:
         result["-n"] = str(nodes * slots)
     if wanted.memory:
@@ -52,17 +50,20 @@ def flags(wanted: Resources, site: Site, options: Options) -> dict[str, str]:
             limit *= nodes
         result["-M"], reserved = _memory(limit, wanted.memory * share, site, options)
         usage.append(f"mem={reserved}")
+        if options.select_memory:
+            sections.append(f"select[mem>{reserved}]")
     if wanted.disk:
         scaled = site.dialect == "volclava" or site.is_on("LSF_ENABLE_TMP_UNIT")
         size = wanted.disk * share
         usage.append(f"tmp={_memory(size, size, site, options)[1] if scaled else math.ceil(size / MB)}")
     if wanted.gpus and options.gpu_resource:
-        usage.append(f"{options.gpu_resource}={_decimal(wanted.gpus * share)}")
+        usage.append(f"{options.gpu_resource}={_gpus_in_rusage(wanted.gpus, slots, site, options)}")
     elif wanted.gpus:
         model = f":gmodel={_checked('gpu_type', wanted.gpu_type, _GPU_MODEL)}" if wanted.gpu_type else ""
-        result["-gpu"] = f"num={wanted.gpus}{model}"
+        result["-gpu"] = f"num={_gpus_in_option(wanted.gpus, slots, site, options)}{model}"
 
-    sections = [f"rusage[{':'.join(usage)}]"] if usage else []
+    if usage:
+        sections.append(f"rusage[{':'.join(usage)}]")
     if nodes * slots > 1:
         sections.append(f"span[ptile={slots}]" if nodes > 1 else "span[hosts=1]")
     if sections:
@@ -91,6 +92,32 @@ def priority(value: int, site: Site) -> str:
             f"0 is the middle of its MAX_USER_PRIORITY of {most}"
         )
     return str(default + value)
+
+
+def _gpus_in_option(gpus: int, slots: int, site: Site, options: Options) -> str:
+    """The value of `num` in `-gpu`, which counts for each slot wherever `rusage` does."""
+    if site.takes_per_host:
+        return f"{gpus}/host"
+    per_slot = site.reserves_per_slot if options.gpus_per_slot is None else options.gpus_per_slot
+    if not per_slot:
+        return str(gpus)
+    if gpus % slots:
+        raise SpecError(
+            f"this {site.product} cluster counts whole GPUs for each slot, so it cannot give {gpus} to "
+            f"{slots} cpus: make gpus a multiple of cpus, or set gpus_per_slot = false under [backends.lsf] "
+            "if it counts them for each node"
+        )
+    return str(gpus // slots)
+
+
+def _gpus_in_rusage(gpus: int, slots: int, site: Site, options: Options) -> str:
+    """The amount of `gpu_resource`. On IBM LSF, how memory is counted says nothing about it."""
+    per_slot = options.gpus_per_slot
+    if per_slot is None:
+        if site.takes_per_host and site.reserves_per_slot:
+            return f"{gpus}/host"
+        per_slot = site.dialect != "ibm" and site.reserves_per_slot
+    return _decimal(Fraction(gpus, slots if per_slot else 1))
 
 
 def _memory(limit: Fraction, reserved: Fraction, site: Site, options: Options) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from anybatch import ConfigError, Reply
+from anybatch_lsf import answers
 
 Dialect = Literal["ibm", "volclava", "openlava"]
 
@@ -63,7 +64,19 @@ class Site:
 
     @property
     def has_gpu_option(self) -> bool:
-        return self.ibm_since(10, 1, 0, 3) and self.setting("LSB_GPU_NEW_SYNTAX") in ("Y", "EXTEND")
+        default = "EXTEND" if self.ibm_since(10, 1, 0, 13) else "N"
+        syntax = self.setting("LSB_GPU_NEW_SYNTAX") or default
+        return self.ibm_since(10, 1, 0, 3) and syntax in ("Y", "EXTEND")
+
+    @property
+    def reserves_per_slot(self) -> bool:
+        """Whether `rusage` counts for each slot. IBM's `lsb.resources` can overrule that for a resource."""
+        return self.is_on("RESOURCE_RESERVE_PER_TASK", "RESOURCE_RESERVE_PER_SLOT")
+
+    @property
+    def takes_per_host(self) -> bool:
+        """Whether `/host` after an amount overrules the site's way of counting."""
+        return self.ibm_since(10, 1, 0, 9)
 
     @property
     def kills_for_memory(self) -> bool:
@@ -84,7 +97,7 @@ class Site:
 def parse_lsid(reply: Reply) -> Site:
     """The product and the cluster's name. The dialect is never guessed: the others misread IBM's options."""
     if reply.returncode or not (cluster := _CLUSTER.search(reply.stdout)):
-        raise reply.unavailable()
+        raise answers.failure(reply)
     # A login banner may name a product too. lsid's own line has a date, and comes later.
     named = list(_PRODUCT.finditer(reply.stdout, 0, cluster.start()))
     if not (product := max(reversed(named), key=lambda match: bool(match["date"]), default=None)):
