@@ -9,7 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.pbs.tests.helpers import TOKEN, batch, handle, replaying, row, sent
 
-from anybatch import ConfigError, QueueFullError, RejectedError, SpecError, UnavailableError
+from anybatch import (
+    ArrayTooLargeError,
+    ConfigError,
+    QueueFullError,
+    RejectedError,
+    SpecError,
+    UnavailableError,
+)
 from anybatch.testing import ReplayShell
 from anybatch_pbs import PBS, documents
 
@@ -165,7 +172,7 @@ def test_a_number_in_a_banner_does_not_hide_a_refusal():
         ("openpbs/server_down:3", UnavailableError, "cannot connect"),
         ("openpbs/queue_limit:1", QueueFullError, "per-user limit"),
         ("openpbs/queue_limit:4", QueueFullError, "Maximum number"),
-        ("openpbs/array_size_1:6", QueueFullError, "size limit"),
+        ("openpbs/array_size_1:6", ArrayTooLargeError, "size limit"),
         ("openpbs/array_size_1:0", RejectedError, "illegal -J value$"),
         ("openpbs/unknown_queue:0", RejectedError, "Unknown queue"),
         ("openpbs/rejected_resources:10", RejectedError, "ngpus"),
@@ -184,7 +191,7 @@ def test_refusals(answer, error, words):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"rc": 0}, {"rc": None}, {"rc": 255, "stderr": "Host key verification failed."}]
+    "changes", [{"rc": 0}, {"rc": None}, {"rc": 255, "stderr": "Connection closed by 127.0.0.1 port 22"}]
 )
 def test_a_submit_with_no_id_and_no_refusal_has_an_unknown_outcome(changes):
     with pytest.raises(UnavailableError):
@@ -358,3 +365,44 @@ def test_detect_asks_only_for_the_version(answer, present):
     assert PBS(shell).detect() is present
     assert len(shell.calls) == 1
     assert not PBS(ReplayShell()).detect()
+
+
+@pytest.mark.parametrize(
+    ("site", "fields", "expected"),
+    [
+        (
+            {"job_wide_resources": True, "disk_resource": "jobfs"},
+            {"nodes": 2, "cpus": 48, "memory": 2**30, "gpus": 4, "disk": 2**30},
+            "-l ncpus=96 -l mem=2048mb -l ngpus=8 -l jobfs=2048mb",
+        ),
+        ({}, {"memory": 2**30, "native": ["-l", "ncpus=4"]}, "-l mem=1024mb -l ncpus=4"),
+        ({}, {"native": ["-l storage=a", "-P x"]}, "-l storage=a -P x"),
+        ({"account_flag": "-P"}, {"account": "ab12"}, "-P ab12"),
+        ({"account_flag": "-W group_list"}, {"account": "ab12"}, "-W group_list=ab12"),
+    ],
+)
+def test_other_ways_to_ask(site, fields, expected):
+    words = shlex.split(replaying(dialect="openpbs", **site)[0].preview(batch(**fields)))
+    assert words[words.index("-r") + 2 :] == expected.split()
+
+
+@pytest.mark.parametrize("fields", [{"hosts": ("a",)}, {"native": [":arch=x"]}, {"nodes": 2}])
+def test_what_needs_select_is_refused_with_job_wide_resources(fields):
+    with pytest.raises(SpecError, match="job-wide"):
+        options("openpbs", {"job_wide_resources": True}, **fields)
+
+
+def test_an_account_never_becomes_torques_proxy_user():
+    with pytest.raises(SpecError, match="user to run as"):
+        options("torque", {"account_flag": "-P"}, account="root")
+
+
+@pytest.mark.parametrize("option", [{"job_wide_resources": "yes"}, {"account_flag": "-N"}])
+def test_a_bad_option_is_named(option):
+    with pytest.raises(ConfigError, match=next(iter(option))):
+        PBS(ReplayShell(), **option)
+
+
+@BOTH
+def test_an_address_for_mail_is_not_undone(dialect):
+    assert " -m " not in replaying(dialect=dialect)[0].preview(batch(native=["-M", "me@example.org"]))

@@ -27,9 +27,10 @@ from anybatch_pbs import dialects, documents, ids, meaning, refusals, request, s
 from anybatch_pbs.dialects import PRO, TORQUE, Dialect
 from anybatch_pbs.listing import MOST_IDS, Listing
 from anybatch_pbs.meaning import Job
+from anybatch_pbs.options import Options
 
 _RESOURCES = frozenset(
-    {"cpus", "memory", "gpus", "nodes", "ranks_per_node", "hosts", "time", "queue", "account", "priority"}
+    {"cpus", "memory", "gpus", "nodes", "ranks_per_node", "time", "queue", "account", "priority"}
 )
 # Not PBS_*: PBS_SERVER, PBS_DEFAULT and PBS_CONF_FILE tell a job that submits jobs where to send them.
 _JOB_VARIABLES = (
@@ -40,12 +41,14 @@ _JOB_VARIABLES = (
 
 
 class PBS:
-    """PBS Pro, OpenPBS and Torque. The keywords name a Pro site's own resources; Torque needs none.
+    """PBS Pro, OpenPBS and Torque. The keywords describe a Pro site; Torque needs none.
 
     Args:
         gpu_resource: The resource that counts GPUs.
         gpu_type_resource: The one that names their model. Without it `gpu_type` is refused.
         disk_resource: The one for scratch space. Without it `disk` is refused.
+        job_wide_resources: Ask with `-l ncpus=` and `-l mem=`, at a site that refuses `-l select`.
+        account_flag: The option that takes `account`: `-A`, `-P` or `-W group_list`.
     """
 
     def __init__(
@@ -55,22 +58,28 @@ class PBS:
         gpu_resource: str = "ngpus",
         gpu_type_resource: str | None = None,
         disk_resource: str | None = None,
+        job_wide_resources: bool = False,
+        account_flag: str = "-A",
     ) -> None:
-        given = {"gpu": gpu_resource, "gpu_type": gpu_type_resource, "disk": disk_resource}
-        for key, name in given.items():
-            if name is not None and not (isinstance(name, str) and request.WORD.fullmatch(name)):
-                raise ConfigError(f"[backends.pbs] {key}_resource must name one PBS resource, not {name!r}")
         self._shell = shell
-        self._names = request.SiteNames(gpu_resource, gpu_type_resource, disk_resource)
+        self._options = Options(
+            gpu_resource=gpu_resource,
+            gpu_type_resource=gpu_type_resource,
+            disk_resource=disk_resource,
+            job_wide_resources=job_wide_resources,
+            account_flag=account_flag,
+        )
+        self._has_banner = False
 
     @functools.cached_property
     def _installed(self) -> tuple[Dialect, str]:
         reply = self._shell.run(["qstat", "--version"], check=False)
+        self._has_banner = dialects.has_banner(reply.stdout)
         if found := dialects.recognise(reply.stdout) or dialects.recognise(reply.stderr):
             return found
         # ssh's own failure, or an answer that is empty or cut off.
         if reply.returncode == 255 or not (reply.stderr + reply.stdout).endswith("\n"):
-            raise reply.unavailable()
+            raise refusals.of_query(reply)
         raise ConfigError(
             "the qstat on PATH is not that of PBS Pro, OpenPBS or Torque: put theirs first, "
             f"or set path under [scheduler.commands.qstat]. It says: {reply.message[:200]}"
@@ -91,14 +100,15 @@ class PBS:
     @hookimpl
     def capabilities(self) -> Capabilities:
         dialect, version = self._installed
-        reply = self._shell.run(["qstat", "-B", "-f"])
+        reply = self._query(["qstat", "-B", "-f"])
         server = re.search(r"^Server: (\S+)\n    \w+ = ", reply.stdout, re.MULTILINE)
         if not server or "\n\n" not in reply.stdout[server.end() :]:  # a blank line ends the settings
-            raise reply.unavailable()
-        settings = documents.attributes_of(reply.stdout)
+            raise refusals.of_query(reply)
+        settings = documents.attributes_of(reply.stdout[server.start() :])
         optional = {
-            "gpu_type": dialect is TORQUE or self._names.gpu_type,
-            "disk": dialect is PRO and self._names.disk,
+            "gpu_type": dialect is TORQUE or self._options.gpu_type_resource,
+            "disk": dialect is PRO and self._options.disk_resource,
+            "hosts": dialect is TORQUE or not self._options.job_wide_resources,
         }
         return Capabilities(
             resources=_RESOURCES | {name for name, offered in optional.items() if offered},
@@ -119,7 +129,7 @@ class PBS:
     @hookimpl
     def preview(self, batch: Batch) -> str:
         parents = list(dict.fromkeys(ids.whole(handle.id) for handle in batch.after))
-        return shlex.join(request.qsub(batch, self._dialect, self._names, parents))
+        return shlex.join(request.qsub(batch, self._dialect, self._options, parents))
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
@@ -130,25 +140,25 @@ class PBS:
             raise QueueFullError(
                 f"one PBS job cannot wait for {len(waits)} others: it is sent when fewer remain"
             )
-        argv = request.qsub(batch, self._dialect, self._names, waits)
+        argv = request.qsub(batch, self._dialect, self._options, waits)
         # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
         reply = self._shell.run(argv, stdin=script.text(batch), check=False, cwd=Path("/"))
         if found := self._elements(reply, batch):
             return found
-        raise refusals.of_submit(reply)
+        raise refusals.of_submit(reply, self._dialect, self._shell.prefix)
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
         if self._dialect is PRO:
             reply = self._shell.run(["qselect", "-x", "-N", batch.name], check=False)
             if refusals.NO_HISTORY in reply.stderr:
-                reply = self._shell.run(["qselect", "-N", batch.name])
+                reply = self._query(["qselect", "-N", batch.name])
             elif reply.returncode:
-                raise reply.unavailable()
+                raise refusals.of_query(reply)
             return self._selected(reply, batch)
         # Torque knows an array only by its elements' names. The first is made first, the last ends last.
         for suffix in ("-0", f"-{batch.size - 1}") if batch.size > 1 else ("",):
-            if found := self._selected(self._shell.run(["qselect", "-N", batch.name + suffix]), batch):
+            if found := self._selected(self._query(["qselect", "-N", batch.name + suffix]), batch):
                 return found
         return None
 
@@ -190,6 +200,8 @@ class PBS:
             return
         targets = _fewest(waiting, listing, lambda job: job.waiting)
         if lone := next((job for job in targets if ids.whole(job) != job), None):
+            if listing.in_doubt(lone):
+                raise UnavailableError(f"qstat does not list {ids.whole(lone)} yet: try again in a minute")
             raise RejectedError(
                 f"PBS cannot {action.replace('priority', 'reorder')} {lone} apart from the rest of its "
                 "array: name the whole group"
@@ -223,10 +235,18 @@ class PBS:
         return [ids.element(min(found), index) for index in range(batch.size)] if found else None
 
     def _selected(self, reply: Reply, batch: Batch) -> list[str] | None:
-        """What `qselect` found. Only silence means that there is no such job."""
-        if not (found := self._elements(reply, batch)) and reply.stdout.strip():
+        """What `qselect` found. Only silence, or a login banner, means that there is no such job."""
+        found = self._elements(reply, batch)
+        only_banner = self._has_banner and reply.stdout.endswith("\n")
+        if not found and reply.stdout.strip() and not only_banner:
             raise reply.unavailable()
         return found
+
+    def _query(self, argv: list[str]) -> Reply:
+        reply = self._shell.run(argv, check=False)
+        if reply.returncode:
+            raise refusals.of_query(reply)
+        return reply
 
     def _list(self, jobs: Iterable[str]) -> Listing:
         return Listing(self._shell, self._dialect, jobs)
@@ -244,12 +264,13 @@ class PBS:
         awaited = dict.fromkeys(parent for job in jobs.values() for parent in job.awaited)
         try:
             others = self._list(parent for parent in awaited if not listing.family(parent))
-        except UnavailableError:  # `native` may name a parent that we are not allowed to see
+        except (UnavailableError, ConfigError):  # `native` may name a parent that we are not allowed to see
             return {}
         gone = {
             parent
             for parent in awaited
             if all(job.ended for job in listing.family(parent) or others.family(parent))
+            and not others.in_doubt(parent)
         }
         suspects = [handle for handle, job in jobs.items() if gone.intersection(job.awaited)]
         # A parent may have ended since its child was listed, so look at the child once more.
@@ -265,7 +286,7 @@ class PBS:
         refusal = None
         for chunk in self._shell.chunks(jobs, MOST_IDS):
             error = refusals.of_action(self._shell.run([*argv, *chunk], check=False))
-            if isinstance(error, UnavailableError):
+            if isinstance(error, UnavailableError | ConfigError):
                 raise error
             refusal = refusal or error
         if refusal:
@@ -280,5 +301,5 @@ def _fewest(jobs: list[Job], listing: Listing, affected: Callable[[Job], bool]) 
     targets = []
     for whole, members in chosen.items():
         others = {job.id for job in listing.family(whole) if affected(job)}.difference(members)
-        targets += members if others else [whole]
+        targets += members if others or listing.in_doubt(whole) else [whole]
     return targets

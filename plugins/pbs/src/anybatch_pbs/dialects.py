@@ -99,6 +99,11 @@ def recognise(text: str) -> tuple[Dialect, str] | None:
     return None
 
 
+def has_banner(stdout: str) -> bool:
+    """Whether `qstat --version` came with other text, as from a login script behind `command_prefix`."""
+    return bool(re.sub(r"(?m)^(pbs_version =|[Vv]ersion:|Commit:|Revision:) .*", "", stdout).strip())
+
+
 def largest_array(dialect: Dialect, server: Mapping[str, str]) -> int:
     """The most elements to send at once. Never above the defaults: a status answer lists them all."""
     limits = dict(dialect.size_limits)

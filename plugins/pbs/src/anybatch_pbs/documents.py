@@ -16,14 +16,14 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 def from_json(text: str) -> Listing:
     """Pro's `-f -F json`. One job's text can make all of it invalid; no repair of that would be safe."""
-    # A login banner may stand on either side. Only the document's own braces are not indented.
-    start = re.search(r"^\{", text, re.MULTILINE)
-    body = text[start.start() if start else 0 : text.rfind("\n}") + 2]
+    # A login banner may stand on either side.
+    if not (start := re.search(r'^\{\s*"(timestamp|pbs_version|pbs_server|Jobs)"', text, re.MULTILINE)):
+        raise ValueError("no document")
     try:
-        document = json.loads(body, parse_int=str, parse_float=str)
+        document, _ = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode(text, start.start())
     except RecursionError:
         raise ValueError("nested too deeply") from None
-    jobs = document.get("Jobs", {}) if isinstance(document, dict) else None
+    jobs = document.get("Jobs", {})
     if not isinstance(jobs, dict) or not all(isinstance(job, dict) for job in jobs.values()):
         raise ValueError("not a listing of jobs")
     return _complete({job: _flatten(attributes) for job, attributes in jobs.items()})
@@ -41,7 +41,11 @@ def _flatten(attributes: dict[str, object]) -> Attributes:
 
 def from_xml(text: str) -> Listing:
     """Torque's `-x`: a document for each id, with control bytes and invalid UTF-8 passed through."""
-    body = re.sub(r"<\?xml [^<>]*>", "", _NOT_XML.sub("\ufffd", text))
+    # What stands around the documents may be a login banner, with any characters.
+    found = re.findall(r"<Data>.*?</Data>", _NOT_XML.sub("\ufffd", text), re.DOTALL)
+    if len(found) != text.count("<Data>"):
+        raise ValueError("cut short")
+    body = "".join(found)
     try:
         root = ElementTree.fromstring(f"<all>{body}</all>")
     except ElementTree.ParseError as error:
@@ -57,8 +61,10 @@ def from_xml(text: str) -> Listing:
 def from_text(text: str) -> Listing:
     """Both dialects' `-f`. A blank line ends the last job, but may also stand inside one."""
     _, *jobs = re.split(r"(?:\A|(?<=\n))Job Id: ", text)
-    if jobs and not text.endswith("\n\n"):
-        raise ValueError("cut short")
+    if jobs:
+        _, blank_line, rest = jobs[-1].rpartition("\n\n")  # the rest is a login script's, or a cache's
+        if not blank_line or _ATTRIBUTE.search(rest) or not text.endswith("\n"):
+            raise ValueError("cut short")
     listing: Listing = {}
     for job in jobs:
         name, _, body = job.partition("\n")
@@ -73,6 +79,6 @@ def attributes_of(text: str) -> Attributes:
 
 def _complete(listing: Listing) -> Listing:
     # Without its name a job of ours would pass for a stranger's, and so for gone.
-    if not all(job and found.get("job_name") and found.get("job_state") for job, found in listing.items()):
-        raise ValueError("a job lacks its id, name or state")
+    if not all(job and found.get("job_name") for job, found in listing.items()):
+        raise ValueError("a job lacks its id or name")
     return listing

@@ -21,6 +21,11 @@ def key(job: str) -> str:
     return re.split("[.@]", job, maxsplit=1)[0]
 
 
+def number(job: str) -> str:
+    """The id without its server and index."""
+    return key(job).partition("[")[0]
+
+
 def whole(job: str) -> str:
     """The array of an element. Any other id stays as it is."""
     return _INDEX.sub("[]", job, count=1)

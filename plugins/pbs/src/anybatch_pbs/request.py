@@ -3,14 +3,13 @@
 import getopt
 import math
 import re
+import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from anybatch import Batch, Resources, SpecError
 from anybatch_pbs import ids
 from anybatch_pbs.dialects import PRO, Dialect
-
-WORD = re.compile(r"\w[\w.-]*", re.ASCII)
+from anybatch_pbs.options import WORD, Options
 
 _OURS = {
     "-N": "jobs are found by their name; use name",
@@ -24,26 +23,25 @@ _OURS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class SiteNames:
-    """What a Pro site calls the resources that PBS does not define."""
-
-    gpus: str
-    gpu_type: str | None
-    disk: str | None
-
-
-def qsub(batch: Batch, dialect: Dialect, names: SiteNames, parents: Sequence[str]) -> list[str]:
+def qsub(batch: Batch, dialect: Dialect, site: Options, parents: Sequence[str]) -> list[str]:
     """The command that submits the batch, to start when `parents` have ended."""
     wanted = batch.resources
     extra, native = _split(batch.native)
-    options = [("-N", batch.name), ("-S", "/bin/bash"), ("-j", "oe"), ("-o", "/dev/null"), ("-m", "n")]
+    given = _native_settings(native, dialect)
+    options = [("-N", batch.name), ("-S", "/bin/bash"), ("-j", "oe"), ("-o", "/dev/null")]
+    if "-M" not in given:  # whoever gives an address wants the site's usual mail
+        options.append(("-m", "n"))
     if batch.size > 1:
         throttle = f"%{batch.max_running}" if batch.max_running and batch.max_running < batch.size else ""
         options.append((dialect.array_flag, f"0-{batch.size - 1}{throttle}"))
     # Pro refuses an array that cannot be rerun. There the script's claim stops a second run.
     options.append(("-r", "y" if batch.restartable or (dialect is PRO and batch.size > 1) else "n"))
-    limits = _select(wanted, names, extra) if dialect is PRO else _nodes(wanted, extra)
+    if dialect is not PRO:
+        limits = _nodes(wanted, extra)
+    elif site.job_wide_resources or {"-l ncpus", "-l mem", f"-l {site.gpu_resource}"}.intersection(given):
+        limits = _job_wide(wanted, site, extra)  # Pro refuses select beside any of these
+    else:
+        limits = _select(wanted, site, extra)
     if wanted.time is not None:
         minutes, seconds = divmod(math.ceil(wanted.time.total_seconds()), 60)
         limits["walltime"] = f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
@@ -51,12 +49,12 @@ def qsub(batch: Batch, dialect: Dialect, names: SiteNames, parents: Sequence[str
     if wanted.queue is not None:
         options.append(("-q", _checked("queue", wanted.queue, re.compile(r"[\w@][\w.@:-]*", re.ASCII))))
     if wanted.account is not None:
-        options.append(("-A", _checked("account", wanted.account, re.compile(r"[!-~]([ -~]*[!-~])?"))))
+        options.append(_account(wanted.account, dialect, site))
     if wanted.priority is not None:
         options.append(("-p", priority(wanted.priority)))
     if parents:
         options.append(("-W", f"depend={_depend(parents, dialect)}"))
-    _check_native(native, dialect, options)
+    _check_native(given, dialect, options)
     # Without -f, Pro's qsub leaves a copy of itself behind. Torque's -f means something else.
     return [
         "qsub",
@@ -72,16 +70,45 @@ def priority(value: object) -> str:
     return str(value)
 
 
-def _select(wanted: Resources, names: SiteNames, extra: str) -> dict[str, str]:
+def _account(account: str, dialect: Dialect, site: Options) -> tuple[str, str]:
+    if site.account_flag == "-W group_list":
+        return "-W", f"group_list={_checked('account', account)}"
+    if site.account_flag == "-P" and dialect is not PRO:
+        raise SpecError("to Torque, -P is a user to run as: remove account_flag from [backends.pbs]")
+    return site.account_flag, _checked("account", account, re.compile(r"[!-~]([ -~]*[!-~])?"))
+
+
+def _job_wide(wanted: Resources, site: Options, extra: str) -> dict[str, str]:
+    """Totals over all nodes. The site shares them out."""
+    cpus, nodes = wanted.cpus or wanted.ranks_per_node, wanted.nodes or 1
+    if wanted.hosts or extra:
+        what = "hosts" if wanted.hosts else f"the native word {extra!r}"
+        raise SpecError(f"{what} needs -l select, and this job asks for job-wide resources such as -l ncpus")
+    if nodes > 1 and not (site.job_wide_resources and cpus):
+        raise SpecError(
+            "job-wide resources such as -l ncpus cannot count nodes: give cpus too, as many as one node has, "
+            "and not through native"
+        )
+    parts: list[tuple[str | None, object]] = [
+        ("ncpus", cpus and cpus * nodes),
+        ("mem", wanted.memory and _size(wanted.memory * nodes)),
+        (site.gpu_resource, wanted.gpus and wanted.gpus * nodes),
+        (site.gpu_type_resource, wanted.gpu_type and _checked("gpu_type", wanted.gpu_type)),
+        (site.disk_resource, wanted.disk and _size(wanted.disk * nodes)),
+    ]
+    return {name: str(value) for name, value in parts if name and value}
+
+
+def _select(wanted: Resources, site: Options, extra: str) -> dict[str, str]:
     cpus = wanted.cpus or wanted.ranks_per_node
     parts: list[tuple[str | None, object]] = [
         ("ncpus", cpus),
         ("mpiprocs", wanted.ranks_per_node),
         ("ompthreads", cpus and wanted.ranks_per_node and cpus // wanted.ranks_per_node),
         ("mem", wanted.memory and _size(wanted.memory)),
-        (names.gpus, wanted.gpus),
-        (names.gpu_type, wanted.gpu_type and _checked("gpu_type", wanted.gpu_type)),
-        (names.disk, wanted.disk and _size(wanted.disk)),
+        (site.gpu_resource, wanted.gpus),
+        (site.gpu_type_resource, wanted.gpu_type and _checked("gpu_type", wanted.gpu_type)),
+        (site.disk_resource, wanted.disk and _size(wanted.disk)),
     ]
     chunk = "".join(f":{name}={value}" for name, value in parts if value) + extra
     nodes = wanted.nodes or 1
@@ -142,14 +169,19 @@ def _split(native: object) -> tuple[str, list[str]]:
         return "", []
     if not isinstance(native, list | tuple) or not all(isinstance(w, str) and "\0" not in w for w in native):
         raise SpecError(f'native for pbs is a list of words for qsub, such as ["-P", "x"], not {native!r}')
+    try:
+        # "-P climate" is what --native='-P climate' gives.
+        native = [part for w in native for part in (shlex.split(w) if re.match(r"-\w\s", w) else [w])]
+    except ValueError as error:
+        raise SpecError(f"native for pbs: {native!r:.80} cannot be split into words: {error}") from None
     extra = "".join(word for word in native if word.startswith(":"))
     if re.search(r"[\s,+]", extra):
         raise SpecError(f"native for pbs: {extra!r} must be like ':name=value', with no space, ',' or '+'")
     return extra, [word for word in native if not word.startswith(":")]
 
 
-def _check_native(native: list[str], dialect: Dialect, options: list[tuple[str, str]]) -> None:
-    """The last of two options wins in silence, so refuse one that would undo another."""
+def _native_settings(native: list[str], dialect: Dialect) -> list[str]:
+    """What the user's options set, such as `-P` and `-l walltime`."""
     try:
         given, operands = getopt.getopt(native, dialect.qsub_options)
     except getopt.GetoptError as error:
@@ -157,9 +189,14 @@ def _check_native(native: list[str], dialect: Dialect, options: list[tuple[str, 
     if operands or "--" in native:
         word = operands[0] if operands else "--"
         raise SpecError(f"native for pbs: {word!r} is no option, and qsub would run it in place of the job")
+    return [setting for option in given for setting in _settings(*option)]
+
+
+def _check_native(given: list[str], dialect: Dialect, options: list[tuple[str, str]]) -> None:
+    """The last of two options wins in silence, so refuse one that would undo another."""
     ours = {**_OURS, dialect.array_flag: "submit a group", "-W block": "the submit would not return"}
     asked = {setting for option in options for setting in _settings(*option)} - {"-m", "-S", "-l place"}
-    for setting in (setting for option in given for setting in _settings(*option)):
+    for setting in given:
         if setting in ours:
             raise SpecError(f"native for pbs cannot hold {setting}: {ours[setting]}")
         if setting in asked:
