@@ -86,6 +86,35 @@ def test_a_native_line_that_would_break_the_description_is_refused(native):
         lines(native=native)
 
 
+@pytest.mark.parametrize(
+    "key",
+    """max_idle materialize_max_idle JobMaterializeMaxIdle JobMaterializeLimit +JobMaterializeLimit
+    SUBMIT.max_idle MY.JobMaterializePaused success_exit_code JobMaxRetries OnExitRemove +OnExitRemove
+    retry_request_memory retry_request_memory_max retry_request_disk on_evict_checks +TransformOnEvict
+    checkpoint_exit_code +SuccessCheckpointExitSignal IsNoopJob +IsNoopJob skip_if_dataflow shell
+    arguments2 +Cmd +Arguments +Environment stdout Iwd job_iwd remote_initialdir TransferOutputFiles
+    output_directory UserLog +UserLogUseXML ProcId +JobStatus +NumJobStarts +HoldReasonCode""".split(),  # noqa: SIM905
+)
+def test_a_key_that_would_take_the_job_out_of_our_hands_is_refused_in_every_spelling(key):
+    with pytest.raises(SpecError, match=f"cannot set {re.escape(key)}: "):
+        lines(native={key: 1})
+
+
+@pytest.mark.parametrize(
+    "line", ['+Queue = "short"', "+Log = 1", "universe = container", "periodic_release = A", "hold = true"]
+)
+def test_a_key_that_only_looks_like_one_of_those_is_sent(line):
+    assert line.partition(" = ")[2] in lines(native=line).values()
+
+
+def test_some_keys_are_refused_only_where_they_do_harm():
+    assert lines(native="leave_in_queue = true")["leave_in_queue"] == "true"
+    with pytest.raises(SpecError, match="max_running"):
+        lines(native="leave_in_queue = true", size=3, max_running=1)
+    with pytest.raises(SpecError, match="parallel universe"):
+        lines(native="universe = Parallel")
+
+
 @given(
     st.recursive(
         st.none() | st.integers() | TEXT,

@@ -7,7 +7,7 @@ import sys
 from datetime import timedelta
 
 import pytest
-from plugins.htcondor.tests.helpers import HOSTILE, condor, handles, make_batch, until
+from plugins.htcondor.tests.helpers import HOSTILE, condor, ends, handles, make_batch, until
 
 from anybatch import RejectedError, Resources, Shell, State, Status, UnavailableError
 from anybatch.testing import ReplayShell
@@ -75,12 +75,6 @@ def jobs(batches):
     backend.cancel([handle for group in submitted.values() for handle in group])
 
 
-def ends(group):
-    until(lambda: not backend.monitor(group))
-    found = backend.exit_info(group)
-    return [found[handle] for handle in group]
-
-
 def states(group):
     found = backend.monitor(group)
     return [found[handle].state if handle in found else None for handle in group]
@@ -102,7 +96,7 @@ def test_elements_that_do_not_exist_yet_can_be_cancelled_and_held(jobs):
     until(lambda: attribute(group[2], "JobStatus"))
     assert states(group)[2:] == [State.HELD, State.PENDING]
     backend.control(group, "release", None)
-    assert [end.state for end in ends(group)] == ["succeeded", "cancelled", "succeeded", "succeeded"]
+    assert [end.state for end in ends(backend, group)] == ["succeeded", "cancelled", "succeeded", "succeeded"]
     assert (group[0].folder / "ran").read_text().split() == ["0", "2", "3"]
 
 
@@ -118,7 +112,7 @@ def test_the_largest_throttled_batch_takes_few_calls(tmp_path):
         assert states(group) == [*["pending"] * 5, "cancelled", *["pending"] * 9994, *["cancelled"] * 10_000]
     finally:
         backend.cancel([*group[:5], *group[6:10_000]])
-    assert {end.state for end in ends(group[::1000])} == {State.CANCELLED}
+    assert {end.state for end in ends(backend, group[::1000])} == {State.CANCELLED}
 
 
 def test_a_running_job_that_is_held_from_outside_does_not_run_again(jobs):
@@ -127,14 +121,14 @@ def test_a_running_job_that_is_held_from_outside_does_not_run_again(jobs):
     condor("condor_hold", job.id)
     assert states([job]) == [State.HELD]
     backend.control([job], "release", None)
-    assert ends([job])[0].state is State.PREEMPTED
+    assert ends(backend, [job])[0].state is State.PREEMPTED
     assert (job.folder / "runs").read_text() == "run\n"
 
 
 def test_cancelling_a_whole_throttled_batch_stops_its_factory(jobs):
     group = jobs["dropped"]
     backend.cancel(group)
-    assert [end.state for end in ends(group)] == [State.CANCELLED] * 4
+    assert [end.state for end in ends(backend, group)] == [State.CANCELLED] * 4
     assert condor("condor_history", group[3].id, "-af", "ProcId") == ""
 
 
@@ -152,16 +146,16 @@ def test_cancelling_a_whole_throttled_batch_stops_its_factory(jobs):
 def test_a_job_leaves_the_queue_by_itself_and_keeps_its_cause(
     jobs, monkeypatch, name, state, code, signal, reason
 ):
-    [from_history] = ends(jobs[name])
+    [from_history] = ends(backend, jobs[name])
     assert from_history.ended.tzinfo
     monkeypatch.setattr(backend, "_history", lambda *_: [])
-    for end in (from_history, *ends(jobs[name])):
+    for end in (from_history, *ends(backend, jobs[name])):
         assert (end.state, end.exit_code, end.signal) == (state, code, signal)
         assert reason in (end.reason or "")
 
 
 def test_requests_reach_the_job_rounded_up(jobs):
-    [end] = ends(jobs["asked"])
+    [end] = ends(backend, jobs["asked"])
     assert (end.state, end.host) == (State.SUCCEEDED, "localhost")
     names = "RequestCpus RequestMemory RequestDisk AllowedJobDuration AccountingGroup JobPrio Project"
     shown = condor("condor_history", jobs["asked"][0].id, "-match", "1", "-af", *names.split())
@@ -180,7 +174,7 @@ def test_only_a_restartable_job_runs_again(jobs, name, state):
     [job] = jobs[name]
     until(lambda: (job.folder / "runs").exists() and attribute(job, "NumJobStarts") == "1")
     condor("condor_vacate_job", job.id)
-    assert ends([job])[0].state is state
+    assert ends(backend, [job])[0].state is state
     assert (job.folder / "runs").read_text() == "run\n"
 
 
@@ -189,7 +183,7 @@ def test_a_hold_spares_a_running_job(jobs):
     until(lambda: states(group) == [State.RUNNING])
     backend.control(group, "hold", None)
     (group[0].folder / "go").touch()
-    assert ends(group)[0].state is State.SUCCEEDED
+    assert ends(backend, group)[0].state is State.SUCCEEDED
 
 
 def test_field_fault_10_code_34_is_out_of_memory_and_an_owners_hold_is_held(jobs):
@@ -197,7 +191,7 @@ def test_field_fault_10_code_34_is_out_of_memory_and_an_owners_hold_is_held(jobs
     condor("condor_hold", held.id, "-reason", "needs more memory")
     condor("condor_hold", hog.id)
     condor("condor_qedit", hog.id, "HoldReasonCode=34")  # the pool has no cgroups to do it
-    assert ends([hog])[0].state is State.OUT_OF_MEMORY
+    assert ends(backend, [hog])[0].state is State.OUT_OF_MEMORY
     assert states([held]) == [State.HELD]
     assert backend.exit_info([held]) == {}
     backend.control([held], "release", None)
@@ -205,7 +199,7 @@ def test_field_fault_10_code_34_is_out_of_memory_and_an_owners_hold_is_held(jobs
     assert backend.monitor([held]) == {held: Status(State.PENDING)}
     assert attribute(held, "JobPrio") == "-7"
     backend.cancel([held])
-    assert ends([held])[0].state is State.CANCELLED
+    assert ends(backend, [held])[0].state is State.CANCELLED
 
 
 def test_a_strangers_job_with_our_id_is_left_alone(jobs, tmp_path):
@@ -219,7 +213,7 @@ def test_a_strangers_job_with_our_id_is_left_alone(jobs, tmp_path):
 
 def test_a_folder_may_have_any_name(jobs, batches):
     for name in (name for name in jobs if " " in name):
-        assert {end.state for end in ends(jobs[name])} == {State.SUCCEEDED}
+        assert {end.state for end in ends(backend, jobs[name])} == {State.SUCCEEDED}
         for transfer in batches[name].files:
             assert (transfer.fetch / "copy").read_text() == "data"
     assert (batches[f"shared {HOSTILE}"].folder / "log").read_text() == "0\n1\n"
@@ -231,7 +225,7 @@ def test_find_gives_the_ids_of_submit(jobs, batches, name):
 
 
 def test_find_asks_the_history_when_there_is_no_event_log(jobs, batches, tmp_path):
-    ends(jobs["exit"])
+    ends(backend, jobs["exit"])
     assert backend.find(dataclasses.replace(batches["exit"], folder=tmp_path)) == [jobs["exit"][0].id]
 
 
@@ -252,6 +246,12 @@ def test_many_jobs_go_in_chunks(tmp_path):
     assert counted.monitor(group) == {}
     counted.cancel(group)
     assert calls == ["condor_q"] * 6 + ["condor_rm"] * 3
+
+
+def test_a_plain_cluster_costs_one_query(jobs):
+    calls = []
+    assert HTCondor(Shell(listener=lambda call, _: calls.append(call))).monitor(jobs["stranger"])
+    assert len(calls) == 1
 
 
 def test_the_pool_is_detected_and_named():

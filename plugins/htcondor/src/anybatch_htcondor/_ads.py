@@ -1,56 +1,80 @@
-"""What HTCondor says about jobs: reading its ads and event logs, and what they mean."""
+"""What HTCondor says about jobs: reading its ads, and what they mean."""
 
 import json
 import re
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from anybatch import ExitInfo, Reply, State, Status, Usage, unknown_state
-from anybatch_htcondor._description import CANCEL_MARK, HOLD_MARK, SPARED_HOLDS, TOKEN
+from anybatch_htcondor import _causes, _failures
+from anybatch_htcondor._description import CANCEL_MARK, HOLD_MARK, SIZE, SPARED_HOLDS, TOKEN
 
 Ad = dict[str, Any]
 
+ID_ATTRIBUTES = f"{TOKEN},ClusterId,ProcId"
 ATTRIBUTES = (
-    f"{TOKEN},ClusterId,ProcId,JobStatus,NumJobStarts,AnybatchOnce,RemoveReason,"
+    f"{ID_ATTRIBUTES},JobStatus,NumJobStarts,AnybatchOnce,RemoveReason,"
     "HoldReason,HoldReasonCode,HoldReasonSubCode,LastHoldReason,LastHoldReasonCode,LastHoldReasonSubCode,"
+    "VacateReason,VacateReasonCode,VacateReasonSubCode,JobFinishedHookDone,"
     "ExitBySignal,ExitCode,ExitSignal,LastRemoteHost,JobCurrentStartDate,EnteredCurrentStatus,"
     "RemoteUserCpu,RemoteSysCpu,ResidentSetSize_RAW,LastJobStatus"
 )
+FACTORY_ATTRIBUTES = (
+    f"{TOKEN},ClusterId,{SIZE},TotalSubmitProcs,{CANCEL_MARK},{HOLD_MARK},"
+    "JobMaterializeNextProcId,JobMaterializePaused,JobMaterializePauseReason"
+)
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, SENDING_OUTPUT, SUSPENDED = range(1, 8)
+BLOCKED, PREPARING = 9, 10  # in 25, as while files that several jobs share are sent
+_SPOOLING = 16  # a hold code
+_FACTORY_BROKEN, _FACTORY_HELD = -1, 1
 
 NEVER_STARTED = Status(State.CANCELLED, "removed before it started")
 _EVICTED = Status(State.PREEMPTED, "it was evicted from its machine, and is not restartable")
-_LIVE = {RUNNING: State.RUNNING, SENDING_OUTPUT: State.RUNNING, SUSPENDED: State.SUSPENDED}
-_TIME_HOLDS = (46, 47)
-_POLICY_HOLDS = (3, 21, 26)  # the job's, the machine's and the schedd's: only their text names a cause
-_CAUSES = {
-    State.OUT_OF_MEMORY: re.compile(r"memory", re.IGNORECASE),
-    State.TIMEOUT: re.compile(r"(wall|run)[ -]?(clock )?time|time limit", re.IGNORECASE),
+_LIVE = {
+    RUNNING: State.RUNNING,
+    SENDING_OUTPUT: State.RUNNING,
+    SUSPENDED: State.SUSPENDED,
+    BLOCKED: State.PENDING,
+    PREPARING: State.PENDING,
 }
-_EVENT = re.compile(r"^(\d{3}) \((\d{1,9})\.(-?\d{1,9})\.\d+\).*\n((?:[ \t].*\n|\n)*)\.\.\.$", re.MULTILINE)
+# The schedd signs what a command asked for. Its own removals, and a site's message for them, have no name.
+_BY_PERSON = re.compile(r"\(by user [^()]*\)$|^via condor_rm|^removed because <OtherJobRemoveRequirements")
+_ONLY_OUR_POLICY = "The job attribute PeriodicRemove expression '(JobStatus == 5 "
 
 
-def parse_ads(reply: Reply, *numbers: str) -> list[Ad]:
-    """The ads of a `-json` answer. Each must hold a token, a cluster and these whole numbers.
+def parse_ads(reply: Reply) -> list[Ad]:
+    """The ads of a `-json` answer, without their undefined attributes.
 
     No ads prove nothing: condor_q prints nothing at all for no match, and so does a broken link.
     """
-    if reply.returncode:  # the cause comes first, then a page of advice
-        raise replace(reply, stderr=reply.stderr.partition("Extra Info:")[0]).unavailable()
+    if reply.returncode:
+        raise _failures.of_command(reply)
     start = re.search(r"^\[\s*\{", reply.stdout, re.MULTILINE)  # a login banner may stand on either side
     try:
         ads = json.JSONDecoder(strict=False).raw_decode(reply.stdout, start.start())[0] if start else []
     except (ValueError, RecursionError):
-        raise reply.unavailable() from None
-    if not all(
-        isinstance(ad, dict)
-        and isinstance(ad.get(TOKEN), str)
-        and all(type(ad.get(name)) is int for name in ("ClusterId", *numbers))
-        for ad in ads
-    ):
-        raise reply.unavailable()
-    return [{name: value for name, value in ad.items() if value is not None} for ad in ads]  # undefined
+        raise reply.unreadable(reply.stdout[-200:]) from None
+    if not all(isinstance(ad, dict) for ad in ads):
+        raise reply.unreadable(reply.stdout[-200:])
+    return [{name: value for name, value in ad.items() if value is not None} for ad in ads]
+
+
+def integer(ad: Ad, name: str) -> int | None:
+    """An attribute, if it is a whole number."""
+    value = ad.get(name)
+    return value if type(value) is int else None
+
+
+def cluster_of(ad: Ad) -> tuple[str, str] | None:
+    """An ad's token and cluster, if they can be read."""
+    token, cluster = _text(ad, TOKEN), integer(ad, "ClusterId")
+    return None if token is None or cluster is None else (token, str(cluster))
+
+
+def job_of(ad: Ad) -> tuple[str, str] | None:
+    """An ad's token and job id, if they can be read."""
+    cluster, proc = cluster_of(ad), integer(ad, "ProcId")
+    return None if cluster is None or proc is None else (cluster[0], f"{cluster[1]}.{proc}")
 
 
 def lists_none(reply: Reply) -> bool:
@@ -58,94 +82,106 @@ def lists_none(reply: Reply) -> bool:
     return not reply.returncode and bool(re.search(r"<classads>\s*</classads>", reply.stdout))
 
 
-def parse_events(text: str) -> dict[str, Ad]:
-    """An event log as ads by job id. A throttled cluster's own events come under proc -1."""
-    ads: dict[str, Ad] = {}
-    for event, cluster, proc, body in _EVENT.findall(text):
-        ad = ads.setdefault(f"{int(cluster)}.{int(proc)}", {"JobStatus": IDLE})
-        first = body.strip().partition("\n")[0]
-        if event == "001":
-            ad["NumJobStarts"] = 1
-        elif event == "005" and (end := re.search(r"\((return value|signal) (\d{1,9})\)", first)):
-            by_signal = end[1] == "signal"
-            ad.update(JobStatus=COMPLETED, ExitBySignal=by_signal)
-            ad["ExitSignal" if by_signal else "ExitCode"] = int(end[2])
-        elif event == "009":
-            ad.update(JobStatus=REMOVED, RemoveReason=first)
-        elif event == "012" and (codes := re.search(r"Code (\d{1,9}) Subcode (\d{1,9})", body)):
-            ad.update(HoldReason=first, HoldReasonCode=int(codes[1]), HoldReasonSubCode=int(codes[2]))
-        elif event == "013":
-            ad.pop("HoldReasonCode", None)
-        elif event == "036" and (made := re.search(r"Materialized (\d{1,9}) jobs", body)):
-            ad["JobMaterializeNextProcId"] = int(made[1])
-    return ads
-
-
 def status(ad: Ad) -> Status:
     """Where a job in the queue stands."""
-    code = ad["JobStatus"]
+    code = integer(ad, "JobStatus")
     if code in _LIVE:
         return Status(_LIVE[code])
-    if code == REMOVED and ad.get("NumJobStarts"):
-        return Status(State.RUNNING, "being removed")  # it leaves the queue once its processes are dead
+    # It leaves the queue once its processes are dead, unless leave_in_queue keeps it there.
+    if code == REMOVED and _has_started(ad) and "JobFinishedHookDone" not in ad:
+        return Status(State.RUNNING, "being removed")
     if end := ending(ad):
         return Status(end.state, end.reason, parked=code in (IDLE, HELD))
     if code == HELD:
-        spooling = ad.get("HoldReasonCode") == 16
+        spooling = ad.get("HoldReasonCode") == _SPOOLING
         return Status(State.PENDING if spooling else State.HELD, _text(ad, "HoldReason"))
     if code == IDLE:
         return Status(State.PENDING)
-    return unknown_state(f"JobStatus {code}")
+    return unknown_state(f"JobStatus {ad.get('JobStatus', 'undefined')!r}")
+
+
+def made(factory: Ad) -> int:
+    """How many elements a factory is known to have made."""
+    return integer(factory, "JobMaterializeNextProcId") or 0
+
+
+def size(factory: Ad) -> int | None:
+    """How many elements a factory is to make in all."""
+    return integer(factory, "TotalSubmitProcs") or integer(factory, SIZE)
 
 
 def has_mark(factory: Ad, mark: str, proc: int) -> bool:
-    """Whether a throttled cluster has this mark for an element."""
+    """Whether a factory has this mark for an element."""
     return str(factory.get(mark, ""))[proc : proc + 1] == "1"
 
 
 def marked_status(factory: Ad, proc: int) -> Status | None:
-    """What the marks on a throttled cluster make of an element that has not started."""
+    """What the marks on a factory make of an element that has not started."""
     if has_mark(factory, CANCEL_MARK, proc):
         return NEVER_STARTED
     return Status(State.HELD) if has_mark(factory, HOLD_MARK, proc) else None
 
 
 def unmade_status(factory: Ad, proc: int) -> Status:
-    """Where an element stands that its throttled cluster has yet to make."""
+    """Where an element stands that its factory has yet to make."""
     paused, why = factory.get("JobMaterializePaused"), _text(factory, "JobMaterializePauseReason")
     if marked := marked_status(factory, proc):
         return marked
-    if paused == -1:
+    if paused == _FACTORY_BROKEN:
         return Status(State.FAILED, why or "the schedd cannot make this job", parked=True)
-    return Status(State.HELD, why) if paused == 1 else Status(State.PENDING, "waiting under max_running")
+    if paused == _FACTORY_HELD:
+        return Status(State.HELD, why)
+    return Status(State.PENDING, "waiting for the schedd to make it")
 
 
 def ending(ad: Ad) -> Status | None:
     """The end that a job has met, or is bound to meet without running again."""
-    code = ad["JobStatus"]
+    code = integer(ad, "JobStatus")
     if code == COMPLETED:
         clean = ad.get("ExitCode") == 0 and not ad.get("ExitBySignal")
         return Status(State.SUCCEEDED if clean else State.FAILED)
-    if code not in (IDLE, HELD, REMOVED):
-        return None
-    # Removal renames the attributes of a hold.
-    hold = "HoldReason" if "HoldReasonCode" in ad or code != REMOVED else "LastHoldReason"
-    if code != IDLE and ad.get(f"{hold}Code", 1) not in SPARED_HOLDS:
-        reason = _text(ad, hold)
-        return Status(_hold_cause(ad[f"{hold}Code"], ad.get(f"{hold}SubCode"), reason or ""), reason)
     if code == HELD:
-        return None
+        return _ending_hold(ad, "HoldReason")
     if code == IDLE:
-        return _EVICTED if ad.get("AnybatchOnce") and ad.get("NumJobStarts") else None
-    reason = _text(ad, "RemoveReason") or ""
-    if not re.search("periodic_?remove", reason, re.IGNORECASE):
+        return _interruption(ad) if ad.get("AnybatchOnce") is True and _has_started(ad) else None
+    return _removal(ad) if code == REMOVED else None
+
+
+def _ending_hold(ad: Ad, name: str) -> Status | None:
+    """The end that the hold in the attributes NAME, NAMECode and NAMESubCode means, if any."""
+    code, reason = integer(ad, f"{name}Code"), _text(ad, name)
+    if code is None or code in SPARED_HOLDS:
+        return None
+    return Status(_causes.of_code(code, integer(ad, f"{name}SubCode"), reason or ""), reason)
+
+
+def _interruption(ad: Ad) -> Status:
+    """The end of a job that is idle again after its start.
+
+    A policy may release or requeue a job that outgrew a limit, and that limit is still what stopped it.
+    """
+    for name in ("VacateReason", "LastHoldReason"):
+        code, subcode, reason = integer(ad, f"{name}Code"), integer(ad, f"{name}SubCode"), _text(ad, name)
+        if code is not None and _causes.is_limit(code, subcode, reason or ""):
+            return Status(_causes.of_code(code, subcode, reason or ""), reason)
+    return _EVICTED
+
+
+def _removal(ad: Ad) -> Status:
+    before = integer(ad, "LastJobStatus")
+    if before != IDLE and before not in _LIVE:  # or else any hold was released, and is not the cause
+        hold = "HoldReason" if "HoldReasonCode" in ad else "LastHoldReason"  # removal renames them
+        if end := _ending_hold(ad, hold):
+            return end
+    reason = _text(ad, "RemoveReason")
+    if not reason or _BY_PERSON.search(reason):
         return Status(State.CANCELLED, reason or None)
     # The reason quotes our whole periodic_remove, so the job's past tells which part fired.
-    if "NumJobStarts > 0" in reason and ad.get("NumJobStarts") and ad.get("LastJobStatus", IDLE) == IDLE:
-        return _EVICTED
-    if "AnybatchCancelled" in reason and not ad.get("NumJobStarts"):
+    if "NumJobStarts > 0" in reason and _has_started(ad) and before in (IDLE, None):
+        return _interruption(ad)
+    if reason.startswith(_ONLY_OUR_POLICY) and not _has_started(ad):
         return NEVER_STARTED
-    return Status(_named_cause(reason), reason)
+    return Status(_causes.of_policy(reason), reason)
 
 
 def exit_info(ad: Ad) -> ExitInfo | None:
@@ -167,18 +203,8 @@ def exit_info(ad: Ad) -> ExitInfo | None:
     return ExitInfo(end.state, code, signal, end.reason, host, started, ended, usage)
 
 
-def _hold_cause(code: object, subcode: object, reason: str) -> State:
-    if code in _TIME_HOLDS:
-        return State.TIMEOUT
-    if (code == 34 and subcode != 104) or (code, subcode) == (21, 102):  # 104 is for disk
-        return State.OUT_OF_MEMORY
-    return _named_cause(reason) if code in _POLICY_HOLDS else State.FAILED
-
-
-def _named_cause(reason: str) -> State:
-    """A policy with no message of its own is quoted whole, which does not say what part of it fired."""
-    named = [state for state, words in _CAUSES.items() if words.search(reason)]
-    return named[0] if len(named) == 1 and "||" not in reason else State.FAILED
+def _has_started(ad: Ad) -> bool:
+    return bool(_number(ad, "NumJobStarts"))
 
 
 def _text(ad: Ad, name: str) -> str | None:

@@ -4,32 +4,32 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 from anybatch import Batch, Resources, SpecError
+from anybatch_htcondor import _native
 
 SCRIPT = "job.sh"
 EVENTS = "events"
 INDEX = "ANYBATCH_CONDOR_INDEX"
 HOST = "ANYBATCH_CONDOR_HOST"
 TOKEN = "AnybatchToken"
+SIZE = "AnybatchSize"  # a factory has no TotalSubmitProcs until it has made a job
 
-# An element that a throttle has not yet made cannot be removed or held. It gets a "1" at its own place in
+# An element that its factory has not yet made cannot be removed or held. It gets a "1" at its own place in
 # one of these strings of its cluster instead, and obeys that when it comes to exist.
 CANCEL_MARK = "AnybatchCancel"
 HOLD_MARK = "AnybatchHold"
+# The attributes by which an element reads its marks. They are set along with the first mark: they name
+# ProcId, so the schedd must match each job that has them on its own.
+MARK_READERS = {
+    "AnybatchCancelled": f'substr(MY.{CANCEL_MARK}, MY.ProcId, 1) =?= "1"',
+    "AnybatchHeld": f'substr(MY.{HOLD_MARK}, MY.ProcId, 1) =?= "1"',
+}
 
 SPARED_HOLDS = (1, 15, 16)  # by condor_hold, by `hold = true`, and while input is spooled
 
 NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*")
-_LINE = re.compile(r"\s*(\+?[A-Za-z_][A-Za-z0-9_.]*)\s*=(.*)", re.DOTALL)
 _JOINED = {"requirements": " && ", "periodic_remove": " || ", "require_gpus": " && "}
-_RESERVED = re.compile(
-    r"executable|arguments|args|environment|env|input|output|error|log|log_xml|initial_?dir|queue"
-    r"|should_transfer_files|when_to_transfer_output|transfer_(executable|(in|out)put_files|output_remaps)"
-    r"|output_destination|max_materialize|max_idle|max_retries|retry_until|on_exit_remove|noop_job"
-    r"|my\.(anybatch\w*|iwd|userlog|requirements|periodicremove)"
-)
 
 
 def literal(text: str | Path) -> str:
@@ -63,6 +63,7 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
         "environment": f'"{INDEX}=$(ProcId) {HOST}=$$(Machine:)"',
         "batch_name": batch.name,
         f"my.{TOKEN}": f'"{batch.token}"',
+        f"my.{SIZE}": batch.size,
         "job_max_vacate_time": 30,
         "should_transfer_files": "YES" if batch.files else "NO",
         "accounting_group_user": accounting_user,
@@ -71,7 +72,7 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
     if working_folder(batch) == batch.folder:
         lines["log"] = EVENTS
     else:
-        # Naming ProcId makes the line hold for the elements that a throttle makes later, too.
+        # Naming ProcId makes the line hold for the elements that a factory makes later, too.
         lines["my.Iwd"] = f"ifThenElse($(ProcId) >= 0, {literal(batch.folder)}, undefined)"
         lines |= {"my.UserLog": f'"{EVENTS}"', "skip_filechecks": "true"}
     if batch.files:
@@ -81,10 +82,9 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
         lines["output"] = lines["error"] = "log"
     if throttled(batch):
         lines["max_materialize"] = batch.max_running
-        lines["my.AnybatchCancelled"] = f'substr(MY.{CANCEL_MARK}, MY.ProcId, 1) =?= "1"'
-        lines["my.AnybatchHeld"] = f'substr(MY.{HOLD_MARK}, MY.ProcId, 1) =?= "1"'
-        start.append("!MY.AnybatchCancelled && !MY.AnybatchHeld")
-        remove.append("AnybatchCancelled")
+    # A site can make a factory of any cluster, so every job obeys marks.
+    start.append("MY.AnybatchCancelled =!= true && MY.AnybatchHeld =!= true")
+    remove.append("AnybatchCancelled =?= true")
     if not batch.restartable:
         lines["my.AnybatchOnce"] = "true"
         start.append("MY.NumJobStarts == 0")
@@ -93,9 +93,9 @@ def describe(batch: Batch, accounting_user: str | None = None) -> str:
         short = 'split(TARGET.Machine, ".")[0]'
         start.append(f"member(TARGET.Machine, {{{hosts}}}) || member({short}, {{{hosts}}})")
     for key, terms in (("requirements", start), ("periodic_remove", remove)):
-        lines[key] = _JOINED[key].join(f"({term})" for term in terms) or None
+        lines[key] = _JOINED[key].join(f"({term})" for term in terms)
 
-    for key, value in native_lines(batch.native):
+    for key, value in _native.lines(batch.native, throttled=throttled(batch)):
         if key in _JOINED and lines.get(key):
             value = f"({lines[key]}){_JOINED[key]}({value})"
         lines[key] = value
@@ -118,19 +118,3 @@ def _requests(wanted: Resources) -> dict[str, object]:
         "accounting_group": wanted.account,
         "priority": wanted.priority,
     }
-
-
-def native_lines(native: Any) -> list[tuple[str, str]]:
-    """Keys and values from a `"key = value"` line, a list of them, or a table."""
-    if isinstance(native, dict) and all(isinstance(value, str | int | float) for value in native.values()):
-        native = [f"{key} = {value}" for key, value in native.items()]
-    pairs = []
-    for line in native if isinstance(native, list) else [] if native is None else [native]:
-        found = _LINE.fullmatch(line) if isinstance(line, str) else None
-        if not found or not line.isprintable() or not found[2].strip() or line.rstrip().endswith("\\"):
-            raise SpecError(f'native for htcondor takes single lines such as "rank = Memory", not {line!r}')
-        key = re.sub(r"^(\+|my\.)", "my.", found[1], flags=re.IGNORECASE)
-        if _RESERVED.fullmatch(key.lower()):
-            raise SpecError(f"native for htcondor cannot set {found[1]}, which anybatch relies on: remove it")
-        pairs.append((key if key.startswith("my.") else key.lower(), found[2].strip()))
-    return pairs
