@@ -10,10 +10,12 @@ from importlib.metadata import EntryPoint
 from unittest import mock
 
 from anybatch import (
+    ArrayTooLargeError,
     Batch,
     Capabilities,
     Client,
     ExitInfo,
+    QueueClosedError,
     QueueFullError,
     Resources,
     State,
@@ -65,6 +67,9 @@ class Sim:
     limit: int | None = None
     before_submit: BaseException | None = None
     after_submit: BaseException | None = None
+    errors: dict = field(default_factory=dict)  # what a hook raises, by its name
+    closed: set = field(default_factory=set)  # queues
+    largest_array: int | None = None
 
     def can(self, **changes):
         self.able = replace(self.able, **changes)
@@ -73,6 +78,8 @@ class Sim:
         self.calls.append(hook)
         if self.down:
             raise UnavailableError("the controller is down")
+        if hook in self.errors:
+            raise self.errors[hook]
 
     def live(self):
         return [element for element in self.elements.values() if not element.state.ended]
@@ -156,6 +163,10 @@ class Basic:
         fault, sim.before_submit = sim.before_submit, None
         if fault:
             raise fault
+        if batch.resources.queue in sim.closed:
+            raise QueueClosedError(f"{batch.resources.queue} is drained")
+        if batch.size > (sim.largest_array or batch.size):
+            raise ArrayTooLargeError("the array is too large")
         if sim.limit is not None and len(sim.live()) + batch.size > sim.limit:
             raise QueueFullError("too many jobs")
         sim.batches.append(batch)

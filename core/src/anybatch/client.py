@@ -178,7 +178,7 @@ class Client:
             try:
                 stopping.meet_fates(self._journal)
                 if trouble:
-                    site.failed(trouble)
+                    site.failed("submit", trouble)
                 elif not site.paused(eager=True):
                     self._loop.send(site, pk)
             except Refused as refused:
@@ -299,7 +299,11 @@ class Client:
             self._next_step = time.monotonic() + max(_STEP_SECONDS, min(1.0, time.monotonic() - began))
 
     def as_completed(self, jobs: Jobs, timeout: float | None = None) -> Iterator[Job]:
-        """Yield each job as it ends. Raises `TimeoutError` once `timeout` seconds have passed."""
+        """Yield each job as it ends. Raises `TimeoutError` once `timeout` seconds have passed.
+
+        An outage is waited out. Answers that keep being unreadable give a warning. If a person has to
+        mend something, such as an expired login, it raises `ConfigError` and leaves the jobs as they are.
+        """
         by_key = {}
         for item in _each(jobs):
             pks = self._pks(item)
@@ -309,7 +313,7 @@ class Client:
         return (by_key[pk] for pk in waiting.ends(self._loop, by_key, waiting.deadline(timeout)))
 
     def wait(self, jobs: Jobs, timeout: float | None = None) -> list[ExitInfo]:
-        """Wait for all of these jobs, and return how each ended. Raises `TimeoutError` as above."""
+        """Wait for all of these jobs, and return how each ended. It raises as `as_completed` does."""
         pks = self._pks(jobs)
         for _ in waiting.ends(self._loop, set(pks), waiting.deadline(timeout)):
             pass
@@ -322,8 +326,9 @@ class Client:
     def cancel(self, jobs: Jobs) -> None:
         """Cancel these jobs. One that has ended is no error, and one that runs takes a moment to end.
 
-        It raises `UnavailableError` if the scheduler cannot be told now. The wish is in the journal by
-        then: jobs that had not started never will, and the next step of any client delivers the rest.
+        It raises `UnavailableError` if the scheduler cannot be told now, and `ConfigError` if it will not
+        listen to this user. The wish is in the journal by then: jobs that had not started never will, and
+        the next step of any client delivers the rest.
         """
         control.cancel(self._loop, self._pks(jobs))
 

@@ -1,7 +1,7 @@
 """The SQLite file that holds all state, so that any client can carry on for any other.
 
-Homes are often on NFS: there is no WAL, and no transaction spans a scheduler call. schema.sql has the
-tables.
+Homes are often on NFS: there is no WAL, and no transaction spans a scheduler call. schema/ has the
+tables: file N takes a journal from format N - 1 to N, and a new journal is made by all of them in turn.
 """
 
 import contextlib
@@ -18,13 +18,14 @@ from anybatch import spool
 from anybatch.errors import ConfigError
 from anybatch.model import ExitInfo, State, Usage
 
-VERSION = 1
+VERSION = 2
 UNSENT, OUT, ENDED = 0, 1, 2
 Row = sqlite3.Row
 
 IN = "IN (SELECT value FROM json_each(?))"
 """Tests for membership in a list of any length, given by `many`."""
 
+_SCHEMA = Path(__file__).with_name("schema")
 _DAMAGED = "Restore it from a backup, or move it aside to start anew: jobs that were sent run on, unlisted"
 _FIXES = {
     0: "Free some space there, or set state_dir to a folder of yours on a file system that can lock",
@@ -85,8 +86,8 @@ class Journal:
         try:
             db.row_factory = Row
             db.execute("PRAGMA journal_mode = TRUNCATE")
-            if db.execute("PRAGMA user_version").fetchone()[0] == 0:
-                self._create(db)
+            if db.execute("PRAGMA user_version").fetchone()[0] < VERSION:
+                self._migrate(db)
             if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
                 raise ConfigError(
                     f"{self.path} has format {version}, from a newer anybatch: upgrade this one"
@@ -97,15 +98,16 @@ class Journal:
         return db
 
     @staticmethod
-    def _create(db: sqlite3.Connection) -> None:
+    def _migrate(db: sqlite3.Connection) -> None:
         db.execute("BEGIN IMMEDIATE")
-        if db.execute("PRAGMA user_version").fetchone()[0] == 0:
+        # Another client may have done it while this one waited for the lock.
+        for version in range(db.execute("PRAGMA user_version").fetchone()[0] + 1, VERSION + 1):
             statement = ""
-            for line in Path(__file__).with_name("schema.sql").read_text().splitlines(keepends=True):
+            for line in (_SCHEMA / f"{version}.sql").read_text().splitlines(keepends=True):
                 if sqlite3.complete_statement(statement := statement + line):
                     db.execute(statement)
                     statement = ""
-            db.execute(f"PRAGMA user_version = {VERSION}")
+            db.execute(f"PRAGMA user_version = {version}")
         db.execute("COMMIT")
 
     def _db(self) -> sqlite3.Connection:

@@ -7,10 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from anybatch import entries, fields, spool
+from anybatch import entries, fields, spool, troubles
+from anybatch.closed_queues import why_closed
 from anybatch.journal import ENDED, UNSENT, Journal, Row, decode_info
 from anybatch.model import ExitInfo, Resources, State, Status, Usage
 from anybatch.spec import JobSpec, restore
+
+Unsent = tuple[int, int, str | None]
+"""A group, a phase and a request: jobs that agree in these have not been sent for the same reason."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -87,30 +91,36 @@ def as_json(job: Snapshot) -> dict[str, Any]:
     }
 
 
-def status(journal: Journal, row: Row, sites: dict[str, Row] | None = None) -> Status:
+def status(journal: Journal, row: Row, known: dict[Unsent, str] | None = None) -> Status:
     """A job's status. One that has not reached the scheduler says what it waits for."""
     state, reason = State(row["state"]), row["reason"]
     if row["phase"] == ENDED or state is not State.PENDING or row["native_id"]:
         return Status(state, reason)
     if row["phase"] == UNSENT and row["waits"]:
         return Status(state, f"waits for {row['waits']:,} other job{'s' * (row['waits'] > 1)} to end")
-    sites = {} if sites is None else sites
-    if row["site"] not in sites:
-        sites[row["site"]] = journal.rows("SELECT * FROM sites WHERE site = ?", row["site"])[0]
-    site = sites[row["site"]]
-    if site["trouble"]:
-        why = (
-            f"not sent yet: {site['trouble']}"
-            if row["phase"] == UNSENT
-            else f"its submit got no answer: {site['trouble']}"
-        )
-    elif row["phase"] != UNSENT:
-        why = "being submitted"
-    elif row["max_running"]:
-        why = f"held back: max_running is {row['max_running']:,}"
-    else:
-        why = f"held back: {site['holdup']}" if site["holdup"] else "not sent yet"
-    return Status(state, f"{reason}; {why}" if reason else why)
+    known = {} if known is None else known
+    if (key := (row["grp"], row["phase"], row["request"])) not in known:
+        known[key] = _why_unsent(journal, row)
+    return Status(state, f"{reason}; {known[key]}" if reason else known[key])
+
+
+def _why_unsent(journal: Journal, row: Row) -> str:
+    site = row["site"]
+    trouble = troubles.outage(journal, site) or troubles.of_hook(journal, site, "submit")
+    if row["phase"] != UNSENT:
+        trouble = trouble or troubles.of_hook(journal, site, "find")
+        if trouble is None:
+            return "being submitted"
+        answer = "no answer" if trouble.kind is troubles.Kind.OUTAGE else "no usable answer"
+        return f"its submit got {answer}: {trouble.message}"
+    if trouble:
+        return f"not sent yet: {trouble.message}"
+    if closed := why_closed(journal, site, row["profile"], row["request"]):
+        return f"held back: {closed}"
+    if row["max_running"]:
+        return f"held back: max_running is {row['max_running']:,}"
+    holdup = journal.value("SELECT holdup FROM sites WHERE site = ?", site)
+    return f"held back: {holdup}" if holdup else "not sent yet"
 
 
 def _paths(row: Row, attempt: int | None = None) -> tuple[Path, Path]:
@@ -122,10 +132,10 @@ def _paths(row: Row, attempt: int | None = None) -> tuple[Path, Path]:
 
 def snapshots(journal: Journal, pks: Iterable[int]) -> Iterator[Snapshot]:
     """These jobs, in the order of submission."""
-    sites: dict[str, Row] = {}
+    known: dict[Unsent, str] = {}
     for row in entries.load(journal, pks):
         info = decode_info(row["info"]) if row["info"] else None
-        now, (stdout, stderr) = status(journal, row, sites), _paths(row)
+        now, (stdout, stderr) = status(journal, row, known), _paths(row)
         yield Snapshot(
             id=entries.job_id(row),
             name=entries.name(row),

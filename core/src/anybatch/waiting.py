@@ -2,14 +2,18 @@
 
 import math
 import time
-from collections.abc import Collection, Iterator
+import warnings
+from collections.abc import Collection, Iterator, Sequence
 from datetime import timedelta
 
 from anybatch.errors import SpecError
-from anybatch.journal import IN, many
-from anybatch.loop import Loop
+from anybatch.journal import IN, Row, many
+from anybatch.loop import Loop, reporting
 
 _SHORTEST, _BUSY, _LONGEST = 0.005, 0.05, 0.2  # seconds between steps
+_LOOK_SECONDS = 0.5  # between looks at what is wrong with the scheduler
+_GROUPS = f"""SELECT pk, backend, profile, site FROM groups
+    WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
 
 
 def deadline(timeout: float | timedelta | None) -> float:
@@ -28,12 +32,21 @@ def _ended(loop: Loop, pks: Collection[int]) -> list[int]:
     return [pk for (pk,) in loop.journal.rows(query, many(pks))]
 
 
+def _heed_troubles(loop: Loop, groups: Sequence[Row]) -> None:
+    """Raise or warn of what would otherwise leave the caller waiting for ever."""
+    for report in reporting.stop_if_denied(loop, groups):
+        if report.trouble.ours and report.trouble.hook not in report.site.warned:
+            report.site.warned.add(report.trouble.hook)
+            warnings.warn(str(report), RuntimeWarning, stacklevel=4)
+
+
 def ends(loop: Loop, pks: Collection[int], until: float) -> Iterator[int]:
     """Yield each job's key as it ends. A step costs what has ended since the last, not what is open."""
     journal, left = loop.journal, set(pks)
     seen = journal.value("SELECT ends FROM counters")
     fresh = _ended(loop, left)
-    pause, checked = _SHORTEST, False
+    pause, next_look = _SHORTEST, 0.0
+    groups: list[Row] = []
     while True:
         for pk in fresh:
             left.remove(pk)
@@ -52,12 +65,10 @@ def ends(loop: Loop, pks: Collection[int], until: float) -> Iterator[int]:
         seen = last
         if len(fresh) == len(left):
             continue
-        if not checked:  # a backend that cannot be loaded would leave us waiting for ever
-            checked = True
-            query = f"""SELECT DISTINCT backend, profile FROM groups
-                WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
-            for backend, profile in journal.rows(query, many(left)):
-                loop.site(backend, profile).connect()
+        if time.monotonic() >= next_look and not fresh:
+            groups = groups or journal.rows(_GROUPS, many(left))
+            _heed_troubles(loop, groups)
+            next_look = time.monotonic() + _LOOK_SECONDS
         cost = time.thread_time() - began
         for pk in fresh:
             left.remove(pk)

@@ -89,25 +89,40 @@ class Terminal:
 
 
 def backend_source(*, detect=False):
-    """The local backend under another name. It gives no answer while the file in $DOWN exists."""
-    return f"""
-import os
-from importlib.metadata import entry_points
-from anybatch import UnavailableError, hookimpl
+    """The local backend under another name. It gives no answer while the file in $DOWN exists.
 
-def answer():
-    if os.path.exists(os.environ.get("DOWN", "")):
+    If that file holds "denied" or "unreadable", it fails in that way, in the hooks that follow the word.
+    """
+    return f"""
+import dataclasses, os
+from importlib.metadata import entry_points
+from anybatch import ConfigError, Reply, UnavailableError, hookimpl
+
+def answer(hook):
+    try:
+        with open(os.environ.get("DOWN", "")) as file:
+            how, *hooks = file.read().split() or [None]
+    except FileNotFoundError:
+        return
+    if how is None and hook != "capabilities":
         raise UnavailableError("the controller is down")
+    if hook in hooks and how == "denied":
+        raise ConfigError("your login has expired: run kinit")
+    if hook in hooks:
+        raise Reply(("queue",), 0, "41|3:0", "").unavailable()
 
 class plugin(entry_points(group="anybatch.backends")["local"].load()):
     @hookimpl
     def detect(self): return {detect}
     @hookimpl
-    def submit(self, batch): return answer() or super().submit(batch)
+    def capabilities(self):
+        return answer("capabilities") or dataclasses.replace(super().capabilities(), version="26.05")
     @hookimpl
-    def find(self, batch): return answer() or super().find(batch)
+    def submit(self, batch): return answer("submit") or super().submit(batch)
     @hookimpl
-    def monitor(self, handles): return answer() or super().monitor(handles)
+    def find(self, batch): return answer("find") or super().find(batch)
     @hookimpl
-    def cancel(self, handles): return answer() or super().cancel(handles)
+    def monitor(self, handles): return answer("monitor") or super().monitor(handles)
+    @hookimpl
+    def cancel(self, handles): return answer("cancel") or super().cancel(handles)
 """

@@ -15,8 +15,10 @@ from anybatch.client import Client
 from anybatch.errors import AnybatchError
 from anybatch.job import Job
 from anybatch.journal import IN, Row, many
-from anybatch.loop import Route
+from anybatch.loop import Route, reporting
+from anybatch.loop.reporting import route_of
 from anybatch.model import State
+from anybatch.troubles import Kind
 
 OPEN = [state for state in State if not state.ended]
 
@@ -122,8 +124,18 @@ def hand_over(client: Client, pks: Iterable[int]) -> None:
         warn(f"{waits} ({reason.removeprefix('not sent yet: ')}){'; the keeper will see to it' * kept}")
 
 
-def _route(group: Row) -> Route:
-    return group["backend"], group["profile"], group["site"]
+def _is_here(client: Client, route: Route) -> bool:
+    """Whether this host has the route's scheduler. If it has and will not let the user in, that is raised."""
+    if client._loop.here(route):
+        return True
+    try:
+        site = client._loop.site(*route[:2])
+        present = site.backend.call("detect")
+    except AnybatchError:  # the backend may be meant for another host
+        return False
+    if present:
+        site.connect()
+    return False
 
 
 def open_here(client: Client, *, after: int = 0) -> tuple[list[summary.Span], set[str]]:
@@ -133,9 +145,9 @@ def open_here(client: Client, *, after: int = 0) -> tuple[list[summary.Span], se
     """
     query = f"SELECT * FROM groups WHERE backend = coalesce(?, backend) AND {'pk' if after else 'open'} > ?"
     groups = client._journal.rows(query, _options.choice()[0], after)
-    here = {route for route in set(map(_route, groups)) if client._loop.here(route)}
-    spans = [(g["first"], g["first"] + g["size"] - 1) for g in groups if _route(g) in here]
-    return spans, {group["site"] for group in groups if _route(group) not in here}
+    here = {route for route in set(map(route_of, groups)) if _is_here(client, route)}
+    spans = [(g["first"], g["first"] + g["size"] - 1) for g in groups if route_of(g) in here]
+    return spans, {group["site"] for group in groups if route_of(group) not in here}
 
 
 def mention_elsewhere(sites: Iterable[str]) -> None:
@@ -144,32 +156,23 @@ def mention_elsewhere(sites: Iterable[str]) -> None:
         say(f"this leaves out the open jobs of {site}, which cannot be reached from here")
 
 
-def troubles(client: Client, groups: Iterable[Row]) -> set[str]:
-    """Why the schedulers of these open groups give no answer. It raises if a backend cannot be loaded."""
-    found = set()
-    for backend, profile, key in {_route(group) for group in groups if group["open"]}:
-        site = client._loop.site(backend, profile)
-        trouble = site.connect()
-        if not trouble and key in (site.key, site.provisional_key):
-            trouble = client._journal.value("SELECT trouble FROM sites WHERE site = ?", key)
-        if trouble:
-            found.add(f"{backend} cannot be reached: {trouble}")
-    return found
-
-
 class Outages:
-    """Says once when a scheduler stops answering, and once when it is back."""
+    """Says once when a scheduler stops giving usable answers, and once when it gives them again."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._down = False
+        self._told: set[tuple[str, Kind, bool]] = set()
 
     def check(self, groups: Iterable[Row]) -> None:
-        """Look at the schedulers of these groups."""
-        waiting = [group for group in groups if group["open"]]
-        found = troubles(self._client, waiting)
-        if found and not self._down:
-            warn(f"{'; '.join(sorted(found))}. Still waiting")
-        elif self._down and waiting and not found:
+        """Look at the schedulers of these groups. It raises `ConfigError` if waiting cannot help."""
+        waiting = list(groups)
+        found = {
+            (report.site.name, report.trouble.kind, report.trouble.ours): report
+            for report in reporting.stop_if_denied(self._client._loop, waiting)
+        }
+        for key, report in found.items():
+            if key not in self._told:
+                warn(f"{report}. Still waiting")
+        if self._told and waiting and not found:
             say("the scheduler answers again")
-        self._down = bool(found)
+        self._told = self._told | found.keys() if found else set()

@@ -137,10 +137,11 @@ class Follower:
         while True:
             if next(steps):
                 now, attempts = snapshot(client, job), job.attempts()
-                outages.check(each.group for each in summary.summarise(client._journal, [(job._pk, job._pk)]))
+                groups = [each.group for each in summary.summarise(client._journal, [(job._pk, job._pk)])]
             self._copy(now, attempts)
             if now.info:
                 return now
+            outages.check(groups)
             if now.state is not State.RUNNING and time.monotonic() > began + _PATIENCE:
                 if told != (told := sentence(now)):
                     say(f"{job.id} is {told}")

@@ -4,6 +4,7 @@ import contextlib
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -15,8 +16,9 @@ from anybatch.client import Client
 from anybatch.errors import AnybatchError, ConfigError, SpecError, UnavailableError
 from anybatch.job import Job
 from anybatch.loop import asking
-from anybatch.model import ExitInfo, State
+from anybatch.model import ExitInfo, State, Status
 from anybatch.spec import JobSpec
+from anybatch.troubles import Kind, Trouble
 from anybatch.units import format_duration
 
 _PROBE = 'echo "bash $BASH_VERSION"; for t in date mkdir mv sleep; do type -P $t || echo "lacks $t"; done'
@@ -25,9 +27,14 @@ _SKEW, _LAG = 5.0, 90.0  # seconds: what clocks may differ by, and what NFS may 
 _ACCOUNTING_PAUSES = (0.5, 1.0, 2.0, 4.0, 4.0)
 
 
-def _unreachable(client: Client, why: object) -> Finding:
+def _troubled(client: Client, trouble: Trouble) -> Finding:
+    if trouble.kind is Kind.DENIED:
+        return Finding("scheduler", "fail", trouble.message, "mend that, and run doctor again")
+    detail = client._site.describe(trouble)
     fix = "start the scheduler's controller, or check this host's way to it. Jobs wait until it answers"
-    return Finding("scheduler", "fail", f"{client.backend} cannot be reached: {why}", fix, {}, NO_ANSWER)
+    if trouble.kind is Kind.UNREADABLE:
+        fix = f"upgrade anybatch and its {client.backend} backend, or report this with the recording"
+    return Finding("scheduler", "fail", detail, fix, {}, NO_ANSWER)
 
 
 def scheduler(client: Client) -> Iterator[Finding]:
@@ -35,7 +42,7 @@ def scheduler(client: Client) -> Iterator[Finding]:
     try:
         able, site = client.capabilities, client._site
     except UnavailableError as error:
-        yield _unreachable(client, error)
+        yield _troubled(client, Trouble.of(error))
         return
     except AnybatchError as error:
         yield Finding(
@@ -66,18 +73,34 @@ def _spec(client: Client, fields: Mapping[str, Any]) -> JobSpec:
     return JobSpec(_PROBE, **{**ours, **fields})
 
 
-def _await(client: Client, job: Job, seconds: float) -> str | None:
-    """Wait for the end. Returns why the scheduler gives no answer, if it does not."""
+def _await(client: Client, job: Job, seconds: float) -> Trouble | None:
+    """Wait for the end. Returns why the scheduler is of no use, if it is not."""
     until, pause = time.monotonic() + seconds, 2.0
-    while not (trouble := client._journal.value("SELECT trouble FROM sites WHERE trouble IS NOT NULL")):
-        with contextlib.suppress(TimeoutError):
+    site, groups = client._site, [job._row()["grp"]]
+    while not (troubles := site.troubles(groups)):
+        try:
             job.wait(max(0.0, min(pause, until - time.monotonic())))
-            return None
-        if time.monotonic() >= until:
-            return None
-        client._loop.step(refresh=True, wait=True)
-        pause = min(2 * pause, 20.0)
-    return str(trouble)
+        except ConfigError:
+            if not site.denied:
+                raise
+        except TimeoutError:
+            if time.monotonic() >= until:
+                return None
+            client._loop.step(refresh=True, wait=True)
+            pause = min(2 * pause, 20.0)
+        else:
+            return _list_the_queue(client, job)
+    return troubles[0]
+
+
+def _list_the_queue(client: Client, job: Job) -> Trouble | None:
+    """A short job is settled by its record alone, which says nothing of whether the queue can be read."""
+    row = job._row()
+    try:
+        asking.answers(client._site, "monitor", [entries.handle(row)] if row["native_id"] else [], Status)
+    except AnybatchError as error:
+        return Trouble.of(error)
+    return None
 
 
 def clock(submitted: float, started: float, ended: float, seen: float) -> Finding:
@@ -100,6 +123,8 @@ def _accounting(client: Client, job: Job) -> Finding:
         if word and (word.usage.cpu_seconds, word.usage.max_rss_bytes) != (None, None):
             return Finding("accounting", "ok", "it knows how the job ended and what it used")
         time.sleep(pause)
+    if problem and Kind.of(problem) is not Kind.OUTAGE:
+        return replace(_troubled(client, Trouble.of(problem)), check="accounting")
     if problem:
         fix = "start the scheduler's accounting service, or switch it off in the backend's settings"
         return Finding("accounting", "fail", f"no answer: {problem}", fix, {}, NO_ANSWER)
@@ -170,7 +195,7 @@ def test_job(client: Client, fields: Mapping[str, Any], seconds: float) -> Itera
         return
     try:
         if trouble := _await(client, job, seconds):
-            yield _unreachable(client, trouble)
+            yield _troubled(client, trouble)
         else:
             yield from _judge(client, job, seconds, submitted)
     finally:

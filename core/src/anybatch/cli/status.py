@@ -10,13 +10,16 @@ import click
 
 from anybatch import keeper, summary, views
 from anybatch.cli import _attending, _options, _tables
-from anybatch.cli._main import NO_ANSWER
+from anybatch.cli._main import BAD_INPUT, NO_ANSWER
 from anybatch.cli._text import print_json, safe_text, say, some, warn
 from anybatch.client import Client
 from anybatch.discovery import BackendFault
 from anybatch.errors import ConfigError, SpecError, suggest
+from anybatch.journal import Row
+from anybatch.loop import reporting
 from anybatch.model import State
 from anybatch.summary import Span, Summary
+from anybatch.troubles import Kind
 
 _RECENT = 20
 _SETS = {str(state): [state] for state in State}
@@ -89,14 +92,20 @@ class _View:
                 if not any(each.site.partition(":")[0] == site.partition(":")[0] for each in keepers):
                     yield f"no keeper: jobs of {site} may need a client, such as `anybatch wait`"
 
-    def troubles(self) -> list[str]:
-        found: set[str] = set()
-        for group in (each.group for each in self.summaries if not each.state.ended):
+    @property
+    def open_groups(self) -> list[Row]:
+        return [each.group for each in self.summaries if not each.state.ended]
+
+    def troubles(self) -> dict[str, int]:
+        """What is wrong with the schedulers of the open jobs, each with the exit status that it calls for."""
+        found: dict[str, int] = {}
+        for group in self.open_groups:
             try:
-                found |= _attending.troubles(self.client, [group])
+                for report in reporting.reports(self.client._loop, [group]):
+                    found[str(report)] = BAD_INPUT if report.trouble.kind is Kind.DENIED else NO_ANSWER
             except (ConfigError, BackendFault) as error:  # one broken backend must not hide the other jobs
-                found.add(str(error))
-        return sorted(found)
+                found[str(error)] = NO_ANSWER
+        return dict(sorted(found.items()))
 
 
 def _watch(view: _View) -> None:
@@ -119,7 +128,10 @@ def _watch(view: _View) -> None:
             stale = False
             if not view.open:
                 return
-            problems = [click.style(safe_text(text), fg="red") for text in view.troubles()]
+            troubles = view.troubles()
+            if BAD_INPUT in troubles.values():
+                reporting.stop_if_denied(view.client._loop, view.open_groups)
+            problems = [click.style(safe_text(text), fg="red") for text in troubles]
             if console.is_interactive:
                 if size != (size := console.size):  # the terminal has wrapped the old view in its own way
                     console.clear()
@@ -185,4 +197,4 @@ def status(
     if problems := view.troubles():
         for problem in problems:
             warn(f"{problem}. These are the last known states")
-        sys.exit(NO_ANSWER)
+        sys.exit(min(problems.values()))

@@ -13,6 +13,8 @@ from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import NOT_SUCCEEDED
 from anybatch.cli._text import print_json, say, some, warn
 from anybatch.client import Client
+from anybatch.journal import Row
+from anybatch.loop import reporting, stopping
 from anybatch.model import State
 from anybatch.units import format_duration
 
@@ -92,6 +94,14 @@ class _Wait:
         loop, backend = self._client._loop, _options.choice()[0]
         return self._everything and any(backend in (None, r[0]) and loop.here(r) for r in loop.open())
 
+    def _unfinished(self) -> list[Row]:
+        """The groups that are still waited for."""
+        groups = [found.group for found in self.summaries if not found.state.ended]
+        if self._everything and not groups:  # only cancels are left to deliver
+            owed = self._journal.rows(f"SELECT DISTINCT g.* {stopping.OWED}")
+            groups = [group for group in owed if self._client._loop.here(reporting.route_of(group))]
+        return groups
+
     def run(self, until: float) -> bool:
         """Whether all was done in time."""
         outages, due, stale = _attending.Outages(self._client), 0.0, True
@@ -105,7 +115,8 @@ class _Wait:
                     stale = False
                     if not self.left and not self.owing():
                         return True
-                    outages.check(found.group for found in self.summaries if not found.state.ended)
+                if now >= due or late:
+                    outages.check(self._unfinished())
                 if late:
                     return False
                 if now >= due:

@@ -8,7 +8,7 @@ from typing import Any
 
 from anybatch import log
 from anybatch.config import Config
-from anybatch.errors import AnybatchError, ConfigError
+from anybatch.errors import AnybatchError, ConfigError, UnavailableError
 from anybatch.journal import Journal, JournalError, Row
 from anybatch.loop import asking, sending, stopping, submission
 from anybatch.loop.reading import OPEN_BATCHES, Reader
@@ -106,22 +106,37 @@ class Loop:
             return time.time() + 1
         wake = math.inf
         if self.journal.rows(f"{OPEN_BATCHES} AND NOT b.unanswered AND g.site = ? LIMIT 1", site.key):
-            if asking.take_turn(site, refresh=refresh):
+            if untried := site.denied_to_another():
+                wake = time.time() + 1
+            if asking.take_turn(site, refresh=refresh or untried):
                 asking.run_round(site, self.limits)
                 stopping.meet_fates(self.journal)
                 busy = True
-            wake = asking.next_round(site)
+            wake = min(wake, asking.next_round(site))
         if busy:
             wake = min(wake, time.time() + min(1.0, site.interval / 2))
             with site.sending(wait=False) as held:
                 if held and not site.paused():
-                    wake = min(wake, self.send(site))
+                    wake = min(wake, self.send(site, eager=refresh))
         return wake
 
-    def send(self, site: Site, fresh: int | None = None) -> float:
+    def send(self, site: Site, fresh: int | None = None, *, eager: bool = False) -> float:
         """Cancel and submit what is due, under the site's lock. Returns when there may be more."""
         try:
-            stopping.deliver(site)
+            if not site.resting("cancel", eager=eager):
+                stopping.deliver(site)
+            if not site.resting("find", eager=eager):
+                submission.recover_all(site)
+            if not fresh and site.resting("submit", eager=eager):
+                return math.inf
+            return self._submit(site, fresh)
+        except UnavailableError:  # an outage, which is noted
+            return math.inf
+        finally:
+            stopping.meet_fates(self.journal)
+
+    def _submit(self, site: Site, fresh: int | None) -> float:
+        try:
             return sending.Sender(site, fresh).run()
         except JournalError:
             raise
@@ -129,7 +144,5 @@ class Loop:
             out = "SELECT 1 FROM jobs WHERE grp = ? AND batch IS NOT NULL LIMIT 1"
             if fresh and isinstance(error, ConfigError) and not self.journal.rows(out, fresh):
                 raise sending.Refused(error) from None
-            site.failed(error)
+            site.failed("submit", error)
             return math.inf
-        finally:
-            stopping.meet_fates(self.journal)

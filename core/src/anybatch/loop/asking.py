@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from anybatch import entries, locks, log, pace, plan, spool, transfer, verdict
+from anybatch import entries, locks, log, pace, plan, spool, transfer, troubles, verdict
 from anybatch.discovery import BackendFault
 from anybatch.errors import AnybatchError
 from anybatch.journal import OUT, Row, decode_info, encode_info, printable
@@ -18,6 +18,7 @@ from anybatch.loop.ledger import Ledger, changing
 from anybatch.loop.site import Site
 from anybatch.model import ExitInfo, Handle, State, Status
 from anybatch.records import VOID, Record
+from anybatch.troubles import Kind
 
 Answer = TypeVar("Answer", Status, ExitInfo)
 
@@ -102,7 +103,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
     try:
         listed = answers(site, "monitor", asked, Status)
     except AnybatchError as error:
-        site.failed(error)
+        site.failed("monitor", error)
         site.repace(functools.partial(pace.answered, chasing=True, deadline=None))
         return
 
@@ -131,7 +132,7 @@ def run_round(site: Site, limits: reading.Limits) -> None:
 
     unsettled, deadline = _settle(site, left, {batch["pk"] for batch in batches}, began, limits)
     with journal.transaction():
-        site.answered()
+        site.answered("monitor")
         site.repace(functools.partial(pace.answered, chasing=chasing or unsettled, deadline=deadline))
 
 
@@ -166,20 +167,19 @@ def _settle(
             certain = record and (record.plain or record.void or record.aside) and row["bell"] is not None
             if row["native_id"] and not certain:
                 wanted[entries.handle(row)] = None
-    try:
-        words, accounting = answers(site, "exit_info", list(wanted), ExitInfo), True
-    except AnybatchError as error:  # grace bounds the wait for it
-        log.event("no_accounting", site=site.key, error=str(error))
-        words, accounting = {}, False
+    words, failure = _ask_for_ends(site, list(wanted))
 
     unsettled, deadline = False, None
     for page in pages:
         cases = {}
         for row in rows(page):
             gone = min(row["gone"] or began, began) if row["native_id"] else row["gone"] or began
-            waited = began >= gone + site.grace
+            # Grace bounds an outage of accounting. An answer that we cannot read or may not have is
+            # there to be had, so no job is judged without it, unless its owner has given it up.
+            blocked = failure in (Kind.UNREADABLE, Kind.DENIED) and row["native_id"] and not row["fate"]
+            waited = began >= gone + site.grace and not blocked
             answer = words.get(entries.handle(row)) if row["native_id"] else None
-            word = _word(row, left[row["pk"]], answer, accounting or waited)
+            word = _word(row, left[row["pk"]], answer, failure is None or waited)
             record = records.get(row["pk"])
             if record and row["bell"] is None:
                 record = _receive(site, row, record, word, waited)
@@ -198,12 +198,26 @@ def _settle(
                         row["pk"],
                     )
                     unsettled = unsettled or (word is None and bool(row["native_id"]))
-                    deadline = min(deadline or gone + site.grace, gone + site.grace)
+                    if (end := gone + site.grace) > began:
+                        deadline = min(deadline or end, end)
                 elif record is None and row["bell"]:
                     unclaimed.append(entries.claim(row))
         for claim in unclaimed:  # the verdict stays true even if the scheduler runs the job after all
             spool.take_back(claim)
     return unsettled, deadline
+
+
+def _ask_for_ends(site: Site, handles: list[Handle]) -> tuple[Mapping[Handle, ExitInfo], Kind | None]:
+    """Call `exit_info`. Returns its answers, and how it failed if it did."""
+    try:
+        words, failure = answers(site, "exit_info", handles, ExitInfo), None
+    except AnybatchError as error:
+        if Kind.of(error) is not Kind.OUTAGE:
+            return {}, site.failed("exit_info", error)
+        log.event("no_accounting", site=site.key, error=str(error))  # the controller is not down for that
+        words, failure = {}, Kind.OUTAGE
+    troubles.forget(site.journal, site.key, "exit_info")
+    return words, failure
 
 
 def _word(row: Row, status: Status | None, answer: ExitInfo | None, final: bool) -> ExitInfo | None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from anybatch import entries, fields, pace, spool
-from anybatch.errors import AnybatchError, RejectedError, UnavailableError
+from anybatch import entries, fields, pace, spool, troubles
+from anybatch.errors import AnybatchError, ConfigError, RejectedError, UnavailableError, UnreadableError
 from anybatch.journal import ENDED, IN, OUT, JournalError, Row, many
 from anybatch.loop import Loop, stopping, submission
 from anybatch.loop.ledger import changing
 from anybatch.loop.site import Site
 from anybatch.model import Action, State
+from anybatch.troubles import Kind, Trouble
 
 _ROUTES = f"""SELECT DISTINCT backend, profile, site FROM groups
     WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
@@ -31,33 +32,43 @@ def cancel(loop: Loop, pks: Sequence[int]) -> None:
         raise RejectedError("with no shared file system a pack can only be cancelled whole: cancel its group")
     journal.rows(f"UPDATE jobs SET fate = 'cancelled', acted = 0 WHERE pk {IN} AND phase < 2", wanted)
     stopping.meet_fates(journal)
-    failure = None
+    failure: AnybatchError | None = None
     for backend, profile, key in routes:
-        if not journal.rows(f"SELECT 1 {stopping.OWED} WHERE g.site = ? LIMIT 1", key):
-            continue
-        try:
-            site = _reach(loop, backend, profile, key)
-            with site.sending(wait=True):
-                try:
-                    submission.recover_all(site)
-                    stopping.deliver(site)
-                except AnybatchError as error:
-                    site.failed(error)
-                    raise
-        except JournalError:
-            raise
-        except UnavailableError as error:
-            failure = UnavailableError(
-                f"{error}. The cancel is noted, and the next client that can will deliver it"
-            )
+        if journal.rows(f"SELECT 1 {stopping.OWED} WHERE g.site = ? LIMIT 1", key):
+            try:
+                _deliver(_reach(loop, backend, profile, key), pks)
+            except JournalError:
+                raise
+            except (UnavailableError, ConfigError) as error:
+                words = str(error).removesuffix(".")
+                failure = type(error)(
+                    f"{words}. The cancel is noted, and the next client that can will deliver it"
+                )
     if failure:
         raise failure
 
 
+def _deliver(site: Site, pks: Sequence[int]) -> None:
+    """Tell the scheduler of the cancels that it is owed, and raise if those of these jobs are left."""
+    journal = site.journal
+    groups = [pk for (pk,) in journal.rows(f"SELECT DISTINCT grp FROM jobs WHERE pk {IN}", many(pks))]
+    owed = f"SELECT b.unanswered {stopping.OWED} WHERE g.site = ? AND g.pk {IN} ORDER BY b.unanswered LIMIT 1"
+    with site.sending(wait=True):
+        stopping.deliver(site)
+        if journal.value(owed, site.key, many(groups)):  # only `find` can name what is left
+            submission.recover_all(site)
+            stopping.deliver(site)
+    if left := journal.rows(owed, site.key, many(groups)):
+        hook = "find" if left[0]["unanswered"] else "cancel"
+        if trouble := troubles.of_hook(journal, site.key, hook):
+            kind = ConfigError if trouble.kind is Kind.DENIED else UnreadableError
+            raise kind(site.describe(trouble))
+
+
 def _reach(loop: Loop, backend: str, profile: str | None, key: str) -> Site:
     site = loop.site(backend, profile)
-    if trouble := site.connect():
-        raise UnavailableError(trouble)
+    if error := site.connect():
+        raise error
     if key not in (site.key, site.provisional_key):
         raise _elsewhere(key)
     return site
@@ -78,7 +89,10 @@ def _control(site: Site, rows: Sequence[Row], action: Action, value: str | int |
     if rows and action not in site.capabilities.controls:
         raise RejectedError(f"the {site.name} backend has no {action} for a job that it has been given")
     if handles := list(dict.fromkeys(entries.handle(row) for row in rows if row["native_id"])):
-        site.backend.call("control", handles=handles, action=action, value=value)
+        try:
+            site.backend.call("control", handles=handles, action=action, value=value)
+        except UnreadableError as error:
+            raise UnreadableError(site.describe(Trouble.of(error))) from error
 
 
 def _set_state(loop: Loop, pks: Sequence[int], phase: int, old: State, new: State) -> None:

@@ -1,20 +1,21 @@
 """Which jobs can go out before their parents have ended, because the scheduler will keep the order."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from anybatch import entries, fields
-from anybatch.journal import OUT, Row
+from anybatch.journal import IN, OUT, Row, many
 from anybatch.loop.site import Site
 from anybatch.model import Handle
 
 MAX_CHECKS = 200_000  # records that one group's scripts read, in one go
 MAX_BATCHES = 200  # that one job waits for
 
-_CANDIDATES = """
+_CANDIDATES = f"""
     SELECT pk, request FROM jobs INDEXED BY unsent_jobs
     WHERE grp = ? AND phase = 0 AND (waits > 0) = 1 AND patient * (waits > 0) = 0 AND pk > ?
-    AND state = 'pending' AND fate IS NULL AND request IS NOT NULL ORDER BY pk LIMIT ?
+    AND state = 'pending' AND fate IS NULL AND request IS NOT NULL AND request NOT {IN} ORDER BY pk LIMIT ?
 """
 _PARENTS = """SELECT e.parent, e.strict FROM edges e JOIN jobs j ON j.pk = e.parent
     WHERE e.child = ? AND j.phase < 2"""
@@ -68,14 +69,19 @@ class _Graph:
         return [Need(entries.handle(parent), f"{'ok' if strict else 'any'}:{entries.claim(parent)}")]
 
 
-def early(site: Site, group: int, most: int | None) -> list[tuple[int, str, list[Need]]]:
-    """Up to `most` of a group's waiting jobs, each with its request and its open parents."""
+def early(
+    site: Site, group: int, most: int | None, closed: Collection[str]
+) -> list[tuple[int, str, list[Need]]]:
+    """Up to `most` of a group's waiting jobs, each with its request and its open parents.
+
+    Those with a `closed` request are left out.
+    """
     graph = _Graph(site)
     found: list[tuple[int, str, list[Need]]] = []
     patient = []
     checks = last = 0
     while (most is None or len(found) < most) and (
-        page := site.journal.rows(_CANDIDATES, group, last, entries.PAGE)
+        page := site.journal.rows(_CANDIDATES, group, last, many(closed), entries.PAGE)
     ):
         for last, request in page:
             needs = graph.needs(last) if checks <= MAX_CHECKS else Wait.FOR_VERDICTS

@@ -10,8 +10,16 @@ import time
 from collections.abc import Sequence
 
 from anybatch import entries, plan
+from anybatch.closed_queues import ClosedQueues
 from anybatch.discovery import BackendFault
-from anybatch.errors import ConfigError, QueueFullError, RejectedError, SpecError
+from anybatch.errors import (
+    ArrayTooLargeError,
+    ConfigError,
+    QueueClosedError,
+    QueueFullError,
+    RejectedError,
+    SpecError,
+)
 from anybatch.journal import IN, Row, many, printable
 from anybatch.loop import ordering, submission
 from anybatch.loop.ordering import Need
@@ -19,10 +27,10 @@ from anybatch.loop.site import Site
 
 Jobs = Sequence[tuple[int, Sequence[Need]]]
 
-_READY = """
+_READY = f"""
     SELECT pk, request FROM jobs INDEXED BY unsent_jobs
     WHERE grp = ? AND phase = 0 AND (waits > 0) = 0 AND patient * (waits > 0) = 0
-    AND state = 'pending' AND fate IS NULL AND request IS NOT NULL ORDER BY pk LIMIT ?
+    AND state = 'pending' AND fate IS NULL AND request IS NOT NULL AND request NOT {IN} ORDER BY pk LIMIT ?
 """
 _GROUPS = """
     SELECT * FROM groups g INDEXED BY open_groups WHERE open > 0 AND site = ? AND profile IS ?
@@ -41,6 +49,10 @@ class Enough(Exception):
         self.until = until
 
 
+class Replan(Exception):
+    """A refusal has changed which jobs can go, or in what arrays."""
+
+
 def pack_size(site: Site, pack: int | None, request: str) -> int:
     """Jobs in one element, fewer than asked if their times add up to more than the site allows."""
     each, limit = entries.request(request).get("time"), site.config.limits.get("time")
@@ -56,15 +68,16 @@ class Sender:
         self._fresh = fresh
         self._until = math.inf if fresh else time.monotonic() + _STEP_SECONDS
         self._sent = False
+        self._closed = ClosedQueues(site.journal, site.key, site.config.profile)
 
     def run(self) -> float:
         """Send what can go, and return when there may be more."""
         site = self._site
-        submission.recover_all(site)
         if self._fresh:
             groups = self._journal.rows("SELECT * FROM groups WHERE pk = ?", self._fresh)
         else:
             groups = self._journal.rows(_GROUPS, site.key, site.config.profile)
+            self._closed.take_turns(site.interval)
         if groups and site.backend.policy_error:
             raise ConfigError(site.backend.policy_error)
         try:
@@ -113,9 +126,10 @@ class Sender:
             if not capabilities.throttle or capabilities.max_array_size == 1:
                 most = min(free, room or free)
         limit = most and most * (group["pack"] or 1)
-        jobs = [(pk, request, list[Need]()) for pk, request in journal.rows(_READY, group["pk"], limit or -1)]
+        ready = journal.rows(_READY, group["pk"], many(self._closed.requests), limit or -1)
+        jobs = [(pk, request, list[Need]()) for pk, request in ready]
         if capabilities.ordering and capabilities.shared_filesystem and len(jobs) != limit:
-            jobs += ordering.early(site, group["pk"], limit and limit - len(jobs))
+            jobs += ordering.early(site, group["pk"], limit and limit - len(jobs), self._closed.requests)
         if not jobs or self._lingers(group, len(jobs), room, free):
             return False
 
@@ -123,8 +137,10 @@ class Sender:
         for kind in plan.arrays(
             ((request, bool(needs)), (pk, request, needs)) for pk, request, needs in jobs
         ):
-            pack = pack_size(site, group["pack"], kind[0][1])
-            pieces += [(piece, pack) for piece in plan.batches(kind, capabilities.max_array_size, pack)]
+            request = kind[0][1]
+            pack = pack_size(site, group["pack"], request)
+            largest = site.array_limits.get(request, capabilities.max_array_size)
+            pieces += [(piece, pack) for piece in plan.batches(kind, largest, pack)]
         sizes = [-(-len(piece) // (pack or 1)) for piece, pack in pieces]
         cuts = [plan.Cut(size) for size in sizes]
         if free is not None:
@@ -135,7 +151,11 @@ class Sender:
             size = cut.size if room is None else min(cut.size, room)
             if not size:
                 break
-            self._send([(pk, needs) for pk, _, needs in piece[: size * (pack or 1)]], pack, cut.throttle)
+            chosen = [(pk, needs) for pk, _, needs in piece[: size * (pack or 1)]]
+            try:
+                self._send(piece[0][1], chosen, pack, cut.throttle)
+            except Replan:
+                break
             room = room and room - size
         return True
 
@@ -160,7 +180,7 @@ class Sender:
                     return False  # these are the last, but for retries
         return not plan.worth_sending(elements, out)
 
-    def _send(self, jobs: Jobs, pack: int, throttle: int | None) -> None:
+    def _send(self, request: str, jobs: Jobs, pack: int, throttle: int | None) -> None:
         """Submit these jobs. If the queue is full, find by halving how many of them fit."""
         site, each = self._site, pack or 1
         size, full = -(-len(jobs) // each), None
@@ -175,8 +195,15 @@ class Sender:
             try:
                 self._attempt(jobs[: size * each], pack, throttle)
             except QueueFullError as error:
+                if isinstance(error, ArrayTooLargeError) and size > 1:
+                    site.array_limits[request] = size // 2
+                    raise Replan from None
+                if isinstance(error, QueueClosedError):
+                    self._closed.turned_down(request, str(error))
+                    raise Replan from None
                 full = error
             else:
+                self._closed.taken(request)
                 jobs = jobs[size * each :]
                 if throttle:  # this batch has the places that were lent
                     break

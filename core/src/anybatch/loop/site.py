@@ -1,24 +1,28 @@
 """One scheduler as this client reaches it, and what the journal remembers about it."""
 
+import contextlib
 import json
 import logging
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import astuple, replace
 from typing import Any
 
-from anybatch import entries, locks, log, pace
+from anybatch import entries, locks, log, pace, troubles
 from anybatch.config import Config
 from anybatch.discovery import BackendFault, load_backend
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
-from anybatch.journal import Journal, Row, printable
+from anybatch.journal import Journal, JournalError, Row
 from anybatch.model import Capabilities, Handle
 from anybatch.pace import Pace
+from anybatch.troubles import Kind, Trouble
 
 DEFAULT_SECONDS = 60.0  # for poll_interval and grace
-_LONGEST_PAUSE = 30.0
+_LONGEST_PAUSE = 30.0  # in an outage
+_EAGER_PAUSE = 2.0
+_LONGEST_INTERVALS = 5  # between tries of a hook that a person has to mend
 _ROUND_SHARE = 100  # rounds take at most one part in this many of a client's time
 
 
@@ -37,20 +41,26 @@ class Site:
         self._asking = threading.Lock()
         self.handles: dict[str, dict[str | None, Handle]] = {}  # of the last round, by token and native id
         self.round_cost = 0.0  # CPU seconds that the last look at the queue took
-        self._failure: tuple[float, float, str] | None = None  # when, the pause, and why
+        self.array_limits: dict[str, int] = {}  # by request, where a queue refused a larger array
+        # The hooks that this client was denied. Another's denial may be its own: it has its own login.
+        self.denied: set[str] = set()
+        self.warned: set[str | None] = set()  # the hooks whose unreadable answers this client has warned of
+        self._unconnected: tuple[float, int, UnavailableError] | None = None  # when, how often, and why
 
     @property
     def capabilities(self) -> Capabilities:
         """What the backend can do here. Raises `UnavailableError` until the scheduler has answered."""
         with self._asking:
             if self._known is None:
-                when, pause, why = self._failure or (0.0, 0.0, "")
-                if time.monotonic() < when + pause:
-                    raise UnavailableError(why)
+                count = 0
+                if self._unconnected:
+                    when, count, why = self._unconnected
+                    if time.monotonic() < when + min(_LONGEST_PAUSE, _doubling(count)):
+                        raise why.with_traceback(None)
                 try:
                     self._known = self._ask()
                 except UnavailableError as error:
-                    self._failure = time.monotonic(), min(_LONGEST_PAUSE, pause * 2 or 1), str(error)
+                    self._unconnected = time.monotonic(), count + 1, error
                     raise
             return self._known
 
@@ -81,13 +91,13 @@ class Site:
         """The site's name in the journal. It does not ask the scheduler."""
         return f"{self.name}:{self._known.site}" if self._known else self.provisional_key
 
-    def connect(self) -> str | None:
+    def connect(self) -> UnavailableError | None:
         """Learn the capabilities, and take over jobs that waited for that. Returns why not."""
         fresh = self._known is None
         try:
             _ = self.capabilities
         except UnavailableError as error:
-            return str(error)
+            return error
         if fresh:
             self.adopt()
         return None
@@ -159,22 +169,67 @@ class Site:
         with self.journal.transaction():
             self.update(pace=json.dumps(astuple(change(self.pace(), time.time(), self.interval))), urged=None)
 
-    def failed(self, error: AnybatchError | str) -> None:
-        """Note that a call got no answer. Submits and cancels then pause, for longer each time."""
-        log.event("no_answer", logging.INFO, site=self.key, error=str(error))
-        self.journal.rows(
-            "UPDATE sites SET trouble = ?, failures = failures + 1, failed = ? WHERE site = ?",
-            *(printable(str(error)), time.time(), self.key),
-        )
+    def failed(self, hook: str, error: AnybatchError) -> Kind:
+        """Note that a call failed, and return how. Calls then pause, for longer each time."""
+        kind = Kind.of(error)
+        log.event("call_failed", logging.INFO, site=self.key, hook=hook, kind=str(kind), error=str(error))
+        troubles.note(self.journal, self.key, hook, error)
+        if kind is Kind.DENIED:
+            self.denied.add(hook)
+        return kind
 
-    def answered(self) -> None:
+    @contextlib.contextmanager
+    def noting_failure(self, hook: str) -> Iterator[None]:
+        """Note a failure of the block as this hook's. Only an outage is raised, since it stops all hooks."""
+        try:
+            yield
+        except JournalError:
+            raise
+        except AnybatchError as error:
+            if self.failed(hook, error) is Kind.OUTAGE:
+                raise UnavailableError(str(error)) from error
+
+    def answered(self, hook: str) -> None:
         """Note that a call worked."""
-        self.journal.rows(
-            "UPDATE sites SET trouble = NULL, failures = 0 WHERE site = ? AND failures", self.key
-        )
+        troubles.clear(self.journal, self.key, hook)
+        self.denied.discard(hook)
 
     def paused(self, *, eager: bool = False) -> bool:
-        """Whether it is too soon after a failure. A person who asks for something waits less."""
-        row = self.row()
-        pause = min(2.0 if eager else _LONGEST_PAUSE, self.interval, 2.0 ** min(row["failures"] - 1, 10))
-        return bool(row["failures"]) and 0 <= time.time() - row["failed"] < pause
+        """Whether it is too soon after a call with no answer. A person who asks for something waits less."""
+        longest = min(_EAGER_PAUSE if eager else _LONGEST_PAUSE, self.interval)
+        return _too_soon(troubles.outage(self.journal, self.key), longest)
+
+    def resting(self, hook: str, *, eager: bool = False) -> bool:
+        """Whether it is too soon after this hook was denied, or gave an answer that cannot be read."""
+        trouble = troubles.of_hook(self.journal, self.key, hook)
+        if eager or self._anothers(trouble):
+            return _too_soon(trouble, min(_EAGER_PAUSE, self.interval))
+        return _too_soon(trouble, _LONGEST_INTERVALS * self.interval)
+
+    def denied_to_another(self) -> bool:
+        """Whether another client was not allowed to ask about jobs, and this one has yet to try."""
+        found = (troubles.of_hook(self.journal, self.key, hook) for hook in ("monitor", "exit_info"))
+        return any(map(self._anothers, found))
+
+    def _anothers(self, trouble: Trouble | None) -> bool:
+        return trouble is not None and trouble.kind is Kind.DENIED and trouble.hook not in self.denied
+
+    def troubles(self, groups: Collection[int]) -> list[Trouble]:
+        """What keeps these groups of this site waiting."""
+        if self.connect() and self._unconnected:
+            _, count, error = self._unconnected
+            return [Trouble.of(error, count)]
+        return troubles.of_groups(self.journal, self.key, groups)
+
+    def describe(self, trouble: Trouble) -> str:
+        """What to tell the user of it."""
+        return trouble.describe(self.name, self._known.version if self._known else None)
+
+
+def _doubling(failures: int) -> float:
+    """Seconds to pause after this many failures in a row: 1, 2, 4 and so on."""
+    return 2.0 ** min(failures - 1, 20)
+
+
+def _too_soon(trouble: Trouble | None, longest: float) -> bool:
+    return trouble is not None and 0 <= time.time() - trouble.last < min(longest, _doubling(trouble.count))

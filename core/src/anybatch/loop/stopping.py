@@ -48,7 +48,15 @@ def meet_fates(journal: Journal) -> None:
 
 
 def deliver(site: Site) -> None:
-    """Give the scheduler the cancels that it is owed. The caller holds the site's lock."""
+    """Give the scheduler the cancels that it is owed. The caller holds the site's lock.
+
+    A failure is noted and leaves them owed. Only an outage is raised.
+    """
+    with site.noting_failure("cancel"):
+        _deliver(site)
+
+
+def _deliver(site: Site) -> None:
     journal = site.journal
     owed = journal.rows(
         f"""SELECT c.*, e.native_id, b.token, b.submitted, b.open, g.id AS gid, g.spool {OWED}
@@ -65,7 +73,7 @@ def deliver(site: Site) -> None:
             "DELETE FROM cancels WHERE batch = ? AND number = ?",
             [(row["batch"], row["number"]) for row in owed],
         )
-        site.answered()
+        site.answered("cancel")
         query = "SELECT 1 FROM jobs WHERE phase = 1 AND batch = ? AND fate = 'cancelled' LIMIT 1"
         if any(journal.rows(query, batch) for batch in {row["batch"] for row in owed if row["open"]}):
             site.repace(pace.urged)

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from anybatch import batches, entries, log, pace, spool
+from anybatch import batches, entries, log, pace, spool, troubles
 from anybatch.discovery import BackendFault
 from anybatch.errors import (
     AnybatchError,
@@ -82,16 +82,16 @@ def submit(site: Site, jobs: Sequence[tuple[int, Sequence[Need]]], pack: int, th
     except BackendFault:
         recover_all(site)
         raise
-    except AnybatchError as error:
+    except AnybatchError:
         found = None
         if time.monotonic() - began < _QUICK:
             with contextlib.suppress(AnybatchError):
                 found = _find(site, batch)
         if found is None:
-            raise UnavailableError(str(error)) from error
+            raise
         ids = found
     log.event("submitted", site=site.key, token=token, jobs=len(rows), first_id=ids[0])
-    _record(site, pk, ids)
+    _record(site, pk, ids, "submit")
 
 
 def _announce(site: Site, batch: Batch, rows: Sequence[Row], pack: int, bell: str) -> int:
@@ -134,7 +134,7 @@ def _find(site: Site, batch: Batch) -> list[str] | None:
     return _checked(site, ids, batch) if ids else None
 
 
-def _record(site: Site, pk: int, ids: Sequence[str]) -> None:
+def _record(site: Site, pk: int, ids: Sequence[str], hook: str) -> None:
     journal = site.journal
     with journal.transaction():
         journal.each(
@@ -149,7 +149,7 @@ def _record(site: Site, pk: int, ids: Sequence[str]) -> None:
         if ended:  # before their ids were known
             journal.rows(f"{update} AND phase = 2 AND grp = ?3", pk, pack, group)
         journal.rows("UPDATE batches SET unanswered = 0 WHERE pk = ?", pk)
-        site.answered()
+        site.answered(hook)
         site.repace(pace.submitted)
 
 
@@ -167,9 +167,14 @@ def _withdraw(site: Site, pk: int, batch: Batch) -> None:
 
 
 def recover_all(site: Site) -> None:
-    """Learn what became of each batch whose submit gave no answer: adopt it, or make sure it never runs."""
-    for row in site.journal.rows(f"SELECT b.*, g.id AS gid, g.spool {UNANSWERED} AND g.site = ?", site.key):
-        _recover(site, row)
+    """Learn what became of each batch whose submit gave no answer: adopt it, or make sure it never runs.
+
+    A failure is noted and leaves them unanswered. Only an outage is raised.
+    """
+    query = f"SELECT b.*, g.id AS gid, g.spool {UNANSWERED} AND g.site = ?"
+    with site.noting_failure("find"):
+        for row in site.journal.rows(query, site.key):
+            _recover(site, row)
 
 
 def _recover(site: Site, row: Row) -> None:
@@ -178,13 +183,9 @@ def _recover(site: Site, row: Row) -> None:
     batch = batches.describe(site.name, site.capabilities, folder=folder, **facts)
 
     def adopted() -> bool:
-        try:
-            ids = _find(site, batch)
-        except BackendFault:
-            return False
-        if ids:
+        if ids := _find(site, batch):
             log.event("adopted", site=site.key, token=batch.token)
-            _record(site, pk, ids)
+            _record(site, pk, ids, "find")
         return bool(ids)
 
     if adopted():
@@ -210,6 +211,7 @@ def _recover(site: Site, row: Row) -> None:
                 journal.rows("UPDATE jobs SET patient = 0 WHERE pk = ?", job["pk"])
         journal.rows("UPDATE batches SET unanswered = 0 WHERE pk = ?", pk)
         journal.rows("UPDATE groups SET fed = NULL WHERE pk = ?", row["grp"])
+        troubles.forget(journal, site.key, "find")
 
 
 def refuse(site: Site, pks: Sequence[int], error: AnybatchError) -> None:

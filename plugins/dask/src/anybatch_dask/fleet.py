@@ -1,6 +1,7 @@
 """Keeps the worker jobs at their target."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable, Coroutine
@@ -10,7 +11,7 @@ from typing import Any
 from distributed import Scheduler
 from distributed.scheduler import WorkerState
 
-from anybatch import AnybatchError, JobSpec, Snapshot, State, UnavailableError
+from anybatch import AnybatchError, JobSpec, Snapshot, SpecError, State, UnavailableError
 from anybatch_dask import failure, scheduling
 from anybatch_dask.jobs import Jobs, logger
 from anybatch_dask.recipe import Recipe
@@ -204,6 +205,10 @@ class Fleet:
                 self._say(logging.WARNING, f"The batch scheduler will be told later: {error}")
             self._say(logging.INFO, f"Cancelled {', '.join(doomed)}")
         self._doomed = (self._doomed & roster.members.keys()) - set(doomed)
+        # A wait is what tells of an expired login, or of answers that cannot be read.
+        with contextlib.suppress(TimeoutError, SpecError):
+            jobs = [self._jobs.all[id] for id in roster.members]
+            await asyncio.to_thread(self._jobs.client.wait, jobs, 0)
 
     async def _submit(self, count: int) -> None:
         try:

@@ -118,7 +118,7 @@ CREATE TABLE sites (
     site TEXT PRIMARY KEY,
     pace TEXT,
     urged REAL,                       -- since when a verdict waits for a query that pace does not know of
-    trouble TEXT,                     -- why the last call failed
+    trouble TEXT,                     -- why the last call got no answer
     failures INTEGER NOT NULL DEFAULT 0,
     failed REAL NOT NULL DEFAULT 0,
     sent REAL NOT NULL DEFAULT 0,     -- the last submission, where there is a submit_rate
