@@ -11,8 +11,24 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from anybatch import Batch, Handle, JobSpec, Resources, State, UnavailableError
+from anybatch.testing import ReplayShell
+from anybatch_sge import GridEngine
 
 QUICK = {"poll_interval": "1s", "grace": "20s", "keeper": False}
+DATA = Path(__file__).with_name("data")
+BANNER = f"{'=' * 20}\nWelcome <user> & friends\nfailed logins: 3\n{'=' * 20}\n"
+
+
+def replaying(*calls):
+    """A shell whose commands get these answers: each a program, and its stdout or its whole reply."""
+    rows = [
+        {"argv": [name], **(said if isinstance(said, dict) else {"stdout": said})} for name, said in calls
+    ]
+    return ReplayShell(rows, match="program")
+
+
+def answering(*calls, **options):
+    return GridEngine(replaying(*calls), **options)
 
 
 def make_batch(folder, body="true", *, token=None, size=1, native=None, after=(), paired=False, **wanted):
@@ -76,6 +92,28 @@ def configure(show, load, name="input", **changes):
 
 def configure_cluster(**changes):
     configure(["-sconf"], "-Mconf", "global", **changes)
+
+
+@contextlib.contextmanager
+def changed(change, undo):
+    """Run one qconf command now, and the other afterwards. For private clusters only."""
+    run("qconf", *change.split())
+    try:
+        yield
+    finally:
+        run("qconf", *undo.split())
+
+
+def verifier(folder, *lines):
+    """The path of a job submission verifier that answers every job with these lines of its protocol."""
+    (folder / "jsv.says").write_text("\n".join([*lines, ""]))
+    path = folder / "jsv"
+    path.write_text(
+        "#!/bin/sh\nwhile read -r word rest; do\n"
+        'case $word in START) echo STARTED ;; BEGIN) cat "$0.says" ;; QUIT) exit ;; esac\ndone\n'
+    )
+    path.chmod(0o755)
+    return str(path)
 
 
 def watch(jobs, seconds):

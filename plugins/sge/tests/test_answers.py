@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plugins.sge.tests.helpers import handle, make_batch, states
+from plugins.sge.tests.helpers import BANNER, DATA, answering, handle, make_batch, states
 
 from anybatch import AnybatchError, QueueFullError, RejectedError, SpecError, State, UnavailableError
 from anybatch.testing import ReplayShell
@@ -17,23 +17,13 @@ from anybatch_sge import GridEngine
 from anybatch_sge._accounting import name_pattern
 from anybatch_sge._queue import id_words
 
-DATA = Path(__file__).with_name("data")
 QSTAT, QACCT, QCONF = ((DATA / name).read_text() for name in ("qstat.xml", "qacct.txt", "qconf-sc.txt"))
 RUNNING_TASK, PARKED, KILLED = handle("1.1", "a" * 12), handle("2", "b" * 12), handle("4", "d" * 12)
-BANNER = f"{'=' * 20}\nWelcome <user> & friends\nfailed logins: 3\n{'=' * 20}\n"
 DOWN = {
     "rc": 1,
     "stdout": 'unable to send message to qmaster using port 30052 on host "localhost": got send error\n',
     "stderr": "error: commlib error: got select error (Connection refused)\n",
 }
-
-
-def answering(*calls, **options):
-    """A backend whose commands get these answers: each a program, and its stdout or its whole reply."""
-    rows = [
-        {"argv": [name], **(said if isinstance(said, dict) else {"stdout": said})} for name, said in calls
-    ]
-    return GridEngine(ReplayShell(rows, match="program"), **options)
 
 
 def record(**changes):

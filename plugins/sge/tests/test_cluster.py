@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from plugins.sge.tests.helpers import ends, handle, make_batch, run, states, submit, until
 
-from anybatch import QueueFullError, RejectedError, Shell, State
+from anybatch import ArrayTooLargeError, RejectedError, Shell, State
 from anybatch_sge import GridEngine
 
 pytestmark = pytest.mark.scheduler("sge")
@@ -204,7 +204,7 @@ def test_default_files_change_nothing(sge, start, tmp_path, monkeypatch):
         ({"priority": 5000}, RejectedError, "invalid priority"),
         ({"native": "-nosuch"}, RejectedError, "invalid option"),
         ({"native": "-l nosuch=1"}, RejectedError, "unknown resource"),
-        ({"size": 75_001}, QueueFullError, "more than 75000 tasks"),
+        ({"size": 75_001}, ArrayTooLargeError, "more than 75000 tasks"),
     ],
 )
 def test_refusals_are_in_the_schedulers_words(start, request_, error, words):

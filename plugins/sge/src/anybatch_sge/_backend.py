@@ -8,11 +8,13 @@ from functools import cache
 
 from anybatch import (
     Action,
+    AnybatchError,
     Batch,
     Capabilities,
     ConfigError,
     ExitInfo,
     Handle,
+    QueueClosedError,
     RejectedError,
     Reply,
     Shell,
@@ -20,7 +22,8 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_sge import _accounting, _queue, _submit
+from anybatch_sge import _accounting, _answers, _queue, _receipt, _submit
+from anybatch_sge._fields import Fields, parse_fields
 from anybatch_sge._site import Site
 
 _VERSION = re.compile(r"^(?:SGE|GE|OGS/GE|UGE|AGE|OCS|GCS) [0-9]\S*", re.MULTILINE)
@@ -34,10 +37,10 @@ fi
 echo '</site>'"""
 _HARMLESS = re.compile(
     r"does not exist|do not exist|already in deletion|modified hold|has deleted|has registered"
-    r"|sets scheduling priority|is not a valid task|task id.* is not valid"
+    r"|sets scheduling priority|is not a valid task|task id.* is not valid|comprises no tasks"
 )
-_COMPLAINT = re.compile(r"\bjob|denied|error", re.IGNORECASE)
-_NOT_ANSWERED = re.compile(r"unable to (send|contact)|commlib|gdi request", re.IGNORECASE)
+_COMPLAINT = re.compile(r"\bjob|denied|error|invalid", re.IGNORECASE)
+_FIND_SECONDS = 3.0  # that `find` waits for accounting, while nothing else can be submitted
 _CAPABILITIES = Capabilities(
     resources=frozenset(
         {"cpus", "memory", "disk", "gpus", "gpu_type", "nodes", "ranks_per_node", "hosts"}
@@ -117,31 +120,44 @@ class GridEngine:
 
     @hookimpl
     def preview(self, batch: Batch) -> str:
-        return shlex.join(self._qsub_argv(batch, _submit.can_pair(batch)))
+        return shlex.join(self._qsub_argv(batch, _submit.can_pair(batch), self._verify))
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
-        reply = self._qsub(batch, pair := _submit.can_pair(batch))
-        if pair and reply.returncode and "-hold_jid_ad" in reply.stderr:
-            reply = self._qsub(batch, pair=False)  # the parents are only the start of their array
-        return _submit.parse_ids(reply, batch.size)
+        pair, verify = _submit.can_pair(batch), self._verify
+        reply = self._qsub(batch, pair, verify)
+        if pair and _receipt.cannot_pair(reply):  # the parents are only the start of their array
+            pair = False
+            reply = self._qsub(batch, pair, verify)
+        if _receipt.no_suitable_queue(reply):
+            # That is also the answer while a site drains its queues, so ask why.
+            trial = _answers.answered(
+                self._shell.run(_submit.trial_argv(batch), check=False, cwd=batch.folder)
+            )
+            if reason := _receipt.closed_for(trial):
+                raise QueueClosedError(f"Grid Engine has no slot for any such job now: it {reason}")
+            if verify and _receipt.lacks_a_default(trial):
+                reply = self._qsub(batch, pair, verify=False)
+        try:
+            return _receipt.parse_ids(reply, batch.size)
+        except RejectedError:
+            # A wrapper's refusal looks like a failure of the prefix, but then no command gets through.
+            unsure = self._shell.prefix and not _receipt.is_from_qsub(reply)
+            if unsure and (number := self._list().number_of(batch.token)):
+                return _receipt.element_ids(number, batch.size)
+            raise
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
-        numbers = [row.number for row in self._rows() if row.name.startswith(batch.token)]
-        if not numbers:
-            ended = self._records({batch.token})
-            numbers = [
-                record["jobnumber"] for (_, name), record in ended.items() if name.startswith(batch.token)
-            ]
-        return _submit.element_ids(numbers[0], batch.size) if numbers else None
+        number = self._list().number_of(batch.token) or self._ended_number(batch.token)
+        return _receipt.element_ids(number, batch.size) if number else None
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
         rows = self._locate(handles)
         found = {handle: _queue.status_of(row.letters) for handle, row in rows.items()}
         if behind := [h for h, status in found.items() if status.state is State.HELD and rows[h].has_parents]:
-            held = _queue.locate(behind, self._rows("hu"))
+            held = self._list("hu").locate(behind)
             found |= {h: Status(State.PENDING, "waiting for other jobs") for h in behind if h not in held}
         if parked := [handle for handle, status in found.items() if status.parked]:
             errors = self._errors(rows[handle].number for handle in parked)
@@ -153,9 +169,7 @@ class GridEngine:
 
     @hookimpl
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
-        tokens = {handle.token for handle in handles}
-        sizes = {len(token) for token in tokens}
-        records = {(i, name[:n]): r for (i, name), r in self._records(tokens).items() for n in sizes}
+        records = self._records({handle.token for handle in handles})
         limits = cache(self._queue_limits)
         endings = {
             h: _accounting.ending(records[h.id, h.token], limits)
@@ -172,13 +186,13 @@ class GridEngine:
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
         if action not in _CAPABILITIES.controls:
             raise RejectedError("Grid Engine has no command that sends a signal to a job")
-        rows = self._rows()
-        ours = _queue.locate(handles, rows)
+        queue = self._list()
+        ours = queue.locate(handles)
         if action != "priority":
             self._change(["qhold" if action == "hold" else "qrls"], _queue.id_words(ours))
             return
         numbers = {row.number for row in ours.values()}
-        waiting = {row for row in rows if row.number in numbers and "q" in row.letters}
+        waiting = {row for row in queue.rows if row.number in numbers and "q" in row.letters}
         if sum(len(span) for row in waiting for span in row.tasks) > sum(
             row in waiting for row in ours.values()
         ):
@@ -191,20 +205,21 @@ class GridEngine:
         match = _VERSION.search(self._shell.run(["qstat", "-help"], check=False).stdout)
         return match[0] if match else None
 
-    def _qsub_argv(self, batch: Batch, pair: bool) -> list[str]:
-        return _submit.qsub_argv(batch, self._site, shell=self._job_shell, verify=self._verify, pair=pair)
+    def _qsub_argv(self, batch: Batch, pair: bool, verify: bool) -> list[str]:
+        return _submit.qsub_argv(batch, self._site, shell=self._job_shell, verify=verify, pair=pair)
 
-    def _qsub(self, batch: Batch, pair: bool) -> Reply:
+    def _qsub(self, batch: Batch, pair: bool, verify: bool) -> Reply:
         # Run in the batch's folder: a .sge_request where the client happens to be must not count.
-        argv = self._qsub_argv(batch, pair)
+        argv = self._qsub_argv(batch, pair, verify)
         return self._shell.run(argv, stdin=_submit.script_for(batch), check=False, cwd=batch.folder)
 
-    def _rows(self, states: str = "prs") -> list[_queue.Row]:
+    def _list(self, states: str = "prs") -> _queue.Queue:
         # qstat itself expands $user. Both filters override those of sge_qstat files.
-        return _queue.parse_queue(self._shell.run(["qstat", "-xml", "-r", "-u", "$user", "-s", states]))
+        argv = ["qstat", "-xml", "-r", "-u", "$user", "-s", states]
+        return _queue.parse_queue(self._shell.run(argv, check=False))
 
     def _locate(self, handles: Sequence[Handle]) -> dict[Handle, _queue.Row]:
-        return _queue.locate(handles, self._rows()) if handles else {}
+        return self._list().locate(handles) if handles else {}
 
     def _errors(self, numbers: Iterable[str]) -> dict[tuple[str, int], str]:
         errors: dict[tuple[str, int], str] = {}
@@ -212,21 +227,25 @@ class GridEngine:
             errors |= _queue.parse_errors(self._answered(["qstat", "-j", ",".join(chunk)]).stdout)
         return errors
 
-    def _records(self, tokens: set[str]) -> dict[tuple[str, str], _accounting.Fields]:
+    def _records(self, tokens: set[str], timeout: float | None = None) -> dict[tuple[str, str], Fields]:
         if not (self._accounting and tokens):
             return {}
         argv = ["qacct", "-j", _accounting.name_pattern(tokens)]
-        return _accounting.parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}))
+        reply = self._shell.run(argv, check=False, env={"TZ": "UTC0"}, timeout=timeout)
+        return _accounting.parse_records(reply, tokens)
 
-    def _queue_limits(self, queue: str) -> _accounting.Fields:
-        return _accounting.parse_fields(self._answered(["qconf", "-sq", queue]).stdout)
+    def _ended_number(self, token: str) -> str | None:
+        try:
+            records = self._records({token}, _FIND_SECONDS)
+        except AnybatchError:
+            return None
+        return next((record["jobnumber"] for record in records.values()), None)
+
+    def _queue_limits(self, queue: str) -> Fields:
+        return parse_fields(self._answered(["qconf", "-sq", queue]).stdout) if queue else {}
 
     def _answered(self, argv: list[str]) -> Reply:
-        """The master's reply, which may be a complaint. 255 is ssh's own failure."""
-        reply = self._shell.run(argv, check=False)
-        if reply.returncode == 255 or (reply.returncode and _NOT_ANSWERED.search(reply.stderr)):
-            raise reply.unavailable()
-        return reply
+        return _answers.answered(self._shell.run(argv, check=False))
 
     def _change(self, command: list[str], words: list[str]) -> None:
         for chunk in self._shell.chunks(words):
@@ -235,12 +254,13 @@ class GridEngine:
                 continue
             if not (reply.stdout or reply.stderr).endswith("\n"):
                 raise reply.unavailable()
-            lines = (reply.stdout + "\n" + reply.stderr).splitlines()
-            complaints = [line for line in lines if line.strip() and not _HARMLESS.search(line)]
-            if any(map(_HARMLESS.search, lines)):  # that explains the status, so pass over a login banner
-                complaints = [line for line in complaints if _COMPLAINT.search(line)]
-            if complaints:
-                raise RejectedError(f"{command[0]}: {complaints[0]}")
+            lines = [line for line in _answers.text_of(reply).splitlines() if line.strip()]
+            complaints = [line for line in lines if _COMPLAINT.search(line) and not _HARMLESS.search(line)]
+            # A harmless line explains the status, so the rest is a login banner.
+            if complaints or not any(map(_HARMLESS.search, lines)):
+                raise RejectedError(
+                    f"{command[0]}: {_answers.printable('; '.join(complaints)) or reply.message}"
+                )
 
 
 def _require(option: str, met: bool, shape: str) -> None:

@@ -3,29 +3,35 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
-from xml.etree import ElementTree
 
-from anybatch import Handle, Reply, State, Status, unknown_state
+from anybatch import Handle, Reply, State, Status, UnreadableError, unknown_state
+from anybatch_sge import _answers
 
 _SPAN = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
+_ROW = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
+_ERROR_REASON = re.compile(r"error[ _]reason +([0-9]{1,10}): +(?:[0-9/-]+ [0-9:.]+ \[[0-9:]+\]: )?(.+)")
+_ANY_TASK = (range(2**32),)
 
 # Letters combine, as in "dRr" and "EhRqw". The first entry with one of them counts.
 _LETTERS = (
     ("d", Status(State.RUNNING, "being deleted")),
     ("E", Status(State.FAILED, "Grid Engine put the job in its error state", parked=True)),
     ("sST", Status(State.SUSPENDED)),
-    ("rt", Status(State.RUNNING)),
+    ("rtx", Status(State.RUNNING)),
     ("h", Status(State.HELD)),
     ("qw", Status(State.PENDING)),
 )
-_KNOWN = re.compile("[dEsSTrthqwR]+")
+_KNOWN = re.compile("[dEsSTrtxhqwR]+")
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """One line of the queue: a job, a running task, or many waiting tasks. A plain job is task 0."""
+    """One line of the queue: a job, a running task, or many waiting tasks. A plain job is task 0.
+
+    What cannot be read is empty.
+    """
 
     number: str
     name: str
@@ -34,51 +40,96 @@ class Row:
     has_parents: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Queue:
+    """One answer of `qstat -xml`."""
+
+    rows: list[Row]
+    reply: Reply
+
+    def locate(self, handles: Iterable[Handle]) -> dict[Handle, Row]:
+        """The row of each handle that has one. Ids are reused, so the name must carry the token.
+
+        Raises:
+            UnreadableError: A row may be the one of a handle that has no other.
+        """
+        handles = list(handles)
+        wanted: dict[str, dict[int, list[Handle]]] = defaultdict(lambda: defaultdict(list))
+        for handle in handles:
+            number, task = split_id(handle.id)
+            wanted[number][task].append(handle)
+        found: dict[Handle, Row] = {}
+        # Rows whose tasks cannot be read come first, so that the others replace them.
+        for row in sorted(self.rows, key=lambda row: bool(row.tasks)):
+            by_task = wanted.get(row.number, {})
+            match = row if row.tasks else replace(row, letters="nothing readable of this task")
+            for span in row.tasks or _ANY_TASK:
+                tasks = span if len(span) <= len(by_task) else [task for task in by_task if task in span]
+                ours = (h for task in tasks for h in by_task.get(task, ()) if row.name.startswith(h.token))
+                found |= dict.fromkeys(ours, match)
+        for row in self.rows:
+            if not (row.number and row.name) and any(_may_be(row, h) for h in handles if h not in found):
+                raise self._unreadable(row)
+        return found
+
+    def number_of(self, token: str) -> str | None:
+        """The number of the job whose name starts with the token."""
+        ours = [row for row in self.rows if row.name.startswith(token)]
+        if numbers := [row.number for row in ours if row.number]:
+            return numbers[0]
+        if ours or (self.rows and not any(row.name for row in self.rows)):
+            raise self._unreadable((ours or self.rows)[0])
+        return None
+
+    def _unreadable(self, row: Row) -> UnreadableError:
+        return self.reply.unreadable(f"a job_list with JB_job_number {row.number!r} and JB_name {row.name!r}")
+
+
+def _may_be(row: Row, handle: Handle) -> bool:
+    """Whether nothing that can be read of the row speaks against its being this job's."""
+    return row.number in ("", split_id(handle.id)[0]) and (not row.name or row.name.startswith(handle.token))
+
+
 def split_id(native_id: str) -> tuple[str, int]:
     number, _, task = native_id.partition(".")
     return number, int(task or 0)
 
 
-def parse_queue(reply: Reply) -> list[Row]:
-    """The rows of `qstat -xml`. Any other layout is a failed query, never an empty queue."""
-    document = re.search(r"<job_info\b.*</job_info>", reply.stdout, re.DOTALL)  # less any login banner
-    try:
-        # A job's name or request can hold bytes that XML forbids, and must not hide the other jobs.
-        root = ElementTree.fromstring(re.sub(r"[^\n -~]", " ", document[0] if document else ""))
-    except (ElementTree.ParseError, LookupError, ValueError):
-        raise reply.unavailable() from None
-    if root.find("queue_info") is None:
-        raise reply.unavailable()
-    rows = []
-    for job in root.iter("job_list"):
-        number, name, letters = (job.findtext(tag) for tag in ("JB_job_number", "JB_name", "state"))
-        spans = [_SPAN.fullmatch(part) for part in (job.findtext("tasks") or "0").split(",")]
-        if not (number and name and letters and all(spans)):
-            raise reply.unavailable()
-        tasks = tuple(range(int(s[1]), int(s[2] or s[1]) + 1, int(s[3] or 1)) for s in spans if s)
-        has_parents = any(child.tag.endswith("predecessor_jobs_req") for child in job)
-        rows.append(Row(number, name, letters, tasks, has_parents))
-    return rows
+def parse_queue(reply: Reply) -> Queue:
+    """Any other layout than that of `qstat -xml` is a failed query, never an empty queue.
+
+    No XML parser reads it: a name or a request can hold what XML forbids, and must not hide the other jobs.
+    """
+    match = re.search(r"<job_info\b.*</job_info>", reply.stdout, re.DOTALL)  # less any login banner
+    if reply.returncode or not match:
+        raise _answers.failure(reply)
+    frame = _ROW.sub("", match[0])
+    whole = len(re.findall(r"<job_info\b[^>]*(?<!/)>", frame)) == frame.count("</job_info>")
+    if not whole or "<queue_info" not in frame or re.search("<job_list|<JB_", frame):
+        raise reply.unreadable(frame)
+    return Queue([_row(text) for text in _ROW.findall(match[0])], reply)
 
 
-def locate(handles: Iterable[Handle], rows: Iterable[Row]) -> dict[Handle, Row]:
-    """The row of each handle that has one. Ids are reused, so the name must carry the token."""
-    wanted: dict[str, dict[int, list[Handle]]] = defaultdict(lambda: defaultdict(list))
-    for handle in handles:
-        number, task = split_id(handle.id)
-        wanted[number][task].append(handle)
-    found: dict[Handle, Row] = {}
-    for row in rows:
-        by_task = wanted.get(row.number, {})
-        for span in row.tasks:
-            tasks = span if len(span) <= len(by_task) else [task for task in by_task if task in span]
-            found |= {h: row for task in tasks for h in by_task.get(task, ()) if row.name.startswith(h.token)}
-    return found
+def _row(text: str) -> Row:
+    def element(tag: str) -> str:
+        match = re.search(f"<{tag}>([^<]*)", text)
+        return _answers.printable(match[1].strip()) if match else ""
+
+    number = element("JB_job_number")
+    spans = [_SPAN.fullmatch(part) for part in (element("tasks") or "0").split(",")]
+    tasks = tuple(range(int(s[1]), int(s[2] or s[1]) + 1, int(s[3] or 1)) for s in spans if s)
+    return Row(
+        number if re.fullmatch("[0-9]+", number) else "",
+        element("JB_name"),
+        element("state"),
+        tasks if all(spans) else (),
+        "predecessor_jobs_req>" in text,
+    )
 
 
 def status_of(letters: str) -> Status:
     known = (status for group, status in _LETTERS if set(group) & set(letters))
-    return (_KNOWN.fullmatch(letters) and next(known, None)) or unknown_state(letters)
+    return (_KNOWN.fullmatch(letters) and next(known, None)) or unknown_state(letters or "nothing")
 
 
 def parse_errors(text: str) -> dict[tuple[str, int], str]:
@@ -88,10 +139,8 @@ def parse_errors(text: str) -> dict[tuple[str, int], str]:
     for line in text.splitlines():
         if match := re.match(r"job_number: +([0-9]+)", line):
             number = match[1]
-        elif match := re.match(
-            r"error reason +([0-9]{1,10}): +(?:[0-9/]+ [0-9:.]+ \[[0-9:]+\]: )?(.+)", line
-        ):
-            errors.setdefault((number, int(match[1])), match[2].encode(errors="replace").decode())
+        elif match := _ERROR_REASON.match(line):
+            errors.setdefault((number, int(match[1])), _answers.printable(match[2]))
     return errors
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from anybatch import ConfigError, Shell, SpecError
-from anybatch_sge._accounting import parse_fields
+from anybatch_sge import _answers
+from anybatch_sge._fields import parse_fields
 
 # For each option: what it is for, and the names that sites are known to give that resource.
 _KINDS = {
@@ -14,6 +15,7 @@ _KINDS = {
     "gpu_type_resource": ("gpu_type", r"gpu_?(type|model|name)"),
     "disk_resource": ("disk", r"(tmp|scratch|disk)_?(free|space)?|h_scratch"),
 }
+_NO_ENVIRONMENTS = _answers.own("no parallel environment defined")
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,18 +95,19 @@ class Site:
 
     @cached_property
     def _resources(self) -> dict[str, Resource]:
-        reply = self._shell.run(["qconf", "-sc"])
+        reply = self._shell.run(["qconf", "-sc"], check=False)
         # With part of the table, memory could go to another resource.
-        if reply.stdout.endswith("\n") and (resources := parse_resources(reply.stdout)):
+        whole = not reply.returncode and reply.stdout.endswith("\n")
+        if whole and (resources := parse_resources(reply.stdout)):
             return resources
-        raise reply.unavailable()
+        raise _answers.failure(reply)
 
     @cached_property
     def _rules(self) -> dict[str, str]:
         reply = self._shell.run(["qconf", "-spl"], check=False)
-        none = "no parallel environment" in reply.stderr + reply.stdout
+        none = _NO_ENVIRONMENTS.search(_answers.text_of(reply))
         if not none and (reply.returncode or not reply.stdout.endswith("\n")):
-            raise reply.unavailable()
+            raise _answers.failure(reply)
         names = [] if none else re.findall(r"(?m)^(\w[\w.+-]*)\r?$", reply.stdout)
         if unknown := [name for name in self._environments or () if name not in names]:
             raise ConfigError(
@@ -117,5 +120,5 @@ class Site:
         if "is not a parallel environment" in reply.stderr:  # it was a word of a login banner
             return None
         if reply.returncode or not (rule := parse_fields(reply.stdout).get("allocation_rule")):
-            raise reply.unavailable()
+            raise _answers.failure(reply)
         return rule

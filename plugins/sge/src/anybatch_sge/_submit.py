@@ -1,11 +1,13 @@
-"""From a batch to a `qsub` command, and from its answer to ids or an error."""
+"""From a batch to a `qsub` command."""
 
 import math
 import re
 import shlex
 from collections.abc import Sequence
+from itertools import pairwise
 
-from anybatch import AnybatchError, Batch, QueueFullError, RejectedError, Reply, Resources, SpecError
+from anybatch import Batch, Resources, SpecError
+from anybatch_sge._receipt import element_ids
 from anybatch_sge._site import Site
 
 _MIB = 1024**2
@@ -16,10 +18,6 @@ _QUEUE = re.compile(r"[\w.+*@][\w.+*@,-]*", re.ASCII)
 
 # These make the backend lose sight of its jobs, or change what it submitted.
 _RESERVED = {"-N", "-t", "-b", "-S", "-sync", "-verify", "-help", "-clear", "-terse"}
-
-_FULL = re.compile(r"jobs are allowed per|job with more than [0-9]+ tasks", re.IGNORECASE)
-_NO_ANSWER = re.compile(r"qmaster|commlib|gdi|timeout|timed out|unable to (send|contact)", re.IGNORECASE)
-_REFUSED = re.compile(r"^(Unable to (run job|read script)|qsub:|ERROR!)", re.MULTILINE)
 
 
 def qsub_argv(batch: Batch, site: Site, *, shell: str, verify: bool, pair: bool) -> list[str]:
@@ -40,16 +38,24 @@ def qsub_argv(batch: Batch, site: Site, *, shell: str, verify: bool, pair: bool)
     return [*argv, *requests, *(["-w", "e"] if verify and verifiable and "-l" not in native else []), *native]
 
 
+def trial_argv(batch: Batch) -> list[str]:
+    """Asks whether the smallest job could run where this batch wants to, and for as long. It submits none."""
+    wanted = batch.resources
+    argv = ["qsub", "-N", "anybatch-trial", "-o", "/dev/null", "-j", "y", "-b", "y"]
+    argv += ["-l", f"h_rt={math.ceil(wanted.time.total_seconds())}"] if wanted.time else []
+    argv += ["-l", "hostname=" + "|".join(wanted.hosts)] if wanted.hosts else []
+    places = {"-q": wanted.queue, "-P": wanted.account}
+    places |= {flag: value for flag, value in pairwise(_native_words(batch.native)) if flag in places}
+    argv += [word for flag, value in places.items() if value for word in (flag, value)]
+    return [*argv, "-w", "v", "true"]
+
+
 def script_for(batch: Batch) -> str:
     """The script, which opens the log itself where Grid Engine cannot be told its path."""
     if _PLAIN_PATH.fullmatch(str(batch.folder)):
         return batch.script
     first, _, rest = batch.script.partition("\n")
     return f"{first}\nexec >>{shlex.quote(str(batch.folder / 'log'))} 2>&1\n{rest}"
-
-
-def element_ids(number: str, size: int) -> list[str]:
-    return [number] if size == 1 else [f"{number}.{task}" for task in range(1, size + 1)]
 
 
 def can_pair(batch: Batch) -> bool:
@@ -59,31 +65,6 @@ def can_pair(batch: Batch) -> bool:
     number = batch.after[0].id.partition(".")[0]
     expected = [(name, batch.after[0].token) for name in element_ids(number, batch.size)]
     return [(handle.id, handle.token) for handle in batch.after] == expected
-
-
-def parse_ids(reply: Reply, size: int) -> list[str]:
-    tasks = rf"\.1-{size}:1" if size > 1 else r"(?:\.1-1:1)?"
-    # A banner or a site's verification script may print a number too, and the start of an id is another
-    # job's. So it must be the only one, in an answer that is whole. Otherwise `find` tells by the name.
-    numbers = set(re.findall(rf"(?m)^([0-9]+){tasks}\r?$", reply.stdout))
-    if len(numbers) == 1 and not reply.returncode and reply.stdout.endswith("\n"):
-        return element_ids(numbers.pop(), size)
-    raise reply.unavailable() if numbers else _failure(reply)
-
-
-def _failure(reply: Reply) -> AnybatchError:
-    text = reply.stderr + reply.stdout
-    words = reply.message.removesuffix("; Exiting.")
-    if _FULL.search(text):
-        return QueueFullError(words)
-    whole = (reply.stderr or reply.stdout).endswith("\n")
-    if reply.returncode in (0, 25, 255) or not whole or _NO_ANSWER.search(re.sub(r'"[^"\n]*"', "", text)):
-        return reply.unavailable()
-    if "no suitable queues" in text:
-        words += (
-            ": no queue can ever run this request. To let it wait, set verify = false under [backends.sge]"
-        )
-    return RejectedError(words) if _REFUSED.search(text) else reply.unavailable()
 
 
 def _requests(wanted: Resources, site: Site) -> tuple[list[str], bool]:

@@ -1,0 +1,96 @@
+"""Why a command failed: no answer, "you may not", or a command line that it does not take.
+
+Only whole lines in Grid Engine's own words count. A login banner, a wrapper or a job submission verifier
+(JSV) can say anything around them. The words are those of Son of Grid Engine 8.1.9 and of the `msg_*.h`
+files of Open Cluster Scheduler 9.
+"""
+
+import re
+
+from anybatch import AnybatchError, ConfigError, Reply, UnavailableError
+
+LINK_FAILED = 255  # ssh's own exit status
+
+_LEAD = r"(?:(?:critical )?error: |Unable to (?:run job|initialize environment because of error): )*"
+
+
+def own(*messages: str) -> re.Pattern[str]:
+    """Matches a line that is one of these messages. The group is the message, less a command's lead."""
+    return re.compile(rf"^{_LEAD}((?:{'|'.join(messages)}))\.?[ \r]*$", re.MULTILINE)
+
+
+_NO_ANSWER = own(
+    "commlib error: .*",
+    "unable to (?:send message to|contact) qmaster using port .*",
+    "failed (?:sending|receiving) gdi request.*",
+    "no answer list - gdi request failed",
+    "Error reading answer list from qmaster",
+    "unable to read qmaster name: .*",  # its file is rewritten during a fail-over
+    'request limit ".*" exceeded',
+    "<comunication_error.*",  # spelt so by `qstat -xml`
+)
+_FIXES = {
+    own('denied: host ".*" is (?:not an?|no|neither) (?:submit|submit nor admin|admin) host'): (
+        "run anybatch on a submit host, or reach one with command_prefix under [scheduler]"
+    ),
+    own(
+        r"job rejected: \S+ is not allowed to submit jobs",
+        "job rejected: your (?:user|group) id [0-9]+ is lower than minimum .*",
+        r"warning: \S+ (?:your )?job is not allowed to run in any queue",
+        r"\S+ - you do not have the necessary privileges to delete .*",
+        'denied: ".*" must be at least owner of job .*',
+    ): "ask the cluster's administrators for access",
+    own(
+        "denied: request for user .* does not match (?:Kerberos )?credentials .*",
+        "job [0-9]+ rejected because authentication failed.*",
+        "failed to munge (?:en|de)code authinfo.*",
+        "failed to extract authentication information",
+        r"commlib error: (?:access denied|ssl certificate error|.*certificate is expired).*",
+    ): "renew your credentials, or ask the cluster's administrators to check this host",
+    own(
+        "Please set the environment variable SGE_ROOT",
+        "(?:SGE_ROOT|cell) directory .* doesn't exist",
+        r"denied: client \(.*\) uses (?:\w+ )?GDI version .*",
+    ): "load the cluster's settings.sh, which sets SGE_ROOT, SGE_CELL and PATH",
+}
+_BAD_OPTION = own('invalid option argument ".*"', r"usage: q[a-z]+ \[options\].*")
+
+
+def denial(reply: Reply) -> ConfigError | None:
+    """The error for a refusal that a person must mend, if the reply holds one."""
+    for pattern, fix in _FIXES.items():
+        if match := pattern.search(text_of(reply)):
+            return ConfigError(f"{reply.argv[0]}: {printable(match[1])}: {fix}")
+    return None
+
+
+def outage(reply: Reply) -> UnavailableError | None:
+    """The error for a master that gave no answer, if the reply says so. The exit status may be 0."""
+    if lines := _NO_ANSWER.findall(text_of(reply)):
+        return UnavailableError(f"{reply.argv[0]}: {printable('; '.join(dict.fromkeys(lines)))}")
+    return reply.unavailable() if reply.returncode == LINK_FAILED else None
+
+
+def failure(reply: Reply) -> AnybatchError:
+    """The error for a query whose reply is of no use."""
+    if error := denial(reply) or outage(reply):
+        return error
+    if complaints := _BAD_OPTION.findall(text_of(reply)):  # the options of a query are all ours
+        return reply.unreadable(complaints[-1])
+    return reply.unavailable()
+
+
+def answered(reply: Reply) -> Reply:
+    """The reply, if the master gave it. It may still be a complaint about the request."""
+    if reply.returncode and (error := denial(reply) or outage(reply)):
+        raise error
+    return reply
+
+
+def text_of(reply: Reply) -> str:
+    """Both streams, since the commands differ in where they complain."""
+    return f"{reply.stderr}\n{reply.stdout}"
+
+
+def printable(text: str) -> str:
+    return text.encode(errors="replace").decode()
