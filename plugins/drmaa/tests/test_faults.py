@@ -6,10 +6,20 @@ import sys
 
 import pytest
 from plugins.drmaa.tests.helpers import TEMPLATES
-from plugins.sge.tests.helpers import QUICK, restart_node, run, survive_an_outage, until
+from plugins.sge.tests.helpers import (
+    QUICK,
+    changed,
+    configure_cluster,
+    restart_node,
+    run,
+    submit,
+    survive_an_outage,
+    until,
+)
 from testbeds import Testbed
 
-from anybatch import Client, JobSpec, State
+from anybatch import Client, ConfigError, JobSpec, Shell, State
+from anybatch_drmaa import Drmaa
 
 pytestmark = pytest.mark.scheduler("sge")
 
@@ -86,4 +96,35 @@ with Testbed("sge") as bed:
     assert in_another_process(request, code) == "survived\n"
 
 
-__all__ = ["JobSpec", "Testbed", "connect", "restart_node", "survive_an_outage"]  # for the other processes
+def meet_a_sites_rules(folder):
+    drmaa = Drmaa(Shell(), state_dir=folder)
+    jobs = submit(drmaa, folder, native="-h")
+    with changed("-ds localhost", "-as localhost"):
+        for attempt in (lambda: submit(drmaa, folder), lambda: drmaa.cancel(jobs)):
+            with pytest.raises(ConfigError, match="not a submit host"):
+                attempt()
+    drmaa.cancel(jobs)
+
+    run("qconf", "-au", "root", "barred")
+    queues = "queue xuser_lists barred all.q short.q"
+    with changed(f"-mattr {queues}", f"-dattr {queues}"):
+        with pytest.raises(ConfigError, match="not allowed to run in any queue"):
+            submit(drmaa, folder, native="-w n")  # Grid Engine queues it all the same
+        assert "<JB_job_number>" not in run("qstat", "-xml")
+
+    configure_cluster(max_u_jobs=2, max_aj_tasks=2)
+    jobs = connect().submit_many([JobSpec("true")] * 5)
+    assert {job.wait(timeout=120).state for job in jobs} == {State.SUCCEEDED}
+
+
+def test_denials_stop_the_command_and_limits_hold_jobs_back(request, tmp_path):
+    code = f"""
+from pathlib import Path
+with Testbed("sge"):
+    meet_a_sites_rules(Path({str(tmp_path)!r}))
+"""
+    in_another_process(request, code)
+
+
+# For the other processes.
+__all__ = ["JobSpec", "Testbed", "connect", "meet_a_sites_rules", "restart_node", "survive_an_outage"]

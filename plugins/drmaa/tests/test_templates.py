@@ -96,7 +96,10 @@ def test_the_script_runs_from_any_folder(name, tmp_path_factory):
     script_path(batch).write_text(batch.script)
     template = attributes(batch, "")
     subprocess.run([template["remoteCommand"], *template["args"]], check=True)
-    assert (batch.folder / "log").read_text() == "ran\n"
+    # slurm-drmaa writes a script, with each argument between single quotes and nothing escaped.
+    line = " ".join([template["remoteCommand"], *(f"'{word}'" for word in template["args"])])
+    subprocess.run(["bash", "-c", line], check=True)
+    assert (batch.folder / "log").read_text() == "ran\nran\n"
 
 
 @given(

@@ -13,21 +13,18 @@ from anybatch import (
     ConfigError,
     ExitInfo,
     Handle,
-    QueueFullError,
     RejectedError,
     Shell,
     State,
     Status,
-    UnavailableError,
     hookimpl,
     unknown_state,
 )
-from anybatch_drmaa import _template
+from anybatch_drmaa import _slurm, _template
 from anybatch_drmaa._ledger import Ledger
 from anybatch_drmaa._session import SESSION
 
 _GRID_ENGINE = re.compile(r"(SGE|GE|OGS/GE|UGE|AGE|OCS|GCS)\b")
-_GRID_ENGINE_FULL = re.compile(r"jobs are allowed per|job with more than [0-9]+ tasks")
 _GRID_ENGINE_VARIABLES = (
     *(
         "SGE_TASK_*",
@@ -62,6 +59,7 @@ _STATES = {
     "user_suspended": Status(State.SUSPENDED),
     "user_system_suspended": Status(State.SUSPENDED),
 }
+_SLURM_STATES = _STATES | {"system_on_hold": Status(State.HELD, "held by an administrator")}
 
 
 class Drmaa:
@@ -122,24 +120,17 @@ class Drmaa:
             _template.script_path(batch).write_text(batch.script)
         except OSError as error:
             raise ConfigError(f"cannot write the job script in {batch.folder}: {error.strerror}") from None
-        try:
-            with SESSION.joined(self._contact):
-                ids = SESSION.run(attributes, batch.size)
-        except RejectedError as error:
-            if _GRID_ENGINE_FULL.search(str(error)):
-                raise QueueFullError(str(error)) from None
-            raise
+        with SESSION.joined(self._contact):
+            ids = SESSION.run(attributes, batch.size)
         self._ledger.note(ids, batch.token)
         return ids
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
-        try:
-            with SESSION.joined(self._contact):
-                words = self._words(handles)
-        except (RejectedError, QueueFullError) as error:
-            raise UnavailableError(str(error)) from None
-        return {handle: _STATES.get(word) or unknown_state(word) for handle, word in words.items()}
+        with SESSION.joined(self._contact):
+            words = self._words(handles)
+        states = _SLURM_STATES if SESSION.is_slurm else _STATES
+        return {handle: states.get(word) or unknown_state(word) for handle, word in words.items()}
 
     @hookimpl
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
@@ -176,7 +167,7 @@ class Drmaa:
     def _attributes(self, batch: Batch) -> dict[str, object]:
         restart = f"-r {'y' if batch.restartable else 'n'}" if self._grid_engine else ""
         native = _template.native_specification(batch, self._templates, restart, self._native)
-        return _template.attributes(batch, native)
+        return _template.attributes(batch, _slurm.in_whole_minutes(native) if SESSION.is_slurm else native)
 
     @property
     def _system(self) -> str:

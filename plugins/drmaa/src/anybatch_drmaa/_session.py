@@ -3,32 +3,27 @@
 import atexit
 import contextlib
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from anybatch import (
-    AnybatchError,
-    ConfigError,
-    ExitInfo,
-    QueueFullError,
-    RejectedError,
-    State,
-    UnavailableError,
-    Usage,
+from anybatch import AnybatchError, ConfigError, ExitInfo, State, UnreadableError, Usage
+from anybatch_drmaa import _errors, _slurm
+from anybatch_drmaa._errors import (
+    NO_SESSION,
+    NO_SUCH_JOB,
+    NO_USAGE,
+    STILL_OPEN,
+    WRONG_STATE,
+    Failure,
+    code_of,
 )
 
-# By the number that the DRMAA standard gives each error. Any other leaves the outcome unknown.
-_ERRORS: dict[int, type[AnybatchError]] = {
-    **dict.fromkeys((3, 4, 13, 14, 15, 17), RejectedError),
-    **dict.fromkeys((7, 8, 9, 11), ConfigError),
-    16: QueueFullError,
-}
-_NO_SUCH_JOB, _STILL_OPEN, _NO_USAGE = 18, 23, 24
-_WRONG_STATE = (21, 22)
-_ALREADY_ACTIVE = 11
+# Grid Engine queues the job of a user whom no queue admits, and reports a denial all the same.
+_TAKEN_ANYWAY = re.compile(r'^Your job(?:-array)? ([0-9]+)\S* \(".*"\) has been submitted', re.MULTILINE)
 _NO_WAIT = 0
 
 
@@ -76,6 +71,11 @@ class Session:
             self._system = self._system or str(self._api.drmsInfo)
             return self._system
 
+    @property
+    def is_slurm(self) -> bool:
+        """Known once `system` has been asked."""
+        return self._system.upper().startswith("SLURM")
+
     @contextlib.contextmanager
     def joined(self, contact: str | None) -> Iterator[None]:
         """Hold the session, starting it if need be. The methods below work only inside."""
@@ -86,7 +86,12 @@ class Session:
                 self._close()
             if self._pid is None:
                 self._start(contact)
-            yield
+            try:
+                yield
+            except Exception as error:
+                if code_of(error) == NO_SESSION:  # the program closed it, so the next call starts another
+                    self._leave()
+                raise
 
     def rejoin(self) -> None:
         """Start the session anew, which takes in the jobs that other processes have put in it."""
@@ -95,17 +100,25 @@ class Session:
 
     def run(self, attributes: Mapping[str, object], size: int) -> list[str]:
         template = self._api.createJobTemplate()
+        logged: list[str] = []
         try:
             for name, value in attributes.items():
                 setattr(template, name, value)
-            ids = list(
-                self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
-            )
+            with _slurm.logged_errors() if self.is_slurm else contextlib.nullcontext(logged) as logged:
+                ids = list(
+                    self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
+                )
+        except Exception as error:
+            if not (failure := Failure.of(error)) or failure.code == NO_SESSION:
+                raise
+            if taken := _TAKEN_ANYWAY.search(failure.words):
+                self._api.control(taken[1], "terminate")
+            raise _errors.of_submit(failure, size, "\n".join(logged)) from None
         finally:
             with contextlib.suppress(Exception):  # must not hide a submission that worked
                 self._api.deleteJobTemplate(template)
         if len(ids) != size:
-            raise UnavailableError(f"the DRMAA library gave {len(ids)} ids for {size} jobs")
+            raise UnreadableError(f"the DRMAA library gave {len(ids)} ids for {size} jobs")
         for job in ids:
             self._ends.pop(job, None)
         self._open.update(ids)
@@ -113,26 +126,32 @@ class Session:
 
     def status(self, job: str) -> str | None:
         """The job's state word, or `None` if it is not open. One request to the scheduler."""
-        with _ignoring(_NO_SUCH_JOB):
-            if (word := str(self._api.jobStatus(job))) not in ("done", "failed"):
-                return word
-        return None
+        try:
+            word = str(self._api.jobStatus(job))
+        except KeyError as error:  # the package has no word for a state that the standard lacks
+            return f"state {error}"
+        except Exception as error:
+            if code_of(error) != NO_SUCH_JOB:
+                raise
+            return None
+        return None if word in ("done", "failed") else word
 
     def holds(self, job: str) -> bool:
         """Whether the job is in this session, open or ended. Collects its end if it has one."""
         if job in self._ends:
             return True
         try:
-            self._ends[job] = _ending(self._api.wait(job, _NO_WAIT))
+            if end := self._collect(job):
+                self._ends[job] = end
         except Exception as error:
-            if _code(error) == _STILL_OPEN:
+            if code_of(error) == STILL_OPEN:
                 self._open.add(job)
                 return True
-            if _code(error) == _NO_USAGE:
+            if code_of(error) == NO_USAGE:
                 self._ends[job] = ExitInfo(
                     State.FAILED, reason="DRMAA says that the job ended without running"
                 )
-            elif _code(error) != _NO_SUCH_JOB:
+            elif code_of(error) != NO_SUCH_JOB:
                 raise
         self._open.discard(job)
         return job in self._ends
@@ -141,8 +160,26 @@ class Session:
         return self._ends.get(job) if self.holds(job) else None
 
     def control(self, job: str, action: str) -> None:
-        with _ignoring(_NO_SUCH_JOB, *_WRONG_STATE):
+        try:
             self._api.control(job, action)
+        except Exception as error:
+            if not (failure := Failure.of(error)) or failure.code == NO_SESSION:
+                raise
+            # To several libraries, a job that has just ended is an internal error.
+            if failure.code not in (NO_SUCH_JOB, *WRONG_STATE) and self.status(job):
+                raise _errors.of_control(failure) from None
+
+    def _collect(self, job: str) -> ExitInfo | None:
+        info = self._api.wait(job, _NO_WAIT)
+        end = _ending(info)
+        if not self.is_slurm:
+            return end
+        # It also gives exit 0 for a job that was cancelled before its start, or that ran and is now
+        # forgotten. The wait has cleared its memory of the job, so these questions reach Slurm.
+        if end.state is State.SUCCEEDED and self._api.jobStatus(job) != "done":
+            info = self._api.wait(job, _NO_WAIT)
+            end = ExitInfo(State.FAILED, reason="Slurm ended the job, and DRMAA does not say why")
+        return None if _slurm.is_unknown(info) else end
 
     def _start(self, contact: str | None) -> None:
         self._api.initialize(contact)
@@ -166,34 +203,18 @@ class Session:
 SESSION = Session()
 
 
-def _code(error: Exception) -> int | None:
-    """The package raises a bare `Exception` for some errors, but starts every message with `code N:`."""
-    number = str(error).partition(":")[0].removeprefix("code ")
-    return int(number) if str(error).startswith("code ") and number.isdecimal() else None
-
-
-@contextlib.contextmanager
-def _ignoring(*codes: int) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if _code(error) not in codes:
-            raise
-
-
 @contextlib.contextmanager
 def _translated() -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
-        raise UnavailableError(f"the DRMAA library gave an answer that cannot be read: {error}") from None
+    except AnybatchError:
+        raise
+    except ValueError as error:  # bytes that are not UTF-8, or usage that the package cannot split
+        raise UnreadableError(f"the DRMAA library gave an answer that cannot be read: {error}") from None
     except Exception as error:
-        if (code := _code(error)) is None:
+        if not (failure := Failure.of(error)):
             raise
-        words = " ".join(str(error).partition(":")[2].split())
-        if code == _ALREADY_ACTIVE:
-            words = "this program has a session of its own, and a process can hold only one: close it first"
-        raise _ERRORS.get(code, UnavailableError)(f"DRMAA: {words}") from None
+        raise _errors.of_query(failure) from None
 
 
 def _ending(info: Any) -> ExitInfo:

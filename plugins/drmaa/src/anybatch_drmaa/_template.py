@@ -91,9 +91,11 @@ def attributes(batch: Batch, native: str) -> dict[str, object]:
     if _PLAIN_PATH.fullmatch(folder):
         args, log = [f"{folder}/{script}"], f"{folder}/log"
     else:
-        # Libraries expand, split or cut some characters in paths, so they are shown none of them.
+        # Libraries expand, split or cut some characters in paths, so they are shown none of them. Nor a
+        # single quote: slurm-drmaa puts each argument between two.
         escaped = "".join(chr(b) if _PLAIN_PATH.match(chr(b)) else f"\\x{b:02x}" for b in os.fsencode(folder))
-        args, log = ["-c", f"cd $'{escaped}' && exec >>log 2>&1 && exec \"$BASH\" {script}"], "/dev/null"
+        line = f'printf -v folder "{escaped}" && cd "$folder" && exec >>log 2>&1 && exec "$BASH" {script}'
+        args, log = ["-c", line], "/dev/null"
     return {
         "remoteCommand": "/bin/bash",
         "args": args,
