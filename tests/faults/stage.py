@@ -70,6 +70,8 @@ class Stage:
     def configure(self, **scheduler):
         """Queries come 30 times as often as by default, so that faults meet many of them."""
         values = {"backend": self.backend, "state_dir": "state", "spool_dir": "spool"}
+        if self.backend == "slurm":
+            values["backends.slurm.sbatch_variables"] = ["FAULTS_CLIENT"]  # for shim.sh
         if self.backend == "local":
             values["backends.local.cpus"] = 8
         else:

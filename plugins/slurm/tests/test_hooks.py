@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from plugins.slurm.tests.helpers import ends, make_batch, output, states, submit, until
+from plugins.slurm.tests.helpers import ends, make_batch, make_handles, output, states, submit, until
 
 from anybatch import RejectedError, Shell, State
 from anybatch_slurm import Slurm
@@ -35,7 +35,8 @@ def printed(handles):
 
 
 def test_the_file_and_the_controller_give_the_same_capabilities():
-    assert Slurm(Shell(["sh", "-c", 'eval "$*"', "-"])).capabilities() == slurm.capabilities()
+    from_file, asked = slurm.capabilities(), Slurm(Shell(["sh", "-c", 'eval "$*"', "-"])).capabilities()
+    assert replace(asked, job_variables=from_file.job_variables) == from_file
 
 
 def test_the_submitters_variables_neither_reach_the_job_nor_hide_it(run, monkeypatch):
@@ -85,6 +86,15 @@ def test_slurm_reads_the_resources_as_meant(run):
     wanted = "NumCPUs=4 CPUs/Task=2 MinMemoryNode=1G TimeLimit=00:02:00 Nice=9 Requeue=0"
     assert set(wanted.split()) <= set(shown)
     assert any(word.startswith("TresPerNode=") and word.endswith("gpu:2") for word in shown)
+
+
+def test_a_launch_failure_is_no_signal(tmp_path):
+    (folder := tmp_path / "f").mkdir()
+    (folder / "starts").mkdir()  # which Slurm cannot open as a log
+    batch = make_batch(folder)
+    (info,) = ends(slurm, make_handles(slurm.submit(batch), batch.token, folder))
+    assert (info.state, info.exit_code, info.signal) == (State.FAILED, None, None)
+    assert info.reason == "JobLaunchFailure"
 
 
 def test_memory_per_cpu_adds_up_to_the_request(tmp_path):

@@ -18,6 +18,7 @@ from anybatch import (
     State,
     Status,
     UnavailableError,
+    UnreadableError,
 )
 from anybatch.testing import ReplayShell
 from anybatch_slurm import Slurm, ids, logs, rows
@@ -142,6 +143,50 @@ def test_another_layout_is_no_answer(old, new):
         replaying(edited("live", old, new)).monitor([*WAITING, RUNNING])
 
 
+@pytest.mark.parametrize(("old", "new"), [("30-39%5", "3..."), ("|PENDING|0|n/a|", "|")])
+def test_a_row_that_cannot_be_read_is_quoted_and_stops_no_cancel(tmp_path, old, new):
+    answer = edited("live", old, new)
+    with pytest.raises(UnreadableError, match=r"14\|0,2,4"):
+        replaying(answer).monitor(WAITING)
+    shell = ReplayShell(answer, calls("cancel some")[-1:], match="program")
+    Slurm(shell).cancel(WAITING[30:33])
+    assert shell.calls[-1].argv == ("scancel", "14_[30-32]")
+    assert replaying(answer).find(make_batch(tmp_path, token=WAITING[0].token)) == ["14"]
+
+
+@pytest.mark.parametrize("row", ["15 N/A running00000", "15;?", "\x1b[1m15|N/A|running00000|RUNNING"])
+def test_a_row_of_ours_in_another_layout_does_not_look_gone(row):
+    with pytest.raises(UnreadableError):
+        replaying([{"argv": ["squeue"], "stdout": f"{HEADERS['squeue']}{row}\n"}]).monitor([RUNNING])
+
+
+@pytest.mark.parametrize("row", ["99|?|other", "99 other", "(null)|N/A|other|PENDING"])
+def test_a_strangers_odd_row_costs_nothing(row):
+    answer = edited("live", HEADERS["squeue"], f"{HEADERS['squeue']}{row}\n")
+    assert replaying(answer).monitor([RUNNING]) == {RUNNING: Status(State.RUNNING)}
+
+
+@given(st.data(), st.sampled_from(["ended", "forgotten"]))
+def test_a_field_that_cannot_be_read_costs_only_that_field(data, case):
+    spare = {"squeue": range(4, 11), "sacct": range(2, 8)}  # all but the ids, the name and the state
+    recording = []
+    for call in calls(case):
+        column = data.draw(st.sampled_from(spare[call["argv"][0]]))
+        value = data.draw(st.sampled_from(["", "N/A", "-1", "1.5", "1:2:3", "9" * 5000, "²", "a b"]))
+        header, *table = (line.split("|") for line in call["stdout"].splitlines())
+        for fields in (row for row in table if len(row) >= len(header)):  # not the rest of a long name
+            fields[column] = value
+        recording.append(call | {"stdout": "".join("|".join(row) + "\n" for row in [header, *table])})
+    infos = replaying(recording).exit_info(ENDED)
+    assert [infos[h].state for h in ENDED] == [state for state, _, _ in ENDINGS.values()]
+
+
+def test_line_ends_of_a_terminal_change_nothing():
+    assert replaying(edited("live", "\n", "\r\n")).monitor(WAITING) == replaying(calls("live")).monitor(
+        WAITING
+    )
+
+
 @pytest.mark.parametrize("case", ["ended", "forgotten"])
 def test_banners_around_an_answer_change_nothing(case):
     noisy = [call | {"stdout": BANNER + call["stdout"] + BANNER, "stderr": BANNER} for call in calls(case)]
@@ -254,6 +299,12 @@ def test_find(tmp_path):
     assert replaying(calls("find forgotten")).find(never) == ["8_0", "8_1"]
     assert replaying(calls("find nothing")).find(never) is None
     assert replaying([calls("find nothing")[0], calls("accounting down")[1]]).find(never) is None
+
+
+def test_find_gives_accounting_only_seconds(tmp_path):
+    shell = ReplayShell(calls("find nothing")[:1], [{"argv": ["sacct"], "rc": None}], match="program")
+    assert Slurm(shell).find(make_batch(tmp_path)) is None
+    assert shell.calls[-1].timeout <= 10
 
 
 def test_a_named_cluster(tmp_path, monkeypatch):

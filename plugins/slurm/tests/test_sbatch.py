@@ -10,6 +10,7 @@ from plugins.slurm.tests.helpers import make_batch, make_handles
 
 from anybatch import ConfigError, QueueFullError, Shell, SpecError
 from anybatch_slurm import Slurm, ids, sbatch
+from anybatch_slurm.native import flags as native_flags
 
 
 def flags(size=1, folder="/spool", options=None, **fields):
@@ -25,7 +26,8 @@ def dependency(parents, size=1, paired=False):
 @pytest.mark.parametrize(
     ("fields", "expected"),
     [
-        ({}, "--nodes=1 --ntasks-per-node=1 --cpus-per-task=1 --no-requeue"),
+        ({}, "--no-requeue"),
+        ({"cpus": 1}, "--cpus-per-task=1"),
         ({"cpus": 8, "ranks_per_node": 4, "nodes": 2}, "--nodes=2 --ntasks-per-node=4 --cpus-per-task=2"),
         ({"memory": 2**30 + 1, "disk": 1}, "--mem=1025M --tmp=1M"),
         ({"time": timedelta(seconds=1)}, "--time=1"),
@@ -43,6 +45,10 @@ def dependency(parents, size=1, paired=False):
         ({"restartable": True}, "--requeue --open-mode=append"),
         ({"options": {"cluster": "alpha"}}, "--clusters=alpha"),
         ({"native": ["--qos=high", "-C", "a&b", "--mail-type", "END"]}, "--qos=high -Ca&b --mail-type=END"),
+        ({"native": ["--qos high", " -C a&b", "-p a --hold"]}, "--qos=high -Ca&b -pa --hold"),
+        ({"gpus": 2, "native": ["--gres=nvme:10"]}, "--gres=nvme:10,gpu:2"),
+        ({"folder": "/a%j"}, "--error=/a%%j/log"),
+        ({"folder": "/a\\b"}, "--error=/dev/null"),
         ({"native": "--exclusive --nice -5"}, "--exclusive --nice=-5"),
     ],
 )
@@ -51,8 +57,34 @@ def test_fields_become_flags(fields, expected):
 
 
 def test_what_is_not_asked_for_is_left_to_the_site():
-    sent = {flag.partition("=")[0] for flag in flags(priority=0)}
-    assert not sent & {"--array", "--mem", "--time", "--partition", "--nice", "--nodelist", "--dependency"}
+    sent = {flag.partition("=")[0] for flag in flags(priority=0)[1:]}
+    ours = "--parsable --job-name --chdir --output --error --open-mode --no-requeue"
+    assert sent == set(ours.split())
+
+
+@pytest.mark.parametrize(
+    ("fields", "native", "dropped"),
+    [
+        ({"memory": 2**30}, "--mem-per-cpu=1G", "--mem="),
+        ({"memory": 2**30}, "--mem-per-gpu=1G", "--mem="),
+        ({"memory": 2**30, "options": {"memory_flag": "--mem-per-cpu"}}, "--mem=1G", "--mem-per-cpu="),
+        ({"cpus": 2}, "--cpus-per-gpu=2", "--cpus-per-task="),
+        ({"cpus": 2}, "--tres-per-task=cpu=4", "--cpus-per-task="),
+        ({"gpus": 1}, "--gpus=2", "--gres="),
+        ({"gpus": 1}, "-G2", "--gres="),
+        ({"gpus": 1}, "--gres=nvme:1,gpu:2", "--gres=gpu"),
+    ],
+)
+def test_a_native_flag_replaces_ours_for_the_same_thing(fields, native, dropped):
+    sent = flags(native=[native], **fields)
+    assert native in sent
+    assert not [flag for flag in sent if flag.startswith(dropped)]
+
+
+def test_a_value_with_spaces_stays_whole():
+    assert native_flags(["--comment=a b", "--comment", "c d", "--comment 'e f'"]) == [
+        f"--comment={value}" for value in ("a b", "c d", "e f")
+    ]
 
 
 def test_memory_is_shared_out_where_a_site_refuses_mem():
@@ -64,6 +96,7 @@ def test_memory_is_shared_out_where_a_site_refuses_mem():
     ("fields", "words"),
     [
         ({"native": ["--job-name=x"]}, "use name"),
+        ({"native": ["--qos high --wrap x"]}, "use command"),
         ({"native": ["-a1-3"]}, "a group of jobs"),
         ({"native": ["--dependency", "singleton"]}, "use after"),
         ({"native": ["script.sh"]}, "--flag=value"),
@@ -83,7 +116,15 @@ def test_what_cannot_be_expressed_is_refused(fields, words):
 
 @pytest.mark.parametrize(
     "options",
-    [{"cluster": "a,b"}, {"cluster": "all"}, {"cluster": 1}, {"memory_flag": "mem"}, {"accounting": "no"}],
+    [
+        {"cluster": "a,b"},
+        {"cluster": "all"},
+        {"cluster": 1},
+        {"memory_flag": "mem"},
+        {"accounting": "no"},
+        {"sbatch_variables": "PROJECT"},
+        {"sbatch_variables": ["A B"]},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
@@ -93,7 +134,7 @@ def test_a_bad_option_is_named(options):
 @given(st.lists(st.sampled_from(["--qos", "-C", "--", "-", "", "x", "--a=b"]) | st.text()) | st.text())
 def test_no_native_word_can_be_taken_for_the_script(native):
     try:
-        words = sbatch.native_flags(native)
+        words = native_flags(native)
     except SpecError:
         return
     assert all(word.startswith("-") and word.strip("-") for word in words)

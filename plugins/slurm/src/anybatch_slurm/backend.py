@@ -1,4 +1,4 @@
-"""The hooks: which of Slurm's commands to run, and what their failures mean."""
+"""The hooks: which of Slurm's commands to run."""
 
 import contextlib
 import functools
@@ -17,7 +17,6 @@ from anybatch import (
     ConfigError,
     ExitInfo,
     Handle,
-    QueueFullError,
     RejectedError,
     Reply,
     Resources,
@@ -27,31 +26,15 @@ from anybatch import (
     UnavailableError,
     hookimpl,
 )
-from anybatch_slurm import conf, ids, logs, rows, sbatch
+from anybatch_slurm import conf, environment, failures, ids, logs, messages, rows, sbatch
 from anybatch_slurm.rows import Row
 
 # Whole lists of tasks, and times that need no zone.
 FORMATS = {"SLURM_BITSTR_LEN": "0", "SLURM_TIME_FORMAT": "%s"}
-# Variables that would change a request, hide a job, or make scancel do nothing.
-DISTURBING = (
-    *("SBATCH_*", "SQUEUE_*", "SACCT_*", "SCANCEL_*", "SCONTROL_*", "SINFO_*"),
-    *("SLURM_CLUSTERS", "SLURM_HINT", "SLURM_HOSTFILE"),
-)
-JOB_VARIABLES = ("SLURM_*", "SLURMD_*", "SBATCH_*", "SRUN_*")
-NO_ANSWER = re.compile(
-    r"timed out|Unable to contact|Zero Bytes|Connection re|Communication \w+ failure|Message \w+ failure"
-    r"|Broken pipe|Transport endpoint|Unexpected (message|missing socket)|Insane message|standby mode"
-    r"|authentication (error|credential)|munge|configuration source|I/O error|persistent connection"
-    r"|problem talking to the database|can't be reached now|backoff|try again|Interrupted system call",
-    re.IGNORECASE,
-)
-QUEUE_FULL = re.compile(r"(Max|Grp)Submit|temporarily (unavailable|unable)|job queue full|MaxJobCount")
-# A job has ended or started since our query. scontrol then also lists the tasks that gave no trouble.
-TOO_LATE = re.compile(r"already (finished|complet)|Invalid job id|no longer pending|: (No error|Success)$")
-# When the controller's job table is full, sbatch says so and keeps trying for two minutes.
-RETRYING = "sleeping and retrying"
 # Up to this many, accounting is asked about single tasks instead of their whole arrays.
 MOST_TASKS = 200
+# Nothing is submitted until `find` answers, so this is all that it gives to accounting.
+FIND_SECONDS = 5
 
 WAITING = (State.PENDING, State.HELD)
 STARTED = (State.RUNNING, State.SUSPENDED)
@@ -66,10 +49,17 @@ class Slurm:
         cluster: The cluster to use, where several share a database.
         memory_flag: `"--mem"`, or `"--mem-per-cpu"` for sites that refuse it.
         accounting: False never calls sacct.
+        sbatch_variables: Environment variables that a site's wrapper or filter for sbatch reads.
     """
 
     def __init__(
-        self, shell: Shell, *, cluster: str | None = None, memory_flag: str = "--mem", accounting: bool = True
+        self,
+        shell: Shell,
+        *,
+        cluster: str | None = None,
+        memory_flag: str = "--mem",
+        accounting: bool = True,
+        sbatch_variables: Sequence[str] = (),
     ) -> None:
         if cluster is not None and not (
             isinstance(cluster, str) and re.fullmatch(r"(?!all$)[\w.-]+", cluster)
@@ -81,7 +71,16 @@ class Slurm:
             )
         if not isinstance(accounting, bool):
             raise ConfigError(f"[backends.slurm] accounting is true or false, not {accounting!r}")
+        if not isinstance(sbatch_variables, list | tuple) or not all(
+            isinstance(name, str) and name.isascii() and name.isidentifier() for name in sbatch_variables
+        ):
+            raise ConfigError(
+                f'[backends.slurm] sbatch_variables is a list of names, such as ["PROJECT"], '
+                f"not {sbatch_variables!r}"
+            )
         self._shell = shell
+        self._far = bool(shell.prefix)
+        self._sbatch_variables = sbatch_variables
         self._cluster = [f"--clusters={cluster}"] if cluster else []
         self._memory_flag = memory_flag
         self._accounting = accounting
@@ -92,15 +91,13 @@ class Slurm:
 
     @hookimpl
     def capabilities(self) -> Capabilities:
-        settings = {} if self._shell.prefix else conf.read()
+        settings = {} if self._far else conf.read()
         here = f"--clusters={settings.get('clustername')}"
         if "clustername" not in settings or any(flag.lower() != here for flag in self._cluster):
             reply = self._run("scontrol", "show", "config")
             settings = conf.parse(reply.stdout)
-            if "known by database" in reply.stderr:
-                raise ConfigError(f"[backends.slurm] cluster is wrong: {reply.message}")
             if "clustername" not in settings:
-                raise reply.unavailable()
+                raise failures.of_query(reply)
         version = (
             settings.get("slurm_version") or self._shell.run(["sbatch", "--version"], check=False).stdout
         )
@@ -112,7 +109,8 @@ class Slurm:
             ordering=True,
             host_variable="SLURMD_NODENAME",
             hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
-            job_variables=JOB_VARIABLES,
+            # Behind a prefix, the job's user is that of the far side.
+            job_variables=environment.JOB_VARIABLES + (environment.IDENTITY if self._far else ()),
             site=settings["clustername"],
             version=version.strip().rpartition(" ")[2] or None,
         )
@@ -124,30 +122,38 @@ class Slurm:
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
         flags = sbatch.flags(batch, self._memory_flag)
-        _write(batch.folder / sbatch.ENVIRONMENT_FILE, sbatch.environment(batch.resources))
         if sbatch.chooses_hosts(batch.resources):
             excluded = batch.folder / sbatch.EXCLUDED_FILE
             if others := self._other_nodes(batch.resources.hosts):
                 _write(excluded, others)
             else:  # sbatch refuses an empty list
                 flags.remove(f"--exclude={excluded}")
-        reply = self._run("sbatch", *flags, stdin=logs.noting_start(batch.script), give_up=RETRYING)
+        reply = self._shell.run(
+            ["sbatch", *self._cluster, *flags],
+            stdin=sbatch.script(batch),
+            check=False,
+            env=environment.added(self._sbatch_variables, far=self._far),
+            unset=environment.hidden(self._sbatch_variables, far=self._far),
+            give_up=failures.RETRYING,
+        )
         # A site's wrapper, or a far shell's start-up file, may print a banner. If that holds a number
         # too, or the answer was cut off, `find` has to give the id.
         jobs = re.findall(r"^(\d+)(?:;\S*)?\r?(\n|\Z)", reply.stdout, re.MULTILINE | re.ASCII)
-        if reply.returncode and (not jobs or "sbatch:" in reply.stderr):
-            raise self._failure(reply)
-        if reply.returncode or len(jobs) != 1 or not jobs[0][1]:
-            raise reply.unavailable()
+        if reply.returncode:
+            raise failures.of_submit(reply, batch.size, shows_id=bool(jobs))
+        if len(jobs) != 1 or not jobs[0][1]:
+            raise reply.unreadable(reply.stdout)
         return ids.elements(jobs[0][0], batch.size)
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
         named, tokens = f"--name={batch.name}", {batch.token}
-        found = self._squeue([named], tokens)
+        found = _read(self._squeue([named]), tokens, strict=False)
         # A job that the controller has forgotten is over, so nothing need wait for accounting to return.
-        with contextlib.suppress(UnavailableError):
-            found = found or self._sacct([named, "--allocations", "--starttime=now-7days"], tokens)
+        if not found:
+            with contextlib.suppress(UnavailableError, ConfigError):
+                reply = self._sacct([named, "--allocations", "--starttime=now-7days"], FIND_SECONDS)
+                found = _read(reply, tokens, strict=False)
         return ids.elements(found[0].job, batch.size) if found else None
 
     @hookimpl
@@ -155,16 +161,16 @@ class Slurm:
         read_log = functools.cache(logs.read)
         return {
             handle: logs.OVER_MEMORY if _killed_for_memory(handle, row.info, read_log) else row.status
-            for handle, row in rows.pairs(self._queue(handles), handles)
+            for handle, row in rows.pairs(self._with_other_qos(self._queue(handles)), handles)
         }
 
     @hookimpl
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
-        listed = rows.match(self._queue(handles), handles)
+        listed = rows.match(self._with_other_qos(self._queue(handles)), handles)
         ended = [handle for handle in handles if handle not in listed or listed[handle].info.state.ended]
         try:
             history, outage = self._history(ended, listed), None
-        except UnavailableError as error:
+        except (UnavailableError, ConfigError) as error:
             history, outage = [], error
         accounted, arrays = rows.match(history, ended), {(row.job, row.token) for row in history}
         read_log = functools.cache(logs.read)
@@ -193,13 +199,13 @@ class Slurm:
 
     @hookimpl
     def cancel(self, handles: Sequence[Handle]) -> None:
-        queue = self._queue(handles)
+        queue = self._queue(handles, strict=False)
         for chunk in _targets(queue, handles, *WAITING, *STARTED):
             self._change("scancel", *chunk)
 
     @hookimpl
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
-        targets = functools.partial(_targets, self._queue(handles), handles)
+        targets = functools.partial(_targets, self._queue(handles, strict=False), handles)
         if action == "signal":
             for chunk in targets(*STARTED):
                 self._change("scancel", "--batch", f"--signal={value}", *chunk)
@@ -211,55 +217,63 @@ class Slurm:
         for chunk in targets(State.PENDING if action == "hold" else State.HELD):
             self._change("scontrol", "release" if action == "release" else "uhold", ",".join(chunk))
 
-    def _run(self, program: str, *words: str, stdin: str = "", give_up: str | None = None) -> Reply:
+    def _run(self, program: str, *words: str, timeout: float | None = None) -> Reply:
         argv = [program, *self._cluster, *words]
-        return self._shell.run(argv, stdin=stdin, check=False, env=FORMATS, unset=DISTURBING, give_up=give_up)
-
-    def _failure(self, reply: Reply) -> Exception:
-        """A refusal, unless the words are of a broken connection, ours or the prefix's."""
-        prefix_failed = (
-            self._shell.prefix and reply.returncode == 255 and f"{reply.argv[0]}:" not in reply.stderr
-        )
-        if prefix_failed or not reply.message or NO_ANSWER.search(reply.stderr):
-            return reply.unavailable()
-        full = reply.argv[0] == "sbatch" and QUEUE_FULL.search(reply.stderr)
-        return (QueueFullError if full else RejectedError)(reply.message)
+        return self._shell.run(argv, check=False, env=FORMATS, unset=environment.DISTURBING, timeout=timeout)
 
     def _change(self, program: str, *words: str) -> None:
-        reply = self._run(program, *words)
-        lines = reply.stderr.splitlines()
-        if reply.returncode and not (lines and all(map(TOO_LATE.search, lines))):
-            raise self._failure(reply)
+        if error := failures.of_change(self._run(program, *words)):
+            raise error
 
-    def _queue(self, handles: Sequence[Handle]) -> list[Row]:
+    def _queue(self, handles: Sequence[Handle], *, strict: bool = True) -> list[Row]:
         """The controller sends all of the user's jobs anyway, so a long list is left out."""
-        chunks = list(Shell.chunks(dict.fromkeys(map(ids.job_of, handles))))
+        if not handles:
+            return []
+        jobs, tokens = dict.fromkeys(map(ids.job_of, handles)), {handle.token for handle in handles}
+        chunks = list(Shell.chunks(jobs))
         selection = [f"--jobs={','.join(chunks[0])}"] if len(chunks) == 1 else []
-        tokens = {handle.token for handle in handles}
-        queue = self._squeue(selection, tokens) if handles else []
-        return self._squeue([*selection, "--array"], tokens) if any(map(rows.is_mixed, queue)) else queue
+        queue = _read(self._squeue(selection), tokens, jobs, strict=strict)
+        if any(map(rows.is_mixed, queue)):
+            return _read(self._squeue([*selection, "--array"]), tokens, jobs, strict=strict)
+        return queue
 
-    def _squeue(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
+    def _with_other_qos(self, queue: list[Row]) -> list[Row]:
+        """Since 24.11 a job may name several QOS. It is not stuck just because one of them is unfit."""
+        doubtful = {row.job for row in queue if row.status.parked and "QOS" in (row.status.reason or "")}
+        if not doubtful:
+            return queue
+        reply = self._run("squeue", "--me", "--all", "--Format=ArrayJobID:|,QOS:")
+        if reply.returncode:
+            raise failures.of_query(reply)
+        single = set(re.findall(r"^(\d+)\|[^,\n]*\n", reply.stdout, re.MULTILINE))
+        return [
+            rows.still_waiting(row) if row.status.parked and row.job in doubtful - single else row
+            for row in queue
+        ]
+
+    def _squeue(self, selection: list[str]) -> Reply | None:
+        """The reply, or `None` if the controller says that it does not know the one job."""
         options = ["--me", "--all", "--states=all", f"--Format={rows.QUEUE_FORMAT}"]
         reply = self._run("squeue", *options, *selection)
-        return [] if "Invalid job id specified" in reply.stderr else _read(reply, rows.parse_queue, tokens)
+        return None if messages.UNKNOWN_JOB in failures.error_texts(reply) else reply
 
-    def _sacct(self, selection: list[str], tokens: Collection[str]) -> list[Row]:
+    def _sacct(self, selection: list[str], timeout: float | None = None) -> Reply | None:
+        """The reply, or `None` where there is no accounting."""
         if not self._accounting:
-            return []
+            return None
         options = ["--parsable2", "--noconvert", "--duplicates", f"--format={rows.ACCOUNTING_FORMAT}"]
         try:
-            reply = self._run("sacct", *options, *selection)
+            reply = self._run("sacct", *options, *selection, timeout=timeout)
         except ConfigError:  # sites without accounting need not install sacct
-            return []
-        return [] if "storage is disabled" in reply.stderr else _read(reply, rows.parse_accounting, tokens)
+            return None
+        return None if "Slurm accounting storage is disabled" in reply.stderr.splitlines() else reply
 
     def _history(self, handles: Sequence[Handle], listed: Collection[Handle]) -> list[Row]:
         def ask(names: Iterable[str]) -> list[Row]:
             selections = ([f"--jobs={','.join(chunk)}"] for chunk in Shell.chunks(dict.fromkeys(names)))
-            return [row for selection in selections for row in self._sacct(selection, tokens)]
+            return [row for selection in selections for row in _read(self._sacct(selection), tokens, jobs)]
 
-        tokens = {handle.token for handle in handles}
+        jobs, tokens = set(map(ids.job_of, handles)), {handle.token for handle in handles}
         if len(handles) > MOST_TASKS:
             return ask(map(ids.job_of, handles))
         history = ask(handle.id for handle in handles)
@@ -270,35 +284,44 @@ class Slurm:
         )
 
     def _other_nodes(self, hosts: Collection[str]) -> str:
-        reply = self._run("sinfo", "--noheader", "--all", "--Node", "--format=%N")
-        if reply.returncode:
-            raise reply.unavailable()
-        nodes = set(re.findall(r"^(\S+) *$", reply.stdout, re.MULTILINE))
+        reply = self._run("sinfo", "--noheader", "--all", "--Node", "--format=node=%N")
+        nodes = set(re.findall(r"^node=(\S+)\s", reply.stdout, re.MULTILINE))
+        if reply.returncode or not nodes:
+            raise failures.of_query(reply)
         if unknown := sorted(set(hosts) - nodes):
             raise RejectedError(f"Slurm has no node named {', '.join(unknown)}: `sinfo --Node` lists them")
         return "".join(f"{node}\n" for node in sorted(nodes - set(hosts)))
 
 
 def _read(
-    reply: Reply, parse: Callable[[str, Collection[str]], Iterable[Row]], tokens: Collection[str]
+    reply: Reply | None, tokens: Collection[str], jobs: Collection[str] = (), *, strict: bool = True
 ) -> list[Row]:
+    """Our rows in squeue's or sacct's reply. Unless `strict`, it is enough to know which job each is."""
+    if reply is None:
+        return []
+    if reply.returncode:
+        raise failures.of_query(reply)
+    parse = rows.parse_queue if reply.argv[0] == "squeue" else rows.parse_accounting
+    complained = failures.error_texts(reply)
     try:
-        found = list(parse(reply.stdout, tokens))
-    except ValueError:
-        raise reply.unavailable() from None
-    if reply.returncode or (not found and NO_ANSWER.search(reply.stderr)):
-        raise reply.unavailable()
+        found = list(parse(reply.stdout, tokens, jobs))
+    except rows.Unreadable as error:
+        raise failures.of_query(reply) if complained else reply.unreadable(str(error)) from None
+    if complained and not found:
+        raise failures.of_query(reply)
+    if strict and (line := next((row.unread for row in found if row.unread), None)):
+        raise reply.unreadable(line)
     return found
 
 
-def _targets(queue: list[Row], handles: Sequence[Handle], *states: State) -> Iterator[list[str]]:
+def _targets(queue: list[Row], handles: Sequence[Handle], *wanted: State) -> Iterator[list[str]]:
     """The fewest words for those of the jobs that are still ours and in these states, by command line."""
     live: Counter[str] = Counter()
     chosen = []
     for row in queue:
         state = State.PENDING if row.status.parked else row.status.state
         live[row.job] += 0 if state.ended else sum(map(len, row.tasks)) or 1
-        chosen += [row] if state in states else []
+        chosen += [row] if state in wanted else []
     words = []
     for (job, _), tasks in ids.by_job(rows.match(chosen, handles)).items():
         numbers = [task for task in tasks if task is not None]

@@ -32,11 +32,6 @@ OVER_MEMORY = Status(State.OUT_OF_MEMORY, "exceeded its memory limit")
 Stops = dict[int | None, Status | None]
 
 
-def noting_start(script: str) -> str:
-    first, _, rest = script.partition("\n")
-    return f"{first}\n{NOTE_START}\n{rest}"
-
-
 def parse(log: str, starts: str) -> Stops:
     causes = {job: CAUSES.get(why.strip()) for job, why in STOP.findall(log)}
     causes |= {limited or killed: OVER_MEMORY for limited, killed in MEMORY.findall(log)}

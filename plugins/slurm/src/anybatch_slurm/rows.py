@@ -1,6 +1,7 @@
-"""Reading squeue and sacct. Text that cannot be read is a `ValueError`.
+"""Reading squeue and sacct.
 
-The header line shows where an answer starts, so a banner is no row, and silence is no empty queue.
+The header line shows where an answer starts, so a banner is no row, and silence is no empty queue. A field
+that cannot be read is left out. Where that would make a job of ours look gone, it is an `Unreadable`.
 """
 
 import re
@@ -8,8 +9,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from anybatch import ExitInfo, Handle, State, Status, Usage, unknown_state
-from anybatch_slurm import ids
+from anybatch import ExitInfo, Handle, State, Status, Usage
+from anybatch_slurm import ids, states
 
 # "Field:|" lifts the limit of 20 columns. The name is cut to its token.
 QUEUE_FORMAT = (
@@ -17,50 +18,48 @@ QUEUE_FORMAT = (
     "Partition:|,PendingTime:|,Reason:"
 )
 ACCOUNTING_FORMAT = "JobID,State,ExitCode,NodeList,Start,End,TotalCPU,MaxRSS,JobName"
-QUEUE_HEADER = re.compile(r"^ARRAY_JOB_ID\|(?:[^|\n]+\|){9}[^|\n]+\n", re.MULTILINE)
-ACCOUNTING_HEADER = re.compile(r"^JobID\|(?:[^|\n]+\|){7}[^|\n]+\n", re.MULTILINE)
+# squeue leaves the column of a field that it does not know empty. We need the first three.
+QUEUE_HEADER = re.compile(r"^ARRAY_JOB_ID\|(?:[^|\n]+\|){2}(?:[^|\n]*\|){7}[^|\n]*\n", re.MULTILINE)
+ACCOUNTING_HEADER = re.compile(r"^JobID\|(?:[^|\n]*\|){7}[^|\n]+\n", re.MULTILINE)
+QUEUE_FIELDS, ACCOUNTING_FIELDS = QUEUE_FORMAT.count(",") + 1, ACCOUNTING_FORMAT.count(",") + 1
 TOKEN_LENGTH = 12
+EVERY_TASK = (range(10**7),)
+NO_HOST = ("n/a", "None assigned")
+HANGUP = 1
 
-STATES = {
-    word: state
-    for state, words in {
-        State.PENDING: "PENDING CONFIGURING EXPEDITING REQUEUED REQUEUE_FED REVOKED",
-        State.HELD: "REQUEUE_HOLD RESV_DEL_HOLD SPECIAL_EXIT",
-        State.RUNNING: "RUNNING COMPLETING RESIZING SIGNALING STAGE_OUT",
-        State.SUSPENDED: "SUSPENDED STOPPED",
-        State.SUCCEEDED: "COMPLETED",
-        State.FAILED: "FAILED",
-        State.CANCELLED: "CANCELLED",
-        State.TIMEOUT: "TIMEOUT DEADLINE",
-        State.OUT_OF_MEMORY: "OUT_OF_MEMORY",
-        State.NODE_FAILURE: "NODE_FAIL BOOT_FAIL",
-        State.PREEMPTED: "PREEMPTED",
-    }.items()
-    for word in words.split()
-}
-# Reasons for which a job would wait for ever.
-FAILED_STARTS = re.compile(r"JobHoldMaxRequeue|[^,]*requeued.held")
-OVER_A_LIMIT = re.compile(r"PartitionTimeLimit|BadConstraints|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?")
-# A new job shows PartitionConfig for any trouble with its partition, until the scheduler has looked at it.
-SETTLING_SECONDS = 300
+
+class Unreadable(ValueError):
+    """Its argument is the line that failed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """A plain job (no `tasks`), a task, or the tasks of an array that never started."""
+    """A plain job (no `tasks`), a task, or the tasks of an array that never started.
+
+    A line of ours whose tasks or columns cannot be told apart is kept in `unread`. Its row stands for
+    every task of the job, which is enough to find it and to cancel it.
+    """
 
     job: str
     tasks: tuple[range, ...]
     token: str
     status: Status
     info: ExitInfo
+    unread: str | None = None
 
 
 def is_mixed(row: Row) -> bool:
     """squeue merges an array's waiting tasks and joins their reasons, which hides who is held."""
     if not row.tasks or row.status.state is not State.PENDING:
         return False
-    return len({_status("PENDING", part).state for part in (row.status.reason or "").split(",")}) > 1
+    reasons = (row.status.reason or "").split(",")
+    return len({states.status("PENDING", part, "any").state for part in reasons}) > 1
+
+
+def still_waiting(row: Row) -> Row:
+    """The row of a job that looked as if it would never start, and may yet."""
+    status = Status(State.PENDING, (row.status.reason or "").removeprefix(states.NEVER_STARTS))
+    return replace(row, status=status, info=ExitInfo(status.state, reason=status.reason))
 
 
 def match(rows: Iterable[Row], handles: Sequence[Handle]) -> dict[Handle, Row]:
@@ -78,101 +77,99 @@ def pairs(rows: Iterable[Row], handles: Sequence[Handle]) -> Iterator[tuple[Hand
             yield from [(wanted[task], row) for task in (tasks if row.tasks else [None]) if task in wanted]
 
 
-def parse_queue(text: str, tokens: Collection[str]) -> Iterator[Row]:
+def parse_queue(text: str, tokens: Collection[str], jobs: Collection[str]) -> Iterator[Row]:
+    """The rows with these tokens. `jobs` are their ids, as far as those are known."""
     stranger = False  # whose name may go on over several lines
-    for line in _lines(text, QUEUE_HEADER, tokens):
-        start = re.match(r"(\d+)\|([^|]+)\|(.*)", line)
-        if not start and not stranger:
-            raise ValueError(line)
-        if not start or (stranger := start[3][:TOKEN_LENGTH] not in tokens):
+    for line in _lines(text, QUEUE_HEADER):
+        start = re.match(r"(\d+)\|([^|]*)\|(.*)", line)
+        if not start or (token := start[3][:TOKEN_LENGTH]) not in tokens:
+            if not start and _may_be_ours(line, tokens, () if stranger else jobs):
+                raise Unreadable(line)
+            stranger = stranger or bool(start)
             continue
-        token, word, raw, host, began, ended, partition, waited, reason = start[3].split("|", 8)
-        status = _status(word, reason.strip(), partition, int(waited))
-        info = _info(status, *_exit_code(raw), host, began, ended)
-        yield Row(start[1], () if start[2] == "N/A" else ids.parse_tasks(start[2]), token, status, info)
+        stranger = False
+        fields = line.split("|", QUEUE_FIELDS - 1)
+        if len(fields) < QUEUE_FIELDS:
+            yield from _unread(start[1], token, Status(State.RUNNING), line)
+            continue
+        job, listed, _, word, code, host, began, ended, partition, waited, reason = fields
+        seconds = int(waited) if re.fullmatch(r"\d{1,10}", waited) else 0
+        status = states.status(word.strip(), reason.strip(), partition, seconds)
+        try:
+            tasks = () if listed == "N/A" else ids.parse_tasks(listed)
+        except ValueError:
+            yield from _unread(job, token, status, line)
+        else:
+            yield Row(job, tasks, token, status, _info(status, code, host, began, ended))
 
 
-def parse_accounting(text: str, tokens: Collection[str]) -> list[Row]:
+def parse_accounting(text: str, tokens: Collection[str], jobs: Collection[str]) -> list[Row]:
+    """Like `parse_queue`. Steps add to the row of their job."""
     rows: list[Row] = []
     ours = free_text = False  # the name of a step, or of a stranger's job, may go on over several lines
-    for line in _lines(text, ACCOUNTING_HEADER, tokens):
-        fields = line.split("|", 8)
-        start = re.fullmatch(r"(\d+)(?:_\[?([^.\]]+)\]?|\+\d+)?(\..+)?", fields[0])
-        if not start or len(fields) < 9:
-            if free_text:
-                continue
-            raise ValueError(line)
-        _, word, codes, nodes, began, ended, cpu, rss, name = fields
-        ours = ours if start[3] else name[:TOKEN_LENGTH] in tokens
+    for line in _lines(text, ACCOUNTING_HEADER):
+        fields = line.split("|", ACCOUNTING_FIELDS - 1)
+        start = re.fullmatch(r"(\d+)(?:_\[?([^\]]*?)\]?|\+\d+)?(\.[\w+]+)?", fields[0])
+        if not start or len(fields) < ACCOUNTING_FIELDS:
+            is_step = start and start[3]
+            if not is_step and _may_be_ours(line, tokens, () if free_text else jobs):
+                raise Unreadable(line)
+            continue
+        _, word, code, nodes, began, ended, cpu, rss, name = fields
+        token = name[:TOKEN_LENGTH]
+        ours = ours if start[3] else token in tokens
         free_text = bool(start[3]) or not ours
         if not ours:
             continue
-        code, signal = map(int, (codes or "0:0").split(":"))
         if start[3]:
-            rows[-1] = _with_step(rows[-1], start[3], word, signal, nodes, rss)
+            rows[-1] = _with_step(rows[-1], start[3], word, code, nodes, rss)
             continue
-        status = _status(word.partition(" ")[0])
-        info = _info(status, code, signal if signal < 65 else 0, nodes, began, ended)
+        status = states.status(word.partition(" ")[0])
+        try:
+            tasks = () if start[2] is None else ids.parse_tasks(start[2])
+        except ValueError:
+            rows += _unread(start[1], token, status, line)
+            continue
+        info = _info(status, code, nodes, began, ended)
         info = replace(info, usage=replace(info.usage, cpu_seconds=_seconds(cpu) if info.started else None))
-        rows.append(
-            Row(start[1], ids.parse_tasks(start[2]) if start[2] else (), name[:TOKEN_LENGTH], status, info)
-        )
+        rows.append(Row(start[1], tasks, token, status, info))
     return rows
 
 
-def _lines(text: str, header: re.Pattern[str], tokens: Collection[str]) -> list[str]:
-    """The lines between the header and any farewell."""
-    found = header.search(text)
-    if not found or text.rpartition("\n")[2][:1].isdigit():
-        raise ValueError("the answer is missing or cut off")
-    lines = [line for line in text[found.end() :].split("\n") if line.strip()]
-    while lines and not re.match(r"\d\S*\|", lines[-1]):
-        if any(word in tokens for word in re.findall(rf"\b\w{{{TOKEN_LENGTH}}}", lines.pop())):
-            raise ValueError("a row has another layout")
-    return lines
+def _lines(text: str, header: re.Pattern[str]) -> list[str]:
+    """The lines after the header."""
+    text = text.replace("\r\n", "\n")
+    if not (found := header.search(text)):
+        raise Unreadable(next((line for line in text.split("\n") if "|" in line), ""))
+    *lines, unfinished = text[found.end() :].split("\n")
+    if unfinished[:1].isdigit():
+        raise Unreadable(unfinished)
+    return [*lines, unfinished]
 
 
-def _status(word: str, reason: str = "", partition: str = "", waited: int = 0) -> Status:
-    if not re.fullmatch("[A-Z_]+", word):
-        raise ValueError(word)
-    if word not in STATES:
-        return unknown_state(word)
-    state = STATES[word]
-    if reason == "DependencyNeverSatisfied":
-        return Status(State.SKIPPED, reason, parked=not state.ended)
-    if word == "FAILED" and reason not in ("", "None"):
-        return Status(state, reason)
-    if word != "PENDING":
-        return Status(state, None if word in ("RUNNING", "COMPLETED") else word)
-    unfit = OVER_A_LIMIT.fullmatch(reason) or (reason == "PartitionConfig" and waited > SETTLING_SECONDS)
-    # With several partitions, the reason speaks of only one.
-    if FAILED_STARTS.fullmatch(reason) or (unfit and "," not in partition):
-        return Status(State.FAILED, f"Slurm would never start it: {reason}", parked=True)
-    held = reason in ("JobHeldUser", "JobHeldAdmin")
-    return Status(State.HELD if held else state, None if reason in ("", "None") else reason)
+def _may_be_ours(line: str, tokens: Collection[str], jobs: Collection[str]) -> bool:
+    """Tell a row in another layout from a site's farewell, or from a stranger's row."""
+    first = re.match(r"\s*(\d+)\D", line)
+    words = re.findall(rf"(?<!\w)\w{{{TOKEN_LENGTH}}}", line)
+    return bool(first and first[1] in jobs) or any(word in tokens for word in words)
 
 
-def _exit_code(text: str) -> tuple[int, int]:
-    """The code and the signal, from `3:0` or from the wait status that squeue showed before 23.02."""
-    if pair := re.fullmatch(r"(\d{1,3}):(\d{1,3})", text):
-        code, signal = int(pair[1]), int(pair[2])
-    elif re.fullmatch(r"\d{1,10}", text):
-        code, signal = divmod(int(text), 256)
-    else:
-        return 0, 0
-    # Slurm puts its own error numbers here too, when the script never ran.
-    known = code < 256 and (code == 0 or signal == 0) and signal % 128 < 65
-    return (code, signal % 128) if known else (0, 0)
+def _unread(job: str, token: str, status: Status, line: str) -> list[Row]:
+    return [Row(job, tasks, token, status, ExitInfo(status.state), line) for tasks in ((), EVERY_TASK)]
 
 
-def _info(status: Status, code: int, signal: int, host: str, began: str, ended: str) -> ExitInfo:
+def _info(status: Status, exit_code: str, host: str, began: str, ended: str) -> ExitInfo:
     ran = re.fullmatch(r"[\w.-]+(\[.*|,.*)?", host)
     started, end = _time(began) if ran else None, _time(ended)
+    code, signal = (None, None) if host in NO_HOST else states.code_and_signal(exit_code)
+    # The controller gives a job that it failed itself the status 1, which reads as a signal.
+    if signal == HANGUP and not states.RAISED.fullmatch(status.reason or ""):
+        signal = None
     return ExitInfo(
         status.state,
         # Slurm also shows 0 for a job that it stopped, or never started.
-        exit_code=0 if status.state is State.SUCCEEDED else code or None,
-        signal=signal or None,
+        exit_code=0 if status.state is State.SUCCEEDED else code,
+        signal=signal,
         reason=status.reason,
         host=host if ran and not ran[1] else None,
         started=started,
@@ -181,7 +178,7 @@ def _info(status: Status, code: int, signal: int, host: str, began: str, ended: 
     )
 
 
-def _with_step(row: Row, step: str, word: str, signal: int, nodes: str, rss: str) -> Row:
+def _with_step(row: Row, step: str, word: str, exit_code: str, nodes: str, rss: str) -> Row:
     """Only steps show the memory used, the signal that stopped the script, and where it ran."""
     info = row.info
     if size := re.fullmatch(r"(\d{1,20}(?:\.\d+)?)([KMGT]?)", rss):
@@ -189,7 +186,9 @@ def _with_step(row: Row, step: str, word: str, signal: int, nodes: str, rss: str
         peak = max(peak, info.usage.max_rss_bytes or 0)
         info = replace(info, usage=replace(info.usage, max_rss_bytes=peak or None))
     if step == ".batch":
-        info = replace(info, host=nodes, signal=info.signal or (signal if 0 < signal < 65 else None))
+        info = replace(
+            info, host=nodes or info.host, signal=info.signal or states.code_and_signal(exit_code)[1]
+        )
     if word == "OUT_OF_MEMORY" and info.state is State.FAILED:
         info = replace(info, state=State.OUT_OF_MEMORY, reason=word)
     return replace(row, info=info)
