@@ -1,7 +1,11 @@
-"""Private clusters, for tests that stop a controller or need another configuration."""
+"""Private clusters, for tests that stop a controller or need another configuration.
+
+On a shared machine, TESTBED_ROOT and TESTBED_PORTS (such as 21000-21999) say where they may go.
+"""
 
 import contextlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -13,8 +17,9 @@ PORT_VARIABLES = {"slurm": "BASE_PORT", "sge": "TESTBED_SGE_PORT", "htcondor": "
 
 def _free_ports(count=4):
     """The first of `count` free loopback ports, below the range that the kernel hands out."""
+    low, high = map(int, os.environ.get("TESTBED_PORTS", "20000-31999").split("-"))
     while True:
-        first = 20000 + int.from_bytes(os.urandom(2)) % 3000 * count
+        first = secrets.choice(range(low, high - count + 2, count))
         with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
             for port in range(first, first + count):
                 stack.enter_context(socket.socket()).bind(("127.0.0.1", port))
@@ -31,7 +36,8 @@ class Testbed:
     __test__ = False
 
     def __init__(self, name, **settings):
-        self.root = Path(tempfile.mkdtemp(prefix="testbed-", dir="/var/tmp"))
+        os.makedirs(parent := os.environ.get("TESTBED_ROOT") or "/var/tmp", exist_ok=True)
+        self.root = Path(tempfile.mkdtemp(prefix="testbed-", dir=parent))
         self.root.chmod(0o755)
         self.folder = self.root / name
         if name == "slurm":
