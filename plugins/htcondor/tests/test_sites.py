@@ -207,6 +207,7 @@ def test_jobs_that_the_site_makes_late_are_followed_cancelled_and_held(send):
     with configured("SUBMIT_FACTORY_JOBS_BY_DEFAULT = true", "MAX_JOBS_PER_SUBMISSION = 1"):
         group = send(f"{GATE}; echo $n >> ran", size=4)
         assert states(group)[1:] == [State.PENDING] * 3
+        assert backend.monitor(group)[group[3]].reason == "waiting for the schedd to make it"
         backend.cancel([group[1]])
         backend.control([group[2]], "hold", None)
         assert states(group)[1:] == [State.CANCELLED, State.HELD, State.PENDING]

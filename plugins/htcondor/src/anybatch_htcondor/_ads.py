@@ -21,7 +21,7 @@ ATTRIBUTES = (
 )
 FACTORY_ATTRIBUTES = (
     f"{TOKEN},ClusterId,{SIZE},TotalSubmitProcs,{CANCEL_MARK},{HOLD_MARK},"
-    "JobMaterializeNextProcId,JobMaterializePaused,JobMaterializePauseReason"
+    "JobMaterializeLimit,JobMaterializeNextProcId,JobMaterializePaused,JobMaterializePauseReason"
 )
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, SENDING_OUTPUT, SUSPENDED = range(1, 8)
 BLOCKED, PREPARING = 9, 10  # in 25, as while files that several jobs share are sent
@@ -131,6 +131,8 @@ def unmade_status(factory: Ad, proc: int) -> Status:
         return Status(State.FAILED, why or "the schedd cannot make this job", parked=True)
     if paused == _FACTORY_HELD:
         return Status(State.HELD, why)
+    if integer(factory, "JobMaterializeLimit") != size(factory):
+        return Status(State.PENDING, "waiting under max_running")
     return Status(State.PENDING, "waiting for the schedd to make it")
 
 
