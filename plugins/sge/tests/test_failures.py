@@ -145,16 +145,54 @@ def test_a_job_whose_state_or_tasks_cannot_be_read_stays_alive_and_can_be_cancel
     assert shell.calls[-1].argv == ("qdel", "1.3-3")
 
 
-@pytest.mark.parametrize("tag", ["JB_name", "JB_job_number", "job_list"])
+@pytest.mark.parametrize("tag", ["JB_name", "job_list"])
 def test_a_row_that_may_be_ours_is_never_taken_for_a_job_that_is_gone(tag):
     listing = ("qstat", QSTAT.replace(tag, "other"))
     assert kind_of(answering(listing).monitor, [TASK]) is UnreadableError
     assert kind_of(answering(listing).find, BATCH) is UnreadableError
 
 
-def test_tasks_that_end_just_before_qdel_are_no_error():
-    gone = {"rc": 1, "stdout": 'job "1" task id range "1-1:1" comprises no tasks\n'}
-    answering(("qstat", QSTAT), ("qdel", gone)).cancel([TASK])
+def test_only_find_needs_a_rows_number():
+    listing = ("qstat", QSTAT.replace("JB_job_number", "other"))
+    assert states(answering(listing), [TASK, WAITING_TASK, KILLED]) == [State.RUNNING, State.PENDING, None]
+    shell = replaying(listing, ("qdel", ""))
+    GridEngine(shell).cancel([TASK, KILLED])
+    assert shell.calls[-1].argv == ("qdel", "1.1-1")
+    assert kind_of(answering(listing).find, BATCH) is UnreadableError
+
+
+def test_a_row_without_a_name_keeps_its_job_alive_and_costs_the_others_nothing():
+    listing, nameless = ("qstat", QSTAT.replace(f"{'b' * 12}-test", "")), handle("2", "b" * 12)
+    assert states(answering(listing), [WAITING_TASK, nameless, KILLED]) == [
+        State.PENDING,
+        State.RUNNING,
+        None,
+    ]
+    shell = replaying(listing, ("qdel", ""))
+    assert kind_of(GridEngine(shell).cancel, [nameless, TASK]) is UnreadableError
+    assert shell.calls[-1].argv == ("qdel", "1.1-1")
+
+
+@pytest.mark.parametrize("noise", ["", NOISE])
+@pytest.mark.parametrize(
+    "line",
+    [
+        'job "1" task id range "1-1:1" comprises no tasks',
+        'denied: job "1" does not exist',
+        "The job 1 of user(s) root does not exist",  # OCS
+        "job 1 is already in deletion",
+    ],
+)
+def test_tasks_that_end_just_before_qdel_are_no_error(line, noise):
+    gone = {"rc": 1, "stdout": f"{noise}root has deleted job-array task 1.3\n{line}\n"}
+    shell = replaying(("qstat", QSTAT), ("qdel", gone))
+    GridEngine(shell).cancel([TASK, WAITING_TASK])
+    assert shell.calls[-1].argv == ("qdel", "1.1-1", "1.3-3")
+
+
+def test_a_sites_words_do_not_excuse_a_failed_qdel():
+    wrapper = {"rc": 1, "stderr": "qdel is off today: /scratch does not exist\n"}
+    assert kind_of(answering(("qstat", QSTAT), ("qdel", wrapper)).cancel, [TASK]) is RejectedError
 
 
 @pytest.mark.parametrize("field", ["exit_status", "maxvmem", "start_time", "slots", "cpu"])

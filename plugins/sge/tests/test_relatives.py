@@ -85,6 +85,12 @@ def test_only_a_persons_qdel_is_a_cancel(changes, state):
     assert ocs_end(**changes).state is state
 
 
+def test_a_queue_whose_limits_may_not_be_read_costs_only_the_cause():
+    denied = {"rc": 1, "stderr": 'denied: host "login" is neither submit nor admin host\n'}
+    info = ocs_end(requests="", queue=denied)
+    assert (info.state, info.signal) == (State.FAILED, 9)
+
+
 def test_times_and_usage_are_read_unless_they_were_not_measured():
     info = ocs_end()
     assert info.started.isoformat() == "2026-07-20T10:00:00.000123+00:00"

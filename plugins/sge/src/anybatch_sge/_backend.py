@@ -20,7 +20,9 @@ from anybatch import (
     Shell,
     State,
     Status,
+    UnreadableError,
     hookimpl,
+    unknown_state,
 )
 from anybatch_sge import _accounting, _answers, _queue, _receipt, _submit
 from anybatch_sge._fields import Fields, parse_fields
@@ -35,11 +37,14 @@ if cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null
     cat shadow_masters act_qmaster 2>/dev/null | head -n 1
 fi
 echo '</site>'"""
-_HARMLESS = re.compile(
-    r"does not exist|do not exist|already in deletion|modified hold|has deleted|has registered"
-    r"|sets scheduling priority|is not a valid task|task id.* is not valid|comprises no tasks"
+# What qdel, qhold, qrls and qalter say of a job that has ended, and how they start any other complaint.
+_GONE = _answers.own(
+    r'(?:denied: )?job "[0-9]+"(?: task "[0-9]+")? does not exist(?: for user\(s\) .*)?',
+    r'job "[0-9]+" task id range "\S+" comprises no tasks(?: under user\(s\) .*)?',
+    r"The job \S+ of user\(s\) .* does not exist",
+    "job [0-9]+ is already in deletion",
 )
-_COMPLAINT = re.compile(r"\bjob|denied|error|invalid", re.IGNORECASE)
+_COMPLAINT = re.compile(r"(?:denied|error|job rejected|qdel|qhold|qrls|qalter): |ERROR! |alternation of job ")
 _FIND_SECONDS = 3.0  # that `find` waits for accounting, while nothing else can be submitted
 _CAPABILITIES = Capabilities(
     resources=frozenset(
@@ -154,7 +159,9 @@ class GridEngine:
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
-        rows = self._locate(handles)
+        rows, doubts = self._locate(handles)
+        if doubts and not rows:  # the answer says nothing of use
+            raise next(iter(doubts.values()))
         found = {handle: _queue.status_of(row.letters) for handle, row in rows.items()}
         if behind := [h for h, status in found.items() if status.state is State.HELD and rows[h].has_parents]:
             held = self._list("hu").locate(behind)
@@ -165,7 +172,7 @@ class GridEngine:
                 number, task = _queue.split_id(handle.id)
                 reason = errors.get((number, task or 1), found[handle].reason)
                 found[handle] = replace(found[handle], reason=f"{rows[handle].letters}: {reason}")
-        return found
+        return found | {handle: unknown_state("a job without a name") for handle in doubts}
 
     @hookimpl
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
@@ -180,17 +187,19 @@ class GridEngine:
 
     @hookimpl
     def cancel(self, handles: Sequence[Handle]) -> None:
-        self._change(["qdel"], _queue.id_words(self._locate(handles)))
+        self._change_ours("qdel", handles)
 
     @hookimpl
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
         if action not in _CAPABILITIES.controls:
             raise RejectedError("Grid Engine has no command that sends a signal to a job")
+        if action != "priority":
+            self._change_ours("qhold" if action == "hold" else "qrls", handles)
+            return
         queue = self._list()
         ours = queue.locate(handles)
-        if action != "priority":
-            self._change(["qhold" if action == "hold" else "qrls"], _queue.id_words(ours))
-            return
+        if doubts := queue.doubts(handle for handle in handles if handle not in ours):
+            raise next(iter(doubts.values()))
         numbers = {row.number for row in ours.values()}
         waiting = {row for row in queue.rows if row.number in numbers and "q" in row.letters}
         if sum(len(span) for row in waiting for span in row.tasks) > sum(
@@ -218,8 +227,15 @@ class GridEngine:
         argv = ["qstat", "-xml", "-r", "-u", "$user", "-s", states]
         return _queue.parse_queue(self._shell.run(argv, check=False))
 
-    def _locate(self, handles: Sequence[Handle]) -> dict[Handle, _queue.Row]:
-        return self._list().locate(handles) if handles else {}
+    def _locate(
+        self, handles: Sequence[Handle]
+    ) -> tuple[dict[Handle, _queue.Row], dict[Handle, UnreadableError]]:
+        """The rows of these jobs, and an error for each job that may or may not be in the queue."""
+        if not handles:
+            return {}, {}
+        queue = self._list()
+        rows = queue.locate(handles)
+        return rows, queue.doubts(handle for handle in handles if handle not in rows)
 
     def _errors(self, numbers: Iterable[str]) -> dict[tuple[str, int], str]:
         errors: dict[tuple[str, int], str] = {}
@@ -242,10 +258,21 @@ class GridEngine:
         return next((record["jobnumber"] for record in records.values()), None)
 
     def _queue_limits(self, queue: str) -> Fields:
-        return parse_fields(self._answered(["qconf", "-sq", queue]).stdout) if queue else {}
+        """A site that keeps them from its users costs a job only the name of its limit."""
+        try:
+            return parse_fields(self._answered(["qconf", "-sq", queue]).stdout) if queue else {}
+        except (ConfigError, RejectedError):
+            return {}
 
     def _answered(self, argv: list[str]) -> Reply:
         return _answers.answered(self._shell.run(argv, check=False))
+
+    def _change_ours(self, command: str, handles: Sequence[Handle]) -> None:
+        """A job that may be a stranger's is left alone, and does not keep the others from their change."""
+        rows, doubts = self._locate(handles)
+        self._change([command], _queue.id_words(rows))
+        if doubts:
+            raise next(iter(doubts.values()))
 
     def _change(self, command: list[str], words: list[str]) -> None:
         for chunk in self._shell.chunks(words):
@@ -254,10 +281,10 @@ class GridEngine:
                 continue
             if not (reply.stdout or reply.stderr).endswith("\n"):
                 raise reply.unavailable()
-            lines = [line for line in _answers.text_of(reply).splitlines() if line.strip()]
-            complaints = [line for line in lines if _COMPLAINT.search(line) and not _HARMLESS.search(line)]
-            # A harmless line explains the status, so the rest is a login banner.
-            if complaints or not any(map(_HARMLESS.search, lines)):
+            lines = _answers.text_of(reply).splitlines()
+            complaints = [line for line in lines if _COMPLAINT.match(line) and not _GONE.match(line)]
+            # A job that has ended explains the status, so the rest is a login banner or tells of success.
+            if complaints or not any(map(_GONE.match, lines)):
                 raise RejectedError(
                     f"{command[0]}: {_answers.printable('; '.join(complaints)) or reply.message}"
                 )

@@ -48,29 +48,31 @@ class Queue:
     reply: Reply
 
     def locate(self, handles: Iterable[Handle]) -> dict[Handle, Row]:
-        """The row of each handle that has one. Ids are reused, so the name must carry the token.
-
-        Raises:
-            UnreadableError: A row may be the one of a handle that has no other.
-        """
-        handles = list(handles)
+        """The row of each handle that has one. Ids are reused, so the name must carry the token."""
         wanted: dict[str, dict[int, list[Handle]]] = defaultdict(lambda: defaultdict(list))
+        numbers: dict[str, str] = {}
         for handle in handles:
             number, task = split_id(handle.id)
             wanted[number][task].append(handle)
+            numbers[handle.token] = number
         found: dict[Handle, Row] = {}
         # Rows whose tasks cannot be read come first, so that the others replace them.
         for row in sorted(self.rows, key=lambda row: bool(row.tasks)):
+            if not row.number:  # the token says as much
+                row = replace(row, number=next((n for t, n in numbers.items() if row.name.startswith(t)), ""))
             by_task = wanted.get(row.number, {})
             match = row if row.tasks else replace(row, letters="nothing readable of this task")
             for span in row.tasks or _ANY_TASK:
                 tasks = span if len(span) <= len(by_task) else [task for task in by_task if task in span]
                 ours = (h for task in tasks for h in by_task.get(task, ()) if row.name.startswith(h.token))
                 found |= dict.fromkeys(ours, match)
-        for row in self.rows:
-            if not (row.number and row.name) and any(_may_be(row, h) for h in handles if h not in found):
-                raise self._unreadable(row)
         return found
+
+    def doubts(self, missing: Iterable[Handle]) -> dict[Handle, UnreadableError]:
+        """Of these handles with no row, those that a row without a name may stand for."""
+        nameless = {row.number: self._unreadable(row) for row in self.rows if not row.name}
+        errors = {handle: nameless.get(split_id(handle.id)[0]) or nameless.get("") for handle in missing}
+        return {handle: error for handle, error in errors.items() if error}
 
     def number_of(self, token: str) -> str | None:
         """The number of the job whose name starts with the token."""
@@ -83,11 +85,6 @@ class Queue:
 
     def _unreadable(self, row: Row) -> UnreadableError:
         return self.reply.unreadable(f"a job_list with JB_job_number {row.number!r} and JB_name {row.name!r}")
-
-
-def _may_be(row: Row, handle: Handle) -> bool:
-    """Whether nothing that can be read of the row speaks against its being this job's."""
-    return row.number in ("", split_id(handle.id)[0]) and (not row.name or row.name.startswith(handle.token))
 
 
 def split_id(native_id: str) -> tuple[str, int]:
