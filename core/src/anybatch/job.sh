@@ -1,6 +1,6 @@
 # Runs one element of a batch: claims each of its jobs, runs it, and records how it ended.
 #
-# For bash 3.2 and coreutils. script.py puts the batch's settings and _ab_environment before this text,
+# For bash and coreutils. script.py puts the batch's settings and _ab_environment before this text,
 # and records.py reads what it writes. Every name starts with _ab_, so that no variable of the user's
 # is touched. The command stays in this process group, which is all that some schedulers kill.
 #
@@ -11,7 +11,8 @@ if [[ ${EPOCHREALTIME-} ]]; then
     _ab_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
 else
     _ab_clock() { # BSD's date has no %N
-        _ab_now=$(date +%s%N)000000
+        # A signal to the whole job reaches date too.
+        until _ab_now=$(trap '' TERM INT HUP USR1 USR2 && date +%s%N)000000 || (($? < 128)); do :; done
         _ab_now=${_ab_now//[!0-9]/}
         _ab_now=${_ab_now:0:16}
     }
@@ -72,13 +73,14 @@ _ab_start_canary() {
     _ab_canary=$!
 }
 
-# Lists the command's processes in _ab_tree, parents first.
+# Lists the command's processes in _ab_tree, parents first. The caller makes the arrays local, because
+# a trap may list the tree again between any two commands.
 _ab_list_tree() {
     local file line pid parent i children=()
-    _ab_parent=() _ab_ignored=() _ab_caught=() _ab_program=()
     if [[ -r /proc/$$/stat ]]; then
         for file in /proc/[0-9]*/stat; do
             read -r line 2>/dev/null <"$file" || continue
+            ((${#line} > 64)) || continue # cut short by a line break in some process's name
             pid=${line%% *}
             set -- ${line##*) }
             line=${line#*(}
@@ -88,11 +90,13 @@ _ab_list_tree() {
     else
         while read -r pid parent; do children[parent]+=" $pid"; done < <(ps -A -o pid= -o ppid=)
     fi
+    children[0]='' # an empty subscript means 0, and every process descends from 0
     if [[ $_ab_packed ]]; then _ab_tree=("$_ab_pid"); else _ab_tree=(${children[_ab_pid]}); fi
     for ((i = 0; i < ${#_ab_tree[@]}; i++)); do _ab_tree+=(${children[_ab_tree[i]]}); done
 }
 
 _ab_signal_all() {
+    local _ab_tree=() _ab_parent=() _ab_program=() _ab_ignored=() _ab_caught=()
     _ab_list_tree
     kill -s "$1" "${_ab_tree[@]}" 2>/dev/null
 }
@@ -101,6 +105,7 @@ _ab_signal_all() {
 # get it. A shell runs its trap only once its foreground child has ended, so that child gets it too.
 _ab_signal_program() {
     local pid parent bit=$((1 << ($(kill -l "$1") - 1))) handlers=()
+    local _ab_tree=() _ab_parent=() _ab_program=() _ab_ignored=() _ab_caught=()
     _ab_list_tree
     local root=${_ab_tree[0]:-0} targets=("${_ab_tree[@]:0:1}")
     for pid in "${_ab_tree[@]}"; do
@@ -121,20 +126,34 @@ _ab_signal_program() {
     kill -s "$1" "${targets[@]}" 2>/dev/null
 }
 
-_ab_on_signal() { # NAME stop|signal
-    _ab_woke=1 _ab_flags+=" $2=$1"
-    [[ $2 == stop ]] && _ab_stop=$1
-    [[ $_ab_pid ]] || return 0
+# Gives the command a signal that the script got, unless the whole job got it.
+_ab_pass_on() { # stop=NAME|signal=NAME
     sleep 0.2
     if ! kill -0 "$_ab_canary" 2>/dev/null; then
         _ab_start_canary
     elif ! kill -0 "$_ab_pid" 2>/dev/null; then
         return 0
-    elif [[ $2 == stop ]]; then
-        _ab_signal_all "$1"
+    elif [[ $1 == stop=* ]]; then
+        _ab_signal_all "${1#*=}"
     else
-        _ab_signal_program "$1"
+        _ab_signal_program "${1#*=}"
     fi
+}
+
+# Bash runs a trap inside another. So the inner one only joins the queue in _ab_owed, once for each
+# signal, and the outer one works through it for as long as the command lives.
+_ab_on_signal() { # stop=NAME|signal=NAME
+    local earlier=$_ab_owed
+    _ab_woke=1 _ab_signalled=1 _ab_flags="${_ab_flags/ $1/} $1"
+    [[ $1 != stop=* ]] || _ab_stop=${1#*=}
+    [[ $_ab_pid && $earlier != *"$1 "* ]] || return 0
+    _ab_owed+="$1 "
+    [[ -z $earlier ]] || return 0
+    while [[ $_ab_owed ]] && kill -0 "$_ab_pid" 2>/dev/null; do
+        _ab_pass_on "${_ab_owed%% *}"
+        _ab_owed=${_ab_owed#* }
+    done
+    _ab_owed=''
 }
 
 _ab_on_tick() {
@@ -242,20 +261,29 @@ _ab_shepherd() {
     exit "$_ab_code"
 } 2>/dev/null
 
+# A code above 128 may only mean that a signal cut the wait short, whether or not bash then ran its trap.
 _ab_wait_again() {
     local again text='' lost=''
-    while [[ $_ab_woke ]] && ((_ab_code > 128)); do # a trap may have cut the wait short
+    while ((_ab_code > 128)); do
+        if kill -0 "$_ab_pid"; then
+            [[ $_ab_packed ]] || kill -CONT "$_ab_pid" # has the shepherd keep its copy
+        elif [[ -z $_ab_woke ]]; then
+            break
+        elif [[ $'\n'$(jobs -rp)$'\n' == *$'\n'$_ab_pid$'\n'* ]]; then
+            lost=1 # and another wait would never return
+            break
+        fi
         _ab_woke='' lost=1
-        # With the status lost, another wait would never return.
-        kill -0 "$_ab_pid" || [[ $'\n'$(jobs -rp)$'\n' != *$'\n'$_ab_pid$'\n'* ]] || break
         wait "$_ab_pid"
         again=$?
         ((again == 127)) || _ab_code=$again lost=''
     done
-    [[ $lost ]] || return 0
     read -r -d '' text <"$_ab_claim"
-    text=${text##*start }
-    if [[ $text =~ note\ code=([0-9]+) ]]; then _ab_code=${BASH_REMATCH[1]}; else _ab_flags+=" unsure"; fi
+    if [[ ${text##*start } =~ note\ code=([0-9]+) ]]; then
+        _ab_code=${BASH_REMATCH[1]}
+    elif [[ $lost ]]; then
+        _ab_flags+=" unsure"
+    fi
 } 2>/dev/null
 
 _ab_check_outputs() { # CWD
@@ -339,13 +367,14 @@ _ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
     [[ $_ab_stop ]] || { [[ $_ab_special$_ab_leave$_ab_pack_time ]] && _ab_steps_aside; } && return
     _ab_take_claim "start $_ab_began $_ab_host" || return
     _ab_ring
+    [[ -z $_ab_signalled ]] || kill -0 "$_ab_canary" 2>/dev/null || _ab_start_canary
     [[ -z $_ab_ticks ]] || echo "$_ab_slot $_ab_began $_ab_warn" >&9
     "$_ab_child" "$@" &
     _ab_pid=$! _ab_ran=1
     [[ -z $_ab_stop ]] || { sleep 0.2 && _ab_signal_all "$_ab_stop"; }
     wait "$_ab_pid" 2>/dev/null
     _ab_code=$?
-    [[ -z $_ab_woke ]] || _ab_wait_again
+    ((_ab_code <= 128)) || _ab_wait_again
     _ab_pid=''
     _ab_clock
     _ab_count_kills
@@ -360,14 +389,15 @@ _ab_job() { # SLOT ID INDEX ATTEMPT CWD STDIN STDOUT STDERR WORD...
 
 [[ ${LC_ALL+set} ]] || LC_ALL=C # not exported: it spares bash from loading each job's LANG
 _ab_slot='' _ab_pid='' _ab_stop='' _ab_flags='' _ab_leave='' _ab_ran='' _ab_code=0 _ab_child=_ab_shepherd
+_ab_owed='' _ab_signalled=''
 [[ -z $_ab_packed ]] || _ab_child=_ab_become # a pack saves the fork
 export ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
 _ab_start_canary
-for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal $_ab_name stop" "$_ab_name"; done
-for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal $_ab_name signal" "$_ab_name"; done
+for _ab_name in TERM INT HUP QUIT XCPU ABRT; do trap "_ab_on_signal stop=$_ab_name" "$_ab_name"; done
+for _ab_name in USR1 USR2 ALRM; do trap "_ab_on_signal signal=$_ab_name" "$_ab_name"; done
 # CONT comes before TERM on some schedulers, and so before the command can have ended. A pack starts
 # nothing after it, so that the scheduler's word concerns the job that was running.
-trap '_ab_woke=1 _ab_flags+=" continued" _ab_leave=1' CONT
+trap '_ab_woke=1 _ab_flags="${_ab_flags/ continued/} continued" _ab_leave=1' CONT
 trap _ab_on_tick URG
 trap : PIPE # a canary may be dead
 _ab_reset
