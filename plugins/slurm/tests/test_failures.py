@@ -37,6 +37,7 @@ REFUSALS = [
     (FAILED + "Access/permission denied", ConfigError),
     (FAILED + "Protocol authentication error", ConfigError),
     (FAILED + "Incompatible versions of client and server code", ConfigError),
+    (FAILED + "TLS missing but required for connection", ConfigError),
     ("sbatch: fatal: Unable to process configuration file", ConfigError),
     ("sbatch: fatal: Could not establish a configuration source", UnavailableError),
     (FAILED + "Rate limit exceeded, please retry later", UnavailableError),

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from plugins.slurm.tests.helpers import ends, make_batch, output, quick_client, submit, until
+from plugins.slurm.tests.helpers import gate, make_batch, output, quick_client, submit, until
 from testbeds import Testbed
 
 from anybatch import (
@@ -94,8 +94,10 @@ def test_a_sites_words_are_shown_and_decide_nothing(tmp_path, who, words):
 
 
 def test_a_sites_note_does_not_turn_acceptance_into_failure(tmp_path):
-    job = submit(slurm, tmp_path / "f", native=["--comment=note:timed out, sleeping and retrying"])
-    assert ends(slurm, job)[0].state is State.SUCCEEDED
+    native = {"slurm": ["--comment=note:timed out, sleeping and retrying"]}
+    job = quick_client().submit(JobSpec("echo ran >> lines", native=native))
+    assert job.wait(timeout=180).state is State.SUCCEEDED
+    assert (tmp_path / "lines").read_text() == "ran\n"
 
 
 def test_a_plugins_refusal_is_sent_once_and_exits_with_2(wrap, tmp_path):
@@ -133,6 +135,20 @@ def test_a_drained_partition_holds_its_jobs_back_and_no_others(tmp_path):
         output("scontrol", "update", "PartitionName=short", "State=UP")
     assert {info.state for info in client.wait(held, timeout=180)} == {State.SUCCEEDED}
     assert (tmp_path / "lines").read_text() == "ran\n" * 6
+
+
+def test_a_campaign_outlasts_a_drain(tmp_path):
+    client = quick_client(scheduler={"poll_interval": "1s", "max_queued": 2})
+    specs = [JobSpec(f"{gate('open')}; echo {n} >> lines", queue="short") for n in range(8)]
+    jobs = client.submit_many(specs)
+    output("scontrol", "update", "PartitionName=short", "State=DRAIN")
+    try:
+        (tmp_path / "open").touch()
+        until(lambda: "inactive or drain" in (jobs[-1].status().reason or ""))
+    finally:
+        output("scontrol", "update", "PartitionName=short", "State=UP")
+    assert {info.state for info in client.wait(jobs, timeout=180)} == {State.SUCCEEDED}
+    assert sorted((tmp_path / "lines").read_text().split()) == list("01234567")
 
 
 def test_a_request_below_a_minimum_or_in_the_wrong_qos_ends_with_the_reason():

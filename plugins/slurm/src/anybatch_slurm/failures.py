@@ -158,7 +158,9 @@ def _not_allowed(reply: Reply, said: set[str]) -> ConfigError | None:
     if messages.DENIED in said:
         if reply.argv[0] == "sacct":
             return _to_mend(reply, "Set accounting = false under [backends.slurm]")
-        return _to_mend(reply, "Use a host and a partition that are open to you, or ask for access")
+        return _to_mend(
+            reply, "Check that the partition is open to you, from this host and with no reservation"
+        )
     if said & messages.UNKNOWN_USER:
         return _to_mend(reply, "Ask the cluster's administrator why the controller does not know you")
     if said & messages.BROKEN_INSTALLATION:
