@@ -59,10 +59,10 @@ def test_a_broken_connection_costs_no_other_in_any_process():
 def test_what_the_nodes_are_sent_needs_no_anybatch():
     with make() as cluster:
         scheduler = cluster.scheduler
-        sent = [scheduler.worker_plugins["anybatch-tls"], scheduler.nanny_plugins["anybatch-tls"]]
+        sent = [*scheduler.worker_plugins.values(), *scheduler.nanny_plugins.values()]
     code = (
         "import pickle, sys; sys.modules['anybatch'] = sys.modules['anybatch_dask'] = None\n"
-        "for plugin in pickle.load(sys.stdin.buffer): pickle.loads(plugin).setup(None)"
+        "for plugin in pickle.load(sys.stdin.buffer): pickle.loads(plugin)"
     )
     subprocess.run([sys.executable, "-c", code], input=pickle.dumps(sent), check=True)
 

@@ -5,15 +5,15 @@
 import contextlib
 import inspect
 import pickle
-import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 from distributed import Scheduler, SchedulerPlugin, Security
 from distributed.utils import format_dashboard_link
 
 from anybatch import SpecError
-from anybatch_dask import network, tls_errors
+from anybatch_dask import network, restarts, tls_errors
 from anybatch_dask.recipe import whole
 
 _OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
@@ -52,12 +52,17 @@ async def start(
             f"the Dask scheduler cannot start on {ip}, port {arguments['port']}: {cause}"
         ) from error
     if encrypted:
-        for_workers, for_nannies = (
-            pickle.dumps(_AsSource(c)) for c in (tls_errors.ForWorkers, tls_errors.ForNannies)
-        )
-        await scheduler.register_worker_plugin(None, for_workers, "anybatch-tls", idempotent=True)
-        await scheduler.register_nanny_plugin(None, for_nannies, "anybatch-tls", idempotent=True)
+        await _send_to_nodes(scheduler, "anybatch-tls", tls_errors)
+    await _send_to_nodes(scheduler, "anybatch-restarts", restarts)
     return scheduler
+
+
+async def _send_to_nodes(scheduler: Scheduler, name: str, module: ModuleType) -> None:
+    """Have each worker and nanny that connects run the module's plugin, `ForWorkers` or `ForNannies`."""
+    for_workers = pickle.dumps(_AsSource(module, "ForWorkers"))
+    for_nannies = pickle.dumps(_AsSource(module, "ForNannies"))
+    await scheduler.register_worker_plugin(None, for_workers, name, idempotent=True)
+    await scheduler.register_nanny_plugin(None, for_nannies, name, idempotent=True)
 
 
 class _AsSource:
@@ -66,13 +71,12 @@ class _AsSource:
     Nodes need not have anybatch, and pickled code would tie them to this version of Python.
     """
 
-    def __init__(self, kind: type) -> None:
-        self._kind = kind
+    def __init__(self, module: ModuleType, class_name: str) -> None:
+        self._module, self._class_name = module, class_name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        source = inspect.getsource(sys.modules[self._kind.__module__])
-        names = {"__name__": self._kind.__module__, "source": source}
-        return eval, (f"exec(source) or {self._kind.__name__}()", names)
+        names = {"__name__": self._module.__name__, "source": inspect.getsource(self._module)}
+        return eval, (f"exec(source) or {self._class_name}()", names)
 
 
 def dashboard_link(scheduler: Scheduler) -> str:
