@@ -23,7 +23,7 @@ from anybatch import (
     UnavailableError,
     UnreadableError,
 )
-from anybatch_drmaa import Drmaa, _backend, _session
+from anybatch_drmaa import Drmaa, _backend, _session, _slurm
 
 JOB = handle("7")
 SBATCH = "slurm_submit_batch_job error"
@@ -31,11 +31,21 @@ POLICY = (
     f"17: {SBATCH}: Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
 )
 UNSPECIFIED = f"1: {SBATCH} (-1): Unspecified error"
+STRERROR = {
+    -1: "Unspecified error",
+    1007: "Protocol authentication error",
+    1800: "Unable to contact slurm controller (connect failure)",
+    2045: "Invalid account or account/partition combination specified",
+    2050: POLICY.rpartition(": ")[2],
+    2070: "Required partition not available (inactive or drain)",
+    2081: "Invalid job array specification",
+}
 
 
-def fails(error, printed=""):
+def fails(error, printed="", errno=0):
     def call(*_):
         os.write(2, printed.encode())
+        _slurm.thread_errno().value = errno
         raise Exception(f"code {error}")
 
     return call
@@ -65,6 +75,7 @@ def library(monkeypatch, tmp_path):
         idle = dict.fromkeys(("initialize", "exit", "deleteJobTemplate"), lambda *_: None)
         api = SimpleNamespace(drmsInfo=system, createJobTemplate=SimpleNamespace, **idle | functions)
         monkeypatch.setattr(_session, "load", lambda _: api)
+        monkeypatch.setattr(_slurm, "_strerror", STRERROR.get)
         monkeypatch.setattr(_backend, "SESSION", _session.Session())
         return Drmaa(Shell(), state_dir=tmp_path, resources=resources)
 
@@ -111,6 +122,39 @@ def test_a_librarys_own_words_tell_refusals_apart(library, tmp_path, error, kind
     assert kind_of(library(runBulkJobs=fails(error)).submit, make_batch(tmp_path, size=2)) is kind
 
 
+@pytest.mark.parametrize(
+    ("errno", "kind"),
+    [
+        (2070, QueueClosedError),
+        (2081, ArrayTooLargeError),
+        (2050, QueueFullError),
+        (2045, RejectedError),
+        (1007, ConfigError),
+        (1800, UnavailableError),
+    ],
+)
+def test_an_error_that_slurm_drmaa_calls_unspecified_is_taken_from_errno(library, tmp_path, errno, kind):
+    with pytest.raises(AnybatchError) as caught:
+        library(runBulkJobs=fails(UNSPECIFIED, errno=errno)).submit(make_batch(tmp_path, size=2))
+    assert caught.type is kind
+    assert STRERROR[errno] in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "words", ["add --account and try again", "job_submit: add --account", "AssocMaxSubmitJobLimit"]
+)
+def test_a_slurm_plugins_refusal_is_final_whatever_it_says(library, tmp_path, words):
+    drmaa = library(runJob=fails(UNSPECIFIED, f"python: error: {words}\n", errno=-1))
+    with pytest.raises(RejectedError, match=words):
+        drmaa.submit(make_batch(tmp_path))
+
+
+def test_a_sites_refusal_in_another_encoding_is_still_a_refusal(library, tmp_path):
+    drmaa = library("SGE 8.1.9", runJob=lambda _: "Projekt fehlt für diesen Job".encode("latin-1").decode())
+    with pytest.raises(RejectedError, match="Projekt fehlt"):
+        drmaa.submit(make_batch(tmp_path))
+
+
 @pytest.mark.parametrize("error", [POLICY, UNSPECIFIED])
 @pytest.mark.parametrize(
     ("reason", "kind"),
@@ -121,7 +165,7 @@ def test_a_librarys_own_words_tell_refusals_apart(library, tmp_path, error, kind
     ],
 )
 def test_slurms_reason_on_stderr_decides_and_is_still_printed(library, tmp_path, capfd, error, reason, kind):
-    drmaa = library(runJob=fails(error, printed := f"python: error: {reason}\n"))
+    drmaa = library(runJob=fails(error, printed := f"python: error: {reason}\n", errno=2050))
     with pytest.raises(kind, match=reason):
         drmaa.submit(make_batch(tmp_path))
     os.write(2, b"later\n")

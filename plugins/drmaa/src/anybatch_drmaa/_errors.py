@@ -25,12 +25,12 @@ NO_SUCH_JOB = 18
 WRONG_STATE = (19, 20, 21, 22)
 STILL_OPEN = 23
 NO_USAGE = 24
+DENIED = 17
 _NOT_AUTHORISED = 3
 _BAD_CONTACT = (7, 8, 9)
 _ALREADY_ACTIVE = 11
 _BAD_REQUEST = (4, 13, 14, 15)
 _TRY_LATER = 16
-_DENIED = 17
 _NO_ANSWER = (1, 2, NO_SESSION, 6, 10, 12, _TRY_LATER, STILL_OPEN)
 
 
@@ -124,11 +124,9 @@ _CLOSED = _lines(
 
 # Slurm has one error for every limit, and names the limit on stderr. So does a job_submit plugin its reason.
 _SLURM_POLICY = _lines(_slurm("Job violates accounting/QOS policy") + ".*")
-_SLURM_UNSPECIFIED = _lines(_slurm("Unspecified error"))
 _SLURM_SUBMIT_LIMIT = _lines(
     "(?:Assoc|QOS)GrpSubmitJobsLimit|AssocMaxSubmitJobLimit|QOSMaxSubmitJobPerUserLimit|MaxSubmitJobsPerAccount"
 )
-_SLURM_CLIENT_TROUBLE = _lines(r"(?:\w*_\w+: |Munge ).*")  # logged with the name of a function
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,14 +160,14 @@ def of_query(failure: Failure) -> AnybatchError:
         return error
     if failure.code in _NO_ANSWER or _OUTAGE.search(failure.words):
         return UnavailableError(failure.message)
-    if failure.code == _DENIED:
+    if failure.code == DENIED:
         return ConfigError(f"{failure.message}: ask the cluster's administrators for access")
     return UnreadableError(f"{failure.message} (code {failure.code}, which makes no sense here)")
 
 
 def of_control(failure: Failure) -> AnybatchError:
     """The error for a cancel, hold or release."""
-    if failure.code == _DENIED and not (_to_mend(failure) or _OUTAGE.search(failure.words)):
+    if failure.code == DENIED and not (_to_mend(failure) or _OUTAGE.search(failure.words)):
         return RejectedError(failure.message)
     return of_query(failure)
 
@@ -190,14 +188,11 @@ def of_submit(failure: Failure, size: int, logged: str = "") -> AnybatchError:
             if _SLURM_SUBMIT_LIMIT.search(logged) or not logged
             else RejectedError(message)
         )
-    # From Slurm 24.11 on, slurm-drmaa calls every failure unspecified. Only a refusal comes with a reason.
-    if _SLURM_UNSPECIFIED.search(words) and logged and not _SLURM_CLIENT_TROUBLE.search(logged):
-        return QueueFullError(message) if _SLURM_SUBMIT_LIMIT.search(logged) else RejectedError(message)
     if _to_mend(failure) or _OUTAGE.search(words):
         return of_query(failure)
     if failure.code == _TRY_LATER:
         return QueueFullError(message)
-    if failure.code in (*_BAD_REQUEST, _DENIED, NO_SUCH_JOB):
+    if failure.code in (*_BAD_REQUEST, DENIED, NO_SUCH_JOB):
         return RejectedError(message)
     return of_query(failure)
 

@@ -13,6 +13,7 @@ from typing import Any
 from anybatch import AnybatchError, ConfigError, ExitInfo, State, UnreadableError, Usage
 from anybatch_drmaa import _errors, _slurm
 from anybatch_drmaa._errors import (
+    DENIED,
     NO_SESSION,
     NO_SUCH_JOB,
     NO_USAGE,
@@ -104,10 +105,11 @@ class Session:
         try:
             for name, value in attributes.items():
                 setattr(template, name, value)
-            with _slurm.logged_errors() if self.is_slurm else contextlib.nullcontext(logged) as logged:
-                ids = list(
-                    self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
-                )
+            if self.is_slurm:
+                with _slurm.logged_errors() as logged, _slurm.naming_the_error():
+                    ids = self._send(template, size)
+            else:
+                ids = self._send(template, size)
         except Exception as error:
             if not (failure := Failure.of(error)) or failure.code == NO_SESSION:
                 raise
@@ -168,6 +170,16 @@ class Session:
             # To several libraries, a job that has just ended is an internal error.
             if failure.code not in (NO_SUCH_JOB, *WRONG_STATE) and self.status(job):
                 raise _errors.of_control(failure) from None
+
+    def _send(self, template: Any, size: int) -> list[str]:
+        try:
+            return list(
+                self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
+            )
+        except UnicodeDecodeError as error:
+            # The package cannot decode the error's words, and loses its code. Libraries write ASCII, so these
+            # are a site's, which come with a refusal.
+            raise Exception(f"code {DENIED}: {error.object.decode(errors='replace')}") from None
 
     def _collect(self, job: str) -> ExitInfo | None:
         info = self._api.wait(job, _NO_WAIT)
