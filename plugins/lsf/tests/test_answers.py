@@ -121,9 +121,13 @@ def test_an_outage_is_not_our_fault_whatever_its_exit_code():
         ("<DELIMITER='|'> in the format string is not a valid field name.\n", 99),
     ],
 )
-def test_an_option_of_ours_that_bjobs_rejects_is_our_fault(text, code):
+def test_an_option_that_bjobs_rejects_costs_only_the_reasons_or_is_our_fault(text, code):
     """Volclava said these of IBM's options."""
-    assert type(error_of("monitor", said("bjobs", "", text, code), site=LSF10)) is UnreadableError
+    rejected = said("bjobs", "", text, code)
+    lsf, shell = backend(rejected, RUNNING, said("bkill"), site=LSF10)
+    lsf.cancel([JOB])
+    assert commands(shell)[1:] == ["bjobs -w 94", "bkill 94"]
+    assert type(error_of("monitor", rejected, rejected, site=LSF10)) is UnreadableError
 
 
 def test_a_row_of_ours_without_a_name_is_unreadable_and_not_gone():

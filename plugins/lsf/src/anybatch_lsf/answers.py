@@ -76,6 +76,11 @@ def denial(reply: Reply, text: str) -> ConfigError | None:
     )
 
 
+def is_bad_usage(reply: Reply) -> bool:
+    """Whether the command does not take an option or a field of ours."""
+    return bool(reply.returncode and _BAD_OPTION.search(reply.stderr))
+
+
 def failure(reply: Reply, part: str | None = None) -> AnybatchError:
     """The error for a query that gave no result. `part` says what could not be read, if it did answer."""
     if error := denial(reply, reply.stderr):

@@ -257,6 +257,8 @@ class LSF:
     def _list(self, form: listing.Form, words: Sequence[str]) -> tuple[Reply, list[listing.Row]]:
         """One answer of `bjobs` that lists a job, or says that one is not found."""
         reply = self._query(["bjobs", *form.flags, *words])
+        if form is not listing.WIDE and answers.is_bad_usage(reply):
+            return self._list(listing.WIDE, words)  # every release has it, and it lacks only the reasons
         try:
             rows = form.parse(reply.stdout)
         except ValueError as error:
