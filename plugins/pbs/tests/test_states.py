@@ -1,5 +1,7 @@
 """States and ends, read from the answers of real servers."""
 
+import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -49,6 +51,17 @@ def test_how_a_job_ended(answer, job, state, code, signal):
     info = end(job, answer)
     assert (info.state, info.exit_code, info.signal) == (state, code, signal)
     assert status(job, answer) == Status(info.state, info.reason)
+
+
+def test_an_exit_status_that_cannot_be_read_costs_only_the_code():
+    answer = row("openpbs/exit_3:1")
+    odd, count = re.subn(r"(Exit_status\W+)3", r'\1"3:0"', answer["stdout"])
+    assert count == 1
+    whole, damaged = (
+        end("3.pbs01", answer | {"stdout": text}, dialect="openpbs") for text in (answer["stdout"], odd)
+    )
+    assert "3:0" in damaged.reason
+    assert replace(damaged, exit_code=3, reason=None) == whole
 
 
 @pytest.mark.parametrize(

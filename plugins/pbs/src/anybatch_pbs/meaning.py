@@ -113,7 +113,8 @@ def _cause(job: Job, dialect: Dialect) -> ExitInfo:
     comment = job["comment"]
     raw = int(job["exit_status"]) if re.fullmatch("-?[0-9]{1,9}", job["exit_status"]) else None
     ran = bool(job["stime"] or job["start_time"] or job["exec_host"])
-    deleted = job["substate"] == _DELETED if dialect is PRO else raw == _TERMINATED or raw is None
+    no_status = not job["exit_status"]  # one that cannot be read says nothing about the cause
+    deleted = job["substate"] == _DELETED if dialect is PRO else raw == _TERMINATED or no_status
     if not ran:
         dropped = (
             job["substate"] == _FINISHED and job["depend"] if dialect is PRO else "dependency" in comment
@@ -127,6 +128,8 @@ def _cause(job: Job, dialect: Dialect) -> ExitInfo:
     if raw is None:
         if dialect is PRO and deleted:
             return ExitInfo(State.CANCELLED, reason=comment or "deleted")
+        if not no_status:
+            return ExitInfo(State.FAILED, reason=f"PBS gives the exit status {job['exit_status']!r:.40}")
         if ran and job["substate"] == _FAILED:  # Pro files a job so when it gives up on the node
             return ExitInfo(State.NODE_FAILURE, reason=comment or "PBS lost the job's node")
         return ExitInfo(State.FAILED, reason=comment or "PBS has no exit status for it")
