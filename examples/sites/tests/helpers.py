@@ -6,6 +6,7 @@ from tests.waiting import waiter
 
 from anybatch import Client, JobSpec, State
 
+BANNER = "Welcome to R&D <help@example.org>\nScratch is temporarily slow: try again if it timed out.\n"
 PATIENCE = 180
 until = waiter(PATIENCE, 0.05)
 

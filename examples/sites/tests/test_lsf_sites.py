@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from examples.sites.tests.helpers import PATIENCE, by_hand, client, granted
+from examples.sites.tests.helpers import BANNER, PATIENCE, by_hand, client, granted, until
 
 from anybatch import JobSpec, RejectedError, State
 
@@ -67,9 +67,20 @@ def test_select_follows_grow(site):
     assert [each.granted["memory"] for each in cluster.jobs().values()] == [100, 200]
 
 
+def test_a_login_banner_changes_no_verdict(site):
+    cluster = site("lsf-esub-memory", version="10.1.0.14", esub="memory", banner=BANNER)
+    job = client().submit(JobSpec("sleep 600"))
+    until(lambda: cluster.started(cluster.jobs()[1], None))
+    by_hand("bkill", "1")
+    assert job.wait(timeout=PATIENCE).state is State.CANCELLED
+
+
 def test_a_slow_bhist_after_a_failed_bsub_blocks_no_submission(site):
     outage = ["Connection refused by server. Job not submitted.", 255]
     cluster = site("lsf-esub-memory", version="10.1.0.14", bhist_seconds=600, failures={"bsub": outage})
-    job = client().submit(JobSpec("true"))
+    ours = client(command_timeout="1h")  # so that limit is not what ends the wait for bhist
+    first = ours.submit(JobSpec("true"))
     cluster.configure(failures={})
-    assert job.wait(timeout=PATIENCE).state is State.SUCCEEDED
+    second = ours.submit(JobSpec("true"))
+    assert [job.wait(timeout=PATIENCE).state for job in (first, second)] == [State.SUCCEEDED] * 2
+    assert len(cluster.jobs()) == 2

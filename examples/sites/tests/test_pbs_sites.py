@@ -1,11 +1,9 @@
 """The PBS examples, each against a stand-in with its site's rules."""
 
 import pytest
-from examples.sites.tests.helpers import PATIENCE, by_hand, client, granted, until
+from examples.sites.tests.helpers import BANNER, PATIENCE, by_hand, client, granted, until
 
 from anybatch import JobSpec, RejectedError, State
-
-BANNER = "Welcome to R&D <help@example.org>\nScratch is temporarily slow: try again if it timed out.\n"
 
 
 def test_job_wide_resources_and_the_project(site):

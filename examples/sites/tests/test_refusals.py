@@ -31,7 +31,8 @@ def test_a_queues_own_limit_gives_smaller_arrays(site):
 def test_a_closed_queue_holds_jobs_back(site, settings, command, text, code):
     cluster = site(**settings, failures={command: [text, code]})
     job = client().submit(JobSpec("true"))
-    assert job.status().state is State.PENDING
+    status = job.status()
+    assert (status.state, status.reason) == (State.PENDING, f"held back: {text}")
     cluster.configure(failures={})
     assert job.wait(timeout=PATIENCE).state is State.SUCCEEDED
 
