@@ -316,6 +316,22 @@ def test_what_a_person_must_mend_stops_a_submit(batch, reply):
         answering(("condor_submit", {"rc": 1, **reply})).submit(batch)
 
 
+@pytest.mark.parametrize(
+    "reason",
+    [  # From qmgmt.cpp of 23.0.0, and then of 25.14.
+        "Setting owner to bob, which is not a valid user account",
+        "username is 'bob@example.org', but only users with domain example.com can submit jobs.",
+        "Setting OsUser to bob, which is not a valid OS account",
+        "Unknown User bob@example.org.",
+        "No OS user for bob@example.org.",
+    ],
+)
+def test_a_user_without_an_account_is_sent_to_the_administrator(batch, reason):
+    with pytest.raises(ConfigError, match="takes no jobs from you") as caught:
+        answering(("condor_submit", {"rc": 1, "stderr": f"{NOT_COMMITTED}ERROR: {reason}\n"})).submit(batch)
+    assert reason.rstrip(".") in str(caught.value)
+
+
 def test_a_removed_job_is_alive_until_it_leaves_and_never_succeeds():
     ad = HELD | {"JobStatus": 3, "NumJobStarts": 1, "ExitCode": 0}
     assert _ads.status(ad).state is State.RUNNING
