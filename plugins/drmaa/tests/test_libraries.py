@@ -111,6 +111,11 @@ def kind_of(call, *args):
         ),
         ('17: job rejected: no access to project "secret" for user "root"', RejectedError),
         ("17: only 2 GPU jobs are allowed per user, so try again without one", RejectedError),
+        # From the msg_*.h files of Open Cluster Scheduler 9.1.4.
+        ("17: uid mismatch between munge (1000) and auth_info (0)", ConfigError),
+        ("17: failed to extract authentication information", ConfigError),
+        ('1: could not get environment variable SGE_QMASTER_PORT or service "sge_qmaster"', ConfigError),
+        ('17: request limit "*:*:*:*:*=50" exceeded', UnavailableError),
         # From lsf_drmaa/session.c, and pbsdrmaa_map_pbs_errno in pbs_drmaa/util.c.
         ("17: Submission failed: 'Queue has been closed': ", QueueClosedError),
         ("17: Submission failed: 'Failed in an LSF library call: LIM is down': ", UnavailableError),
@@ -246,6 +251,14 @@ def test_slurm_gets_whole_minutes_rounded_up(library, tmp_path, template, second
 def test_other_libraries_get_the_seconds(library, tmp_path):
     drmaa = library("Torque", resources={"time": "-l walltime={hms}"})
     assert drmaa.preview(make_batch(tmp_path, time=timedelta(seconds=90))).endswith("=00:01:30")
+
+
+@pytest.mark.parametrize("per_second", [1, 1000, 10**6], ids=["sge", "univa", "ocs"])
+def test_times_are_read_in_each_grid_engines_unit(library, per_second):
+    end = ended()
+    end.resourceUsage = {"start_time": f"{1_784_541_600 * per_second}.0000", "end_time": f"{2**64}.0000"}
+    info = library("OCS 9.1.4", wait=gives(end)).exit_info([JOB])[JOB]
+    assert (info.started.isoformat(), info.ended) == ("2026-07-20T10:00:00+00:00", None)
 
 
 UNKNOWN = ended(255, aborted=True, signal="unknown signal?!")

@@ -48,6 +48,8 @@ def kind_of(call, *args):
         ('denied: host "localhost" is no submit host', ConfigError),  # OCS
         ('denied: host "localhost" is neither submit nor admin host', ConfigError),  # OCS
         ("failed to munge decode authinfo: Expired credential", ConfigError),  # OCS
+        ("uid mismatch between munge (1000) and auth_info (0)", ConfigError),  # OCS
+        ('could not get environment variable SGE_QMASTER_PORT or service "sge_qmaster"', ConfigError),  # OCS
         ("Please set the environment variable SGE_ROOT.", ConfigError),
     ],
 )
@@ -90,6 +92,18 @@ def test_every_command_tells_an_outage_from_a_denial(line, kind, noise):
 def test_only_grid_engines_own_line_decides_a_refusal(code, words, kind, noise):
     said = {"rc": code, "stdout": noise, "stderr": f"{noise}Unable to run job: {words}\nExiting.\n"}
     assert kind_of(answering(("qsub", said)).submit, BATCH) is kind
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind"),
+    [
+        (f'cell directory "/{"long/" * 16}default" doesn\'t exist', ConfigError),
+        (f'unable to contact qmaster using port 6444 on host "{"long." * 12}example"', UnavailableError),
+    ],
+)
+def test_a_qsub_that_cannot_start_fails_no_job(cause, kind):
+    said = f"\nUnable to initialize environment because of error: {cause:.100}\nExiting.\n"  # OCS
+    assert kind_of(answering(("qsub", {"rc": 1, "stderr": said})).submit, BATCH) is kind
 
 
 WRAPPER = {"rc": 1, "stderr": "Please name a project with -P, and try again\n"}

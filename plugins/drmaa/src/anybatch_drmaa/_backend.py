@@ -33,6 +33,7 @@ _GRID_ENGINE_VARIABLES = (
         "SGE_HGR_*",
         "SGE_JOB_*",
         "SGE_CWD_PATH",
+        "SGE_BINDING*",
         "JOB_ID",
         "JOB_NAME",
     ),

@@ -60,6 +60,9 @@ _MAY_NOT = _lines(
     r"denied: client \(.*\) uses (?:\w+ )?GDI version .*",
     "denied: request for user .* does not match (?:Kerberos )?credentials .*",
     "failed to munge (?:en|de)code authinfo.*",
+    "[ug]id mismatch between munge .*",
+    "failed to extract authentication information",
+    "commlib error: (?:access denied|ssl certificate error|.*certificate is expired).*",
     "job [0-9]+ rejected because authentication failed.*",
     r"job rejected: \S+ is not allowed to submit jobs",
     "job rejected: your (?:user|group) id [0-9]+ is lower than minimum .*",
@@ -73,7 +76,9 @@ _MAY_NOT = _lines(
     _lsf("User permission denied", "External authentication failed", "Request from (?:a )?non-LSF host"),
 )
 _NO_SETTINGS = _lines(
-    "Please set the environment variable SGE_ROOT", "(?:SGE_ROOT|cell) directory .* doesn't exist"
+    "Please set the environment variable SGE_ROOT",
+    "(?:SGE_ROOT|cell) directory .* doesn't exist",
+    "could not get environment variable SGE_QMASTER_PORT or service .*",
 )
 # These come with the code for a denial.
 _OUTAGE = _lines(

@@ -26,6 +26,7 @@ from anybatch_drmaa._errors import (
 # Grid Engine queues the job of a user whom no queue admits, and reports a denial all the same.
 _TAKEN_ANYWAY = re.compile(r'^Your job(?:-array)? ([0-9]+)\S* \(".*"\) has been submitted', re.MULTILINE)
 _NO_WAIT = 0
+_LATEST_SECOND = 1e11  # since 1970
 
 
 def load(library: str | None) -> Any:
@@ -249,14 +250,17 @@ def _ending(info: Any) -> ExitInfo:
     )
 
 
-def _number(used: Mapping[str, str], key: str) -> float | None:
+def _number(used: Mapping[str, str], key: str, limit: float = 1e14) -> float | None:
     with contextlib.suppress(KeyError, ValueError):
-        return value if 0 <= (value := float(used[key])) < 1e14 else None
+        return value if 0 <= (value := float(used[key])) < limit else None
     return None
 
 
 def _moment(used: Mapping[str, str], key: str) -> datetime | None:
-    seconds = _number(used, key)
-    if not seconds:
+    """Univa counts in milliseconds and Open Cluster Scheduler in microseconds, which only the size tells."""
+    count = _number(used, key, _LATEST_SECOND * 1e6)
+    if not count:
         return None
-    return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)  # Univa counts in ms
+    while count > _LATEST_SECOND:
+        count /= 1000
+    return datetime.fromtimestamp(count, UTC)

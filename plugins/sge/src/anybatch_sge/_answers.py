@@ -44,12 +44,14 @@ _FIXES = {
         "denied: request for user .* does not match (?:Kerberos )?credentials .*",
         "job [0-9]+ rejected because authentication failed.*",
         "failed to munge (?:en|de)code authinfo.*",
+        "[ug]id mismatch between munge .*",
         "failed to extract authentication information",
         r"commlib error: (?:access denied|ssl certificate error|.*certificate is expired).*",
     ): "renew your credentials, or ask the cluster's administrators to check this host",
     own(
         "Please set the environment variable SGE_ROOT",
         "(?:SGE_ROOT|cell) directory .* doesn't exist",
+        "could not get environment variable SGE_QMASTER_PORT or service .*",
         r"denied: client \(.*\) uses (?:\w+ )?GDI version .*",
     ): "load the cluster's settings.sh, which sets SGE_ROOT, SGE_CELL and PATH",
 }

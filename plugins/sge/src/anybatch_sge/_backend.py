@@ -60,7 +60,7 @@ _CAPABILITIES = Capabilities(
     ordering=True,
     hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
     job_variables=(
-        *("SGE_TASK_*", "SGE_O_*", "SGE_STD*_PATH", "SGE_HGR_*", "SGE_JOB_*", "SGE_CWD_PATH", "SGE_BINDING"),
+        *("SGE_TASK_*", "SGE_O_*", "SGE_STD*_PATH", "SGE_HGR_*", "SGE_JOB_*", "SGE_CWD_PATH", "SGE_BINDING*"),
         *(
             "SGE_ACCOUNT",
             "SGE_ARCH",

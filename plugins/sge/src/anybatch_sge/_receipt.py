@@ -6,6 +6,7 @@ from dataclasses import replace
 from anybatch import (
     AnybatchError,
     ArrayTooLargeError,
+    ConfigError,
     QueueClosedError,
     QueueFullError,
     RejectedError,
@@ -19,6 +20,8 @@ _NOT_RUN = 126  # from here on, a status is a shell's: the program did not start
 
 # What the master or a JSV said. A JSV's log lines and a wrapper's words lie outside it.
 _REFUSAL = re.compile(r"^Unable to run job: (.*?)^Exiting\.", re.MULTILINE | re.DOTALL)
+# qsub gave up before it looked at the job. Open Cluster Scheduler cuts the cause off at 100 characters.
+_NOT_SET_UP = re.compile(r"^Unable to initialize environment because of error: ", re.MULTILINE)
 _TAKEN = own(r'Your job(?:-array)? [0-9]\S* \(".*"\) has been submitted')
 _NO_QUEUE = own("no suitable queues")
 _PASSING: dict[type[AnybatchError], re.Pattern[str]] = {
@@ -106,6 +109,8 @@ def _refusal(reply: Reply) -> AnybatchError:
         return error
     if reply.returncode >= _NOT_RUN or not (reply.stderr or reply.stdout).endswith("\n"):
         return reply.unavailable()
+    if _NOT_SET_UP.search(said):
+        return ConfigError(f"{words}: load the cluster's settings.sh, and check that qsub works on this host")
     if reply.returncode == _TRY_LATER and is_from_qsub(reply):
         return QueueClosedError(words)
     if _NO_QUEUE.search(said):
