@@ -71,13 +71,13 @@ def ended(status=0, *, aborted=False, signal=""):
 def library(monkeypatch, tmp_path):
     """Makes a backend whose library has these functions."""
 
-    def library(system="SLURM 22.05.8", resources=None, **functions):
+    def library(system="SLURM 22.05.8", resources=None, index_variable=None, **functions):
         idle = dict.fromkeys(("initialize", "exit", "deleteJobTemplate"), lambda *_: None)
         api = SimpleNamespace(drmsInfo=system, createJobTemplate=SimpleNamespace, **idle | functions)
         monkeypatch.setattr(_session, "load", lambda _: api)
         monkeypatch.setattr(_slurm, "_strerror", STRERROR.get)
         monkeypatch.setattr(_backend, "SESSION", _session.Session())
-        return Drmaa(Shell(), state_dir=tmp_path, resources=resources)
+        return Drmaa(Shell(), state_dir=tmp_path, resources=resources, index_variable=index_variable)
 
     return library
 
@@ -224,6 +224,11 @@ def test_a_state_that_the_package_has_no_word_for_keeps_the_job_alive(library):
 def test_a_job_that_ends_just_before_its_cancel_is_no_error(library):
     late = fails("1: slurm_terminate_job error: Job/step already completing or completed,job_id: 7")
     library(jobStatus=gives("running", "done"), control=late).cancel([JOB])
+
+
+@pytest.mark.parametrize(("system", "size"), [("SLURM 24.11.5", 1), ("Torque", 1000)])
+def test_slurm_gets_no_bulk_jobs(library, system, size):
+    assert library(system, index_variable="INDEX").capabilities().max_array_size == size
 
 
 def test_an_administrators_hold_on_slurm_is_a_hold(library):

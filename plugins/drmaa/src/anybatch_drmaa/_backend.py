@@ -97,6 +97,10 @@ class Drmaa:
     def capabilities(self) -> Capabilities:
         known = self._grid_engine
         index = self._index_variable or ("SGE_TASK_ID" if known else None)
+        if SESSION.is_slurm:
+            # slurm-drmaa cannot follow an array once a waiting task is cancelled. Before Slurm 25.11, it also
+            # holds and releases all waiting tasks for one.
+            index = None
         return Capabilities(
             resources=frozenset({"cpus", *self._templates}),  # one CPU needs no template
             enforces=frozenset(),  # DRMAA never says why a job was killed
