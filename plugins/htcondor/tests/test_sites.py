@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -83,6 +84,25 @@ def test_a_user_who_may_not_write_is_told_so_by_every_command(send, tmp_path):
         with pytest.raises(ConfigError, match="DENIED"):
             backend.control(group[:1], "priority", 1)
     assert states(group) == [State.PENDING] * 3
+
+
+def test_a_denial_stops_the_command_and_spares_the_job(tmp_path):
+    def anybatch(*words):
+        argv = [sys.executable, "-m", "anybatch", *words]
+        return subprocess.run(argv, capture_output=True, text=True, cwd=tmp_path, env=env, timeout=100)
+
+    (tmp_path / "config").write_text(
+        'backend = "htcondor"\n[scheduler]\npoll_interval = "1s"\nkeeper = false\n'
+    )
+    env = os.environ | {"ANYBATCH_CONFIG": str(tmp_path / "config")}
+    assert anybatch("submit", "--name", "first", "--", "sh", "-c", GATE).returncode == 0
+    for lines, words in [(NO_WRITE, ["submit", "--", "true"]), (["SCHEDD.DENY_READ = *"], ["wait", "first"])]:
+        with configured(*lines):
+            stopped = anybatch(*words)
+        assert stopped.returncode == 2
+        assert "DENIED" in stopped.stderr
+    (tmp_path / "go").touch()
+    assert anybatch("wait", "first").returncode == 0
 
 
 def test_a_user_who_may_not_read_is_told_so_and_can_still_cancel(send, tmp_path):
