@@ -41,6 +41,7 @@ REFUSALS = [
     ("sbatch: fatal: Unable to process configuration file", ConfigError),
     ("sbatch: fatal: Could not establish a configuration source", UnavailableError),
     (FAILED + "Rate limit exceeded, please retry later", UnavailableError),
+    (FAILED + "Process is shutting down and closing all communications", UnavailableError),
     (FAILED + "Connection timed out reading", UnavailableError),
     (FAILED + "Connection reset by peer", UnavailableError),
     (

@@ -1,7 +1,7 @@
 """The texts of Slurm's error numbers, by what they mean for a client.
 
-They are those of src/common/slurm_errno.c from 21.08 to 26.05, and of the C library. A text that is in
-none of these sets refuses a request for good.
+They are those of src/common/slurm_errno.c from 21.08 to the work on 26.11, and of the C library. A text
+that is in none of these sets refuses a request for good.
 """
 
 # The request may or may not have arrived.
@@ -40,6 +40,8 @@ NO_ANSWER = {
     "Connection timed out establishing",
     "Connection timed out writing",
     "Connection timed out reading",
+    "Kernel reported delayed socket error after successful write(), client side likely closed",
+    "Process is shutting down and closing all communications",
     "Unable to connect to database",
     "Database connection reference is invalid",
     "Operation now in progress",
