@@ -63,6 +63,13 @@ def decode_info(stored: str) -> ExitInfo:
     return ExitInfo(State(state), code, signal, reason, host, started, ended, Usage(*usage))
 
 
+class _Connection(sqlite3.Connection):
+    def __del__(self) -> None:
+        """A `Client` needs no closing, so spare its user the `ResourceWarning` of Python 3.13 and later."""
+        with contextlib.suppress(sqlite3.ProgrammingError):  # it could not be opened
+            self.close()
+
+
 class Journal:
     """One connection, opened on first use and shared by a client's threads."""
 
@@ -72,17 +79,15 @@ class Journal:
         self._connection: sqlite3.Connection | None = None
         self._pid = os.getpid()
 
-    def __del__(self) -> None:
-        if self._connection and self._pid == os.getpid():
-            self._connection.close()
-
     def _open(self) -> sqlite3.Connection:
         spool.make_private(self.path.parent)
         if not self.path.exists():  # closing another descriptor would drop this process's locks on it
             with _creating, contextlib.suppress(FileExistsError):
                 os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         with _creating:
-            db = sqlite3.connect(self.path, timeout=120, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self.path, timeout=120, isolation_level=None, check_same_thread=False, factory=_Connection
+            )
         try:
             db.row_factory = Row
             db.execute("PRAGMA journal_mode = TRUNCATE")

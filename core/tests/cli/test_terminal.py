@@ -68,7 +68,7 @@ def test_watch_asks_the_scheduler_no_sooner_than_a_wait(cli, monkeypatch):
 
 
 def test_a_slow_scheduler_is_mentioned(cli, install):
-    slow = "import time, anybatch.cli._attending as a\na._SLOW = 0\ndef answer():\n"
+    slow = "import time, anybatch.cli._attending as a\na._SLOW = 0\ndef answer(hook):\n"
     slow += "    while not os.path.exists('gate'): time.sleep(0.1)\n"
     install("backends", "slow", backend_source() + slow)
     terminal = Terminal("submit", "-b", "slow", "true")
