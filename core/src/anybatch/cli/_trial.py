@@ -13,7 +13,7 @@ from anybatch.cli import _following, _tables
 from anybatch.cli._checks import Finding
 from anybatch.cli._main import NO_ANSWER, NOT_SUCCEEDED
 from anybatch.client import Client
-from anybatch.errors import AnybatchError, ConfigError, SpecError, UnavailableError
+from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError, UnavailableError
 from anybatch.job import Job
 from anybatch.loop import asking
 from anybatch.model import ExitInfo, State, Status
@@ -22,7 +22,8 @@ from anybatch.troubles import Kind, Trouble
 from anybatch.units import format_duration
 
 _PROBE = 'echo "bash $BASH_VERSION"; for t in date mkdir mv sleep; do type -P $t || echo "lacks $t"; done'
-_TIME = timedelta(minutes=2)
+# The test job asks for the first of these that is not refused: some sites take no short jobs.
+_TIMES = (timedelta(minutes=2), timedelta(minutes=5), timedelta(minutes=30))
 _SKEW, _LAG = 5.0, 90.0  # seconds: what clocks may differ by, and what NFS may take to show a record
 _ACCOUNTING_PAUSES = (0.5, 1.0, 2.0, 4.0, 4.0)
 
@@ -63,14 +64,20 @@ def scheduler(client: Client) -> Iterator[Finding]:
     yield Finding("scheduler", "ok", "; ".join(limits), facts={"max_array_size": able.max_array_size})
 
 
-def _spec(client: Client, fields: Mapping[str, Any]) -> JobSpec:
+def _submit(client: Client, fields: Mapping[str, Any]) -> Job:
     settings, able = client._config, client.capabilities
     ours: dict[str, Any] = {"name": "anybatch-doctor", "retries": 0}
     if able.shared_filesystem:  # so that the current folder is not what is tested
         ours["cwd"] = settings.spool_dir
-    if "time" in able.resources and "time" not in settings.defaults:
-        ours["time"] = min(_TIME, settings.limits.get("time", _TIME))
-    return JobSpec(_PROBE, **{**ours, **fields})
+    if "time" not in able.resources or "time" in settings.defaults or "time" in fields:
+        return client.submit(JobSpec(_PROBE, **{**ours, **fields}))
+    refusals = []
+    for limit in sorted({min(each, settings.limits.get("time", each)) for each in _TIMES}):
+        try:
+            return client.submit(JobSpec(_PROBE, **{**ours, **fields}, time=limit))
+        except RejectedError as refusal:
+            refusals.append(refusal)
+    raise refusals[0]
 
 
 def _await(client: Client, job: Job, seconds: float) -> Trouble | None:
@@ -163,8 +170,9 @@ def _judge(client: Client, job: Job, seconds: float, submitted: float) -> Iterat
         )
         fix = "give every node coreutils on PATH, and the spool"
         yield Finding("node", "fail", detail, fix, {}, NOT_SUCCEEDED)
-    elif (int(version[1]), int(version[2])) < (3, 2):
-        yield Finding("node", "fail", f"it has {version[0]}", "install bash 3.2 or later", {}, NOT_SUCCEEDED)
+    elif (int(version[1]), int(version[2])) < (4, 4):
+        fix = "the job script is tested from bash 4.4 on: run the conformance kit before you rely on it"
+        yield Finding("node", "warn", f"it has {version[0]}", fix)
     else:
         yield Finding(
             "node", "ok", f"it {'sees the spool' if shared else 'sent files back'}, and has {version[0]}"
@@ -180,7 +188,7 @@ def test_job(client: Client, fields: Mapping[str, Any], seconds: float) -> Itera
     """Run one job, judge it, and leave nothing of it behind. The client's journal is a throwaway."""
     submitted = time.time()
     try:
-        job = client.submit(_spec(client, fields))
+        job = _submit(client, fields)
     except ConfigError as error:
         yield Finding("test job", "fail", f"not submitted: {error}", "correct that, and run doctor again")
         return
@@ -190,7 +198,7 @@ def test_job(client: Client, fields: Mapping[str, Any], seconds: float) -> Itera
         )
         return
     except AnybatchError as error:
-        fix = "give it what the site asks for, as in `anybatch doctor --account NAME --queue NAME`"
+        fix = "give it what the site asks for, as in `anybatch doctor --account NAME --queue NAME --time 1h`"
         yield Finding("test job", "fail", f"refused: {error}", fix)
         return
     try:

@@ -29,6 +29,7 @@ class TestBackend(BackendSuite):
 )
 @click.option("--queue", help="The queue for the kit's jobs.")
 @click.option("--account", help="The account to charge.")
+@click.option("--time", metavar="TIME", help="The time limit of the kit's jobs, where a site wants one.")
 @click.option("--poll-interval", metavar="TIME", help="Time between queries, such as 10s. The default is 1s.")
 @click.option(
     "--patience", type=click.IntRange(1), default=600, show_default=True, help="Seconds to wait for a job."
@@ -39,6 +40,7 @@ def main(
     folder: str,
     queue: str | None,
     account: str | None,
+    time: str | None,
     poll_interval: str | None,
     patience: int,
     pytest_options: tuple[str, ...],
@@ -48,7 +50,7 @@ def main(
     The usual configuration files apply. Other options go to pytest: -k hooks, -v, -x.
     """
     settings = {
-        "defaults": {"queue": queue, "account": account},
+        "defaults": {"queue": queue, "account": account, "time": time},
         "scheduler": {"poll_interval": poll_interval},
     }
     try:

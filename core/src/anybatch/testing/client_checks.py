@@ -51,14 +51,17 @@ def check(function: Check) -> Check:
 async def time_limit(t: Trial) -> None:
     """A job that outruns its limit is `timeout`, even if it then exits with 0."""
     t.needs_enforced("time")
-    await t.ends(t.submit(f"trap 'exit 0' TERM INT XCPU USR1 USR2; {t.forever}", time="3s"), State.TIMEOUT)
+    with t.short_jobs():
+        job = t.submit(f"trap 'exit 0' TERM INT XCPU USR1 USR2; {t.forever}", time="3s")
+    await t.ends(job, State.TIMEOUT)
 
 
 @check
 async def grow_after_timeout(t: Trial) -> None:
     """With `grow`, the attempt after a timeout asks for more time."""
     t.needs_enforced("time")
-    job = t.submit(f'[ "$ANYBATCH_ATTEMPT" = 2 ] || {{ {t.forever}; }}', time="5s", retries=1, grow=20)
+    with t.short_jobs():
+        job = t.submit(f'[ "$ANYBATCH_ATTEMPT" = 2 ] || {{ {t.forever}; }}', time="5s", retries=1, grow=20)
     await t.ends(job, State.SUCCEEDED)
     t.had_attempts(job, State.TIMEOUT, State.SUCCEEDED)
     asked = t.batch_of(job).resources.time
@@ -71,7 +74,9 @@ async def warn_before(t: Trial) -> None:
     t.needs_resource("time")
     program = ["bash", "-c", f"trap 'echo saved; kill $!; exit 0' USR1; {t.forever}"]
     commands = (program, f"{shlex.join(program)} | cat")
-    for job in t.submit_many([t.spec(command, time="60s", warn_before="54s") for command in commands]):
+    with t.short_jobs():
+        jobs = t.submit_many([t.spec(command, time="60s", warn_before="54s") for command in commands])
+    for job in jobs:
         await t.ends(job, State.TIMEOUT)
         t.printed(job, "saved\n")
 
@@ -449,7 +454,7 @@ async def retries(t: Trial) -> None:
 @check
 async def pack_keeps_verdicts_apart(t: Trial) -> None:
     """Packed jobs share one element, and each has its own code and output."""
-    jobs = t.submit_many([t.spec(f"echo {n}; exit {n % 2}") for n in range(4)], pack=4)
+    jobs = t.submit_pack([f"echo {n}; exit {n % 2}" for n in range(4)])
     for n, job in enumerate(jobs):
         await t.ends(job, State.FAILED if n % 2 else State.SUCCEEDED, n % 2)
         t.printed(job, f"{n}\n")
@@ -461,7 +466,8 @@ async def pack_keeps_time_limits_apart(t: Trial) -> None:
     """A packed job is stopped at its own time limit, and the next one runs."""
     t.needs_resource("time")
     commands = (t.forever, "true", "true", "true")
-    slow, *rest = t.submit_many([t.spec(command, time="6s") for command in commands], pack=4)
+    with t.short_jobs():
+        slow, *rest = t.submit_many([t.spec(command, time="6s") for command in commands], pack=4)
     await t.ends(slow, State.TIMEOUT)
     for job in rest:
         await t.ends(job, State.SUCCEEDED)
@@ -471,7 +477,7 @@ async def pack_keeps_time_limits_apart(t: Trial) -> None:
 async def cancel_one_of_a_pack(t: Trial) -> None:
     """Cancelling packed jobs, running or not, spares the rest of the pack."""
     t.needs(t.can.shared_filesystem, "Capabilities.shared_filesystem is false")
-    jobs = t.submit_many([t.spec(f"echo started; {t.forever}"), *(t.spec("echo ran") for _ in "abc")], pack=4)
+    jobs = t.submit_pack([f"echo started; {t.forever}", "echo ran", "echo ran", "echo ran"])
     await t.one_started(jobs[0])
     t.client.cancel([jobs[2], jobs[0]])
     for job, state in zip(jobs, (State.CANCELLED, State.SUCCEEDED) * 2, strict=True):
@@ -483,8 +489,9 @@ async def cancel_one_of_a_pack(t: Trial) -> None:
 async def killed_pack(t: Trial) -> None:
     """When a pack is killed, ended jobs keep their verdicts, and those not started are sent again."""
     t.needs(t.can.shared_filesystem, "Capabilities.shared_filesystem is false")
-    specs = [t.spec("echo ran >>first"), t.spec(f"echo started; {t.forever}"), t.spec("echo ran >>last")]
-    first, running, last = t.submit_many(specs, pack=3)
+    first, running, last = t.submit_pack(
+        ["echo ran >>first", f"echo started; {t.forever}", "echo ran >>last"]
+    )
     await t.one_started(running)
     await t.ask(t.hooks.cancel, [t.handle_of(running)])  # as an administrator would
     await t.ends(first, State.SUCCEEDED)

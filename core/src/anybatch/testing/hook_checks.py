@@ -55,7 +55,8 @@ def check(function: Check) -> Check:
 async def time_limit_is_named(t: Trial) -> None:
     """A job that outruns `Resources.time` is stopped, and ends as `timeout`."""
     t.needs_enforced("time")
-    [job] = await t.send(t.batch(t.forever, time=timedelta(seconds=3)))
+    with t.short_jobs():
+        [job] = await t.send(t.batch(t.forever, time=timedelta(seconds=3)))
     end = await t.end_of(job)
     expect(
         end.state is State.TIMEOUT,

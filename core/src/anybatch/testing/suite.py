@@ -65,7 +65,7 @@ class BackendSuite:
 
     `class TestMine(BackendSuite): backend = "mine"` submits about 130 small jobs. The tests named
     `test_hooks_…` call the hooks directly, and those named `test_client_…` go through a `Client`.
-    A test is skipped only for something that the backend declares, and the skip says what.
+    A test is skipped only for what the backend declares or the site forbids, and the skip says what.
 
     Attributes are read when the first test starts, so a class- or module-scoped autouse fixture can
     start a private cluster and set them.

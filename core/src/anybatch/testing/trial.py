@@ -11,13 +11,13 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Coroutine, Sequence
+from collections.abc import Callable, Collection, Coroutine, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
 from anybatch.client import Client
-from anybatch.errors import UnavailableError
+from anybatch.errors import RejectedError, UnavailableError
 from anybatch.job import Job
 from anybatch.model import Action, Batch, ExitInfo, Handle, Resources, State, Status, Transfer
 from anybatch.spec import JobSpec
@@ -35,7 +35,7 @@ HOG = (
 
 
 class Unsupported(Exception):
-    """The backend declares that it cannot do what a check needs."""
+    """The backend declares that it cannot do what a check needs, or the site's rules forbid it."""
 
 
 def expect(condition: object, message: str) -> None:
@@ -89,6 +89,34 @@ class Trial:
         self.needs(self.hooks.has("control"), "the backend has no control hook")
         for action in actions:
             self.needs(action in self.controls, f"Capabilities.controls lacks {action!r}")
+
+    # What the site allows
+
+    @contextlib.contextmanager
+    def short_jobs(self) -> Iterator[None]:
+        """Skip the check if its jobs are refused where a minute is too short, and a longer time is not."""
+        try:
+            yield
+        except RejectedError as refusal:
+            minute, *longer = (timedelta(minutes=n) for n in (1, 5, 30))
+            if not self._site_takes(minute) and any(map(self._site_takes, longer)):
+                raise Unsupported(f"the site takes no job this short: {refusal}") from None
+            raise
+
+    def submit_pack(self, commands: Sequence[str]) -> list[Job]:
+        """Pack jobs that share the site's default time, since a queue may not allow several times that."""
+        default = self.bench.config.defaults.get("time") if "time" in self.can.resources else None
+        share = default and timedelta(seconds=max(1, default.total_seconds() // len(commands)))
+        each = share if share and self._site_takes(share) else default
+        return self.submit_many([self.spec(command, time=each) for command in commands], pack=len(commands))
+
+    def _site_takes(self, limit: timedelta) -> bool:
+        batch = self.batch("exit 0", time=limit)
+        try:
+            self.adopt(batch, self.hooks.submit(batch))
+        except RejectedError:
+            return False
+        return True
 
     # Waiting
 

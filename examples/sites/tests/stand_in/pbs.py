@@ -11,7 +11,7 @@ import sys
 
 from .cluster import Job, Refused
 
-_HOOK_REFUSED, _UNKNOWN_JOB = 32, 153
+_HOOK_REFUSED, _UNKNOWN_JOB, _OUT_OF_LIMITS = 32, 153, 188
 
 
 def qsub(cluster, words):
@@ -27,6 +27,11 @@ def qsub(cluster, words):
         if "-P" not in flags:
             raise Refused("qsub: Error: Name your project with -P, and try again.", _HOOK_REFUSED)
         granted["project"] = flags["-P"]
+    if "walltime" in granted:
+        hours, minutes, seconds = map(int, granted["walltime"].split(":"))
+        seconds += 3600 * hours + 60 * minutes
+        if not cluster.settings.get("shortest", 0) <= seconds <= cluster.settings.get("longest", seconds):
+            raise Refused("qsub: Job violates queue and/or server resource limits", _OUT_OF_LIMITS)
     last = re.match(r"0-(\d+)", flags.get("-J", ""))
     indices = list(range(int(last[1]) + 1)) if last else [None]
     if len(indices) > cluster.settings.get("queue_max_array_size", 10_000):
