@@ -4,6 +4,7 @@
 """
 
 import os
+import runpy
 import subprocess
 import sys
 import venv
@@ -30,6 +31,7 @@ nox.options.reuse_venv = "yes"
 DISTRIBUTIONS = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
 # The example policy is left out: installed, it would apply to every test.
 EXAMPLES = [ROOT / "examples" / "task-spooler"]
+CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
 GROUPS = nox.project.load_toml(ROOT / "pyproject.toml")
 
 
@@ -48,12 +50,41 @@ def lint(session):
     session.run("mypy", "--strict", *(str(path / "src") for path in sources))
 
 
+def test(session, *paths, **variables):
+    install(session, "test")
+    # Most tests wait for jobs, so more workers than cores pay off.
+    session.run("pytest", "-n", "5", "--dist", "loadfile", *(session.posargs or paths), env=variables)
+
+
 @nox.session
 def tests(session):
     """Run the tests. Those that need a scheduler run if ANYBATCH_TEST_SCHEDULERS names it."""
-    install(session, "test")
-    # Most tests wait for jobs, so more workers than cores pay off.
-    session.run("pytest", "-n", "5", "--dist", "loadfile", *session.posargs)
+    test(session)
+
+
+@nox.session(python="3.14", venv_backend="micromamba", venv_params=CONDA_FORGE)
+def conda(session):
+    """Test the core, local, futures and Dask on conda-forge's Python 3.14. Needs micromamba."""
+    paths = ("core/tests", "plugins/local", "plugins/futures", "plugins/dask")
+    test(session, *paths, ANYBATCH_TEST_SCHEDULERS="")
+
+
+@nox.session
+def old_bash(session):
+    """Test the job script on bash 4.4, the oldest of conda-forge. Needs micromamba."""
+    prefix = session.cache_dir.resolve() / "bash-4.4"
+    session.run("micromamba", "create", "-qy", "-p", prefix, *CONDA_FORGE, "bash=4.4", external=True)
+    paths = ("core/tests/test_script.py", "core/tests/test_signal_storms.py", "core/tests/test_campaigns.py")
+    test(session, *paths, ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"))
+
+
+@nox.session
+def newest(session):
+    """Test Slurm and HTCondor in the releases that Debian sid has today, on private clusters. Needs root."""
+    Testbed = runpy.run_path(ROOT / "testbeds" / "__init__.py")["Testbed"]
+    with Testbed("slurm", SUITE="sid"), Testbed("htcondor", SUITE="sid"):
+        paths = ("plugins/slurm", "plugins/htcondor")
+        test(session, *paths, ANYBATCH_TEST_SCHEDULERS="slurm,htcondor", SUITE="sid")
 
 
 @nox.session
