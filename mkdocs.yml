@@ -44,6 +44,7 @@ nav:
       - cli.md
       - api.md
       - conformance.md
+      - versions.md
   - Background:
       - architecture.md
       - speed.md

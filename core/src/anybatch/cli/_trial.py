@@ -170,9 +170,8 @@ def _judge(client: Client, job: Job, seconds: float, submitted: float) -> Iterat
         )
         fix = "give every node coreutils on PATH, and the spool"
         yield Finding("node", "fail", detail, fix, {}, NOT_SUCCEEDED)
-    elif (int(version[1]), int(version[2])) < (4, 4):
-        fix = "the job script is tested from bash 4.4 on: run the conformance kit before you rely on it"
-        yield Finding("node", "warn", f"it has {version[0]}", fix)
+    elif (int(version[1]), int(version[2])) < (3, 2):
+        yield Finding("node", "fail", f"it has {version[0]}", "install bash 3.2 or later", {}, NOT_SUCCEEDED)
     else:
         yield Finding(
             "node", "ok", f"it {'sees the spool' if shared else 'sent files back'}, and has {version[0]}"
