@@ -7,6 +7,7 @@ import signal
 import time
 from pathlib import Path
 
+import psutil
 from tests.faults.oracle import Ending
 from tests.faults.stage import COMMANDS, steps
 
@@ -200,18 +201,14 @@ def wrong_clock(stage):
         time.sleep(8)
         set_clock(0)
         time.sleep(3)
-        for pid in family(int(stage.lines(stage.orders[label][0])[0][0]), 2):
-            os.kill(pid, signal.SIGKILL)
+        kill_family(int(stage.lines(stage.orders[label][0])[0][0]), 2)
         stage.finish(waiter)
         stage.strike("client's clock jumps by an hour")
 
 
-def family(pid, generations):
-    """The ancestor of a job's command that many generations up, and then all that descends from it."""
-    for _ in range(generations):
-        pid = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
-    found = [pid]
-    for member in found:
-        for children in Path(f"/proc/{member}/task").glob("*/children"):
-            found += map(int, children.read_text().split())
-    return found
+def kill_family(pid, generations):
+    """Kill the ancestor of a job's command that many generations up, and then all that descends from it."""
+    ancestor = psutil.Process(pid).parents()[generations - 1]
+    for member in [ancestor, *ancestor.children(recursive=True)]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            member.kill()

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from testbeds import Testbed
-from tests.faults.anywhere import ALONE, CANCELLED, CANCELLED_EARLY, SUCCEEDS, family
+from tests.faults.anywhere import ALONE, CANCELLED, CANCELLED_EARLY, SUCCEEDS, kill_family
 from tests.faults.clients import REFUSED
 from tests.faults.oracle import Ending
 from tests.faults.stage import steps
@@ -138,9 +138,7 @@ def evictions(stage, bed):
     ids = _ids(stage, lost)
     _stop(stage, bed, "n2", signal.SIGKILL)
     for order in stage.orders[lost]:
-        for pid in family(int(stage.lines(order)[0][0]), 3):  # from its slurmstepd down
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill_family(int(stage.lines(order)[0][0]), 3)  # from its slurmstepd down
     stage.submit(stage.group(10, hosts=["n1"]))
     _shown(stage, ids[:1], "NODE_FAIL", "node lost")
     bed.up()
