@@ -40,6 +40,14 @@ def test_the_largest_array(path, text, size):
     assert learn() == ("alpha", size, "22.05.8")
 
 
+@pytest.mark.parametrize(
+    ("text", "version"), [("See the wiki\n", None), ("Hi\nslurm 26.05.5\nBye\n", "26.05.5")]
+)
+def test_a_wrappers_words_are_no_version(path, text, version):
+    path.write_text("ClusterName=alpha\n")
+    assert Slurm(ReplayShell([VERSION | {"stdout": text}])).capabilities().version == version
+
+
 def test_includes_are_followed(path):
     path.write_text("ClusterName=alpha\ninclude %c.conf\n")
     path.with_name("alpha.conf").write_text(f"Include {path.with_name('limits')}\n")

@@ -221,8 +221,24 @@ def test_a_banner_hides_neither_an_id_nor_a_refusal(tmp_path):
 
 def test_a_strangers_name_with_bars_and_newlines_disturbs_nothing():
     reused, ours = handle("older", "157"), handle("ours", "156")
-    assert list(replaying(calls("stranger")).monitor([reused, ours])) == [ours]
-    assert list(replaying(calls("stranger")).exit_info([reused, ours])) == [ours]
+    queue, accounting = calls("stranger")
+    assert list(replaying([queue, *calls("folders")]).monitor([reused, ours])) == [ours]
+    assert list(replaying([queue, *calls("folders"), accounting]).exit_info([reused, ours])) == [ours]
+
+
+def test_a_job_under_another_name_is_not_gone_while_its_folder_is_unknown():
+    answers = [*edited("live", RUNNING.token, "renamed"), {"argv": ["squeue"], "stdout": BANNER}]
+    with pytest.raises(UnreadableError):
+        replaying(answers).monitor([RUNNING])
+
+
+def test_an_extra_column_is_reported_and_stops_no_cancel():
+    answer = edited("live", "\n", "|x\n")
+    with pytest.raises(UnreadableError, match=r"15\|N/A"):
+        replaying(answer).monitor([RUNNING])
+    shell = ReplayShell(answer, calls("cancel some")[-1:], match="program")
+    Slurm(shell).cancel([RUNNING])
+    assert shell.calls[-1].argv == ("scancel", "15")
 
 
 def test_cancel_names_ranges_of_what_is_still_there():
@@ -340,12 +356,21 @@ def damaged(draw, text):
     return text
 
 
+class WithFolders(ReplayShell):
+    """Lists the working folders whenever it is asked, as it is after damage to a name."""
+
+    def run(self, argv, **options):
+        if argv[-1] == "--Format=WorkDir:":
+            return ReplayShell(calls("folders")).run(argv)
+        return super().run(argv, **options)
+
+
 @given(st.data(), st.sampled_from(["live", "ended", "forgotten"]))
 def test_any_answer_gives_a_result_or_our_error(data, case):
     recording = [call | {"stdout": data.draw(damaged(call["stdout"]))} for call in calls(case)]
     recording += calls("no accounting")[1:] * 2
     try:
-        infos = replaying(recording).exit_info(ENDED + WAITING)
+        infos = Slurm(WithFolders(recording, match="program")).exit_info(ENDED + WAITING)
     except AnybatchError as error:
         assert isinstance(error, UnavailableError)
     else:
@@ -360,4 +385,8 @@ def test_any_log_can_be_read(data):
 
 def test_the_recordings_are_of_the_formats_that_are_asked_for():
     asked = {word for call in CALLS for word in call["argv"] if word.lower().startswith("--format=")}
-    assert asked == {f"--Format={rows.QUEUE_FORMAT}", f"--format={rows.ACCOUNTING_FORMAT}"}
+    assert asked == {
+        f"--Format={rows.QUEUE_FORMAT}",
+        "--Format=WorkDir:",
+        f"--format={rows.ACCOUNTING_FORMAT}",
+    }

@@ -98,9 +98,6 @@ class Slurm:
             settings = conf.parse(reply.stdout)
             if "clustername" not in settings:
                 raise failures.of_query(reply)
-        version = (
-            settings.get("slurm_version") or self._shell.run(["sbatch", "--version"], check=False).stdout
-        )
         return Capabilities(
             resources=frozenset(field.name for field in fields(Resources)),
             max_array_size=conf.max_array_size(settings),
@@ -112,7 +109,7 @@ class Slurm:
             # Behind a prefix, the job's user is that of the far side.
             job_variables=environment.JOB_VARIABLES + (environment.IDENTITY if self._far else ()),
             site=settings["clustername"],
-            version=version.strip().rpartition(" ")[2] or None,
+            version=settings.get("slurm_version") or self._version(),
         )
 
     @hookimpl
@@ -221,6 +218,11 @@ class Slurm:
         argv = [program, *self._cluster, *words]
         return self._shell.run(argv, check=False, env=FORMATS, unset=environment.DISTURBING, timeout=timeout)
 
+    def _version(self) -> str | None:
+        reply = self._shell.run(["sbatch", "--version"], check=False)
+        found = re.search(r"^slurm\S* (\d\S*)", reply.stdout, re.MULTILINE)  # a wrapper may say anything
+        return found[1] if found else None
+
     def _change(self, program: str, *words: str) -> None:
         if error := failures.of_change(self._run(program, *words)):
             raise error
@@ -232,10 +234,25 @@ class Slurm:
         jobs, tokens = dict.fromkeys(map(ids.job_of, handles)), {handle.token for handle in handles}
         chunks = list(Shell.chunks(jobs))
         selection = [f"--jobs={','.join(chunks[0])}"] if len(chunks) == 1 else []
-        queue = _read(self._squeue(selection), tokens, jobs, strict=strict)
-        if any(map(rows.is_mixed, queue)):
-            return _read(self._squeue([*selection, "--array"]), tokens, jobs, strict=strict)
-        return queue
+
+        def ask(*options: str) -> list[Row]:
+            reply = self._squeue([*selection, *options])
+            if reply and (doubtful := rows.without_token(reply.stdout, tokens).intersection(jobs)):
+                reply = self._with_our_names(reply, [h for h in handles if ids.job_of(h) in doubtful])
+            return _read(reply, tokens, jobs, strict=strict)
+
+        queue = ask()
+        return ask("--array") if any(map(rows.is_mixed, queue)) else queue
+
+    def _with_our_names(self, reply: Reply, handles: Sequence[Handle]) -> Reply:
+        """A user or a site's plugin may rename a job. Its working folder, the batch's, has the token too."""
+        folders = self._run("squeue", "--me", "--all", "--states=all", "--Format=WorkDir:")
+        if folders.returncode or not rows.FOLDERS_HEADER.search(folders.stdout):
+            raise failures.of_query(folders)
+        for job, token in ids.by_job(handles):
+            if token in folders.stdout:
+                reply = replace(reply, stdout=rows.with_token(reply.stdout, job, token))
+        return reply
 
     def _with_other_qos(self, queue: list[Row]) -> list[Row]:
         """Since 24.11 a job may name several QOS. It is not stuck just because one of them is unfit."""

@@ -158,6 +158,8 @@ def _not_allowed(reply: Reply, said: set[str]) -> ConfigError | None:
     if messages.DENIED in said:
         if reply.argv[0] == "sacct":
             return _to_mend(reply, "Set accounting = false under [backends.slurm]")
+        if reply.argv[0] != "sbatch":
+            return _to_mend(reply, "Ask the cluster's administrator why the controller refuses you")
         return _to_mend(
             reply, "Check that the partition is open to you, from this host and with no reservation"
         )

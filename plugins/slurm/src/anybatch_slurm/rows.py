@@ -19,7 +19,8 @@ QUEUE_FORMAT = (
 )
 ACCOUNTING_FORMAT = "JobID,State,ExitCode,NodeList,Start,End,TotalCPU,MaxRSS,JobName"
 # squeue leaves the column of a field that it does not know empty. We need the first three.
-QUEUE_HEADER = re.compile(r"^ARRAY_JOB_ID\|(?:[^|\n]+\|){2}(?:[^|\n]*\|){7}[^|\n]*\n", re.MULTILINE)
+QUEUE_HEADER = re.compile(r"^ARRAY_JOB_ID(?:\|[^|\n]+){2}(?:\|.*)?\n", re.MULTILINE)
+FOLDERS_HEADER = re.compile(r"^WORK_DIR\b", re.MULTILINE)
 ACCOUNTING_HEADER = re.compile(r"^JobID\|(?:[^|\n]*\|){7}[^|\n]+\n", re.MULTILINE)
 QUEUE_FIELDS, ACCOUNTING_FIELDS = QUEUE_FORMAT.count(",") + 1, ACCOUNTING_FORMAT.count(",") + 1
 TOKEN_LENGTH = 12
@@ -77,10 +78,23 @@ def pairs(rows: Iterable[Row], handles: Sequence[Handle]) -> Iterator[tuple[Hand
             yield from [(wanted[task], row) for task in (tasks if row.tasks else [None]) if task in wanted]
 
 
+def without_token(text: str, tokens: Collection[str]) -> set[str]:
+    """The jobs that squeue lists under other names: strangers', or ours that were renamed."""
+    listed = re.findall(r"^(\d+)\|[^|\n]*\|(.*)\n", text, re.MULTILINE)
+    return {job for job, rest in listed if rest[:TOKEN_LENGTH] not in tokens}
+
+
+def with_token(text: str, job: str, token: str) -> str:
+    """squeue's answer as it would be if this job still had our name for it."""
+    name = rf"(?s:.{{{TOKEN_LENGTH}}})\||[^|\n]*\|"  # squeue pads it, and it may hold any character
+    return re.sub(rf"^({job}\|[^|\n]*\|)(?:{name})", rf"\g<1>{token}|", text, flags=re.MULTILINE)
+
+
 def parse_queue(text: str, tokens: Collection[str], jobs: Collection[str]) -> Iterator[Row]:
     """The rows with these tokens. `jobs` are their ids, as far as those are known."""
     stranger = False  # whose name may go on over several lines
-    for line in _lines(text, QUEUE_HEADER):
+    header, *lines = _lines(text, QUEUE_HEADER)
+    for line in lines:
         start = re.match(r"(\d+)\|([^|]*)\|(.*)", line)
         if not start or (token := start[3][:TOKEN_LENGTH]) not in tokens:
             if not start and _may_be_ours(line, tokens, () if stranger else jobs):
@@ -89,7 +103,7 @@ def parse_queue(text: str, tokens: Collection[str], jobs: Collection[str]) -> It
             continue
         stranger = False
         fields = line.split("|", QUEUE_FIELDS - 1)
-        if len(fields) < QUEUE_FIELDS:
+        if len(fields) < QUEUE_FIELDS or header.count("|") != QUEUE_FIELDS - 1:
             yield from _unread(start[1], token, Status(State.RUNNING), line)
             continue
         job, listed, _, word, code, host, began, ended, partition, waited, reason = fields
@@ -107,7 +121,7 @@ def parse_accounting(text: str, tokens: Collection[str], jobs: Collection[str]) 
     """Like `parse_queue`. Steps add to the row of their job."""
     rows: list[Row] = []
     ours = free_text = False  # the name of a step, or of a stranger's job, may go on over several lines
-    for line in _lines(text, ACCOUNTING_HEADER):
+    for line in _lines(text, ACCOUNTING_HEADER)[1:]:
         fields = line.split("|", ACCOUNTING_FIELDS - 1)
         start = re.fullmatch(r"(\d+)(?:_\[?([^\]]*?)\]?|\+\d+)?(\.[\w+]+)?", fields[0])
         if not start or len(fields) < ACCOUNTING_FIELDS:
@@ -137,11 +151,11 @@ def parse_accounting(text: str, tokens: Collection[str], jobs: Collection[str]) 
 
 
 def _lines(text: str, header: re.Pattern[str]) -> list[str]:
-    """The lines after the header."""
+    """The lines from the header on."""
     text = text.replace("\r\n", "\n")
     if not (found := header.search(text)):
         raise Unreadable(next((line for line in text.split("\n") if "|" in line), ""))
-    *lines, unfinished = text[found.end() :].split("\n")
+    *lines, unfinished = text[found.start() :].split("\n")
     if unfinished[:1].isdigit():
         raise Unreadable(unfinished)
     return [*lines, unfinished]
