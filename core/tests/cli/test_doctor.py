@@ -1,3 +1,4 @@
+import importlib.metadata
 import os
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def test_a_sound_installation(cli, configure):
     facts = [finding["facts"] for finding in result.objects]
     assert {"key": "defaults.memory", "value": '"100M"', "source": str(path)} in facts
     assert {"key": "backend", "value": '"local"', "source": "ANYBATCH_BACKEND"} in facts
-    assert {"kind": "backend", "name": "local", "distribution": "anybatch-local", "version": "0.1.0"} in facts
+    local = {"distribution": "anybatch-local", "version": importlib.metadata.version("anybatch-local")}
+    assert {"kind": "backend", "name": "local", **local} in facts
     assert "hunter2" not in result.out
     assert Client().jobs() == []
     assert not list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).glob("groups/*/*"))
