@@ -31,9 +31,10 @@ def test_a_renamed_job_is_followed(client, tmp_path, name):
 
 
 @pytest.mark.parametrize("queue", ["main", "closed"])
-def test_a_job_whose_name_a_wrapper_cuts_short_is_cancelled(client, wrap, queue):
-    job = client.submit(JobSpec("sleep 600", queue=queue))
-    until(lambda: slurms_state(job) == ("RUNNING" if queue == "main" else "PENDING"))
+def test_a_job_whose_name_a_wrapper_cuts_short_is_cancelled(client, tmp_path, wrap, queue):
+    job = client.submit(JobSpec("touch started; sleep 600", queue=queue))
+    if queue == "main":  # before its command starts, a job would end by itself on a cancel
+        until((tmp_path / "started").exists)
     wrap("squeue", """real "$@" | awk -F'|' -v OFS='|' 'NR > 1 && NF > 3 { $3 = substr($3, 1, 8) } 1'""")
     job.cancel()
     until(lambda: slurms_state(job) == "CANCELLED")
