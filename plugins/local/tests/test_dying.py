@@ -31,6 +31,17 @@ def test_one_that_never_answers(queue, monkeypatch, method, death, words):
     assert queue.backend.monitor([]) == {}
 
 
+@pytest.mark.parametrize("method", ["Supervisor.__init__", "Supervisor.step"])
+def test_five_that_are_killed_as_they_start_cost_no_submit(queue, monkeypatch, tmp_path, method):
+    deaths = tmp_path / "deaths"
+    deaths.touch()
+    death = f"os.truncate(deaths, os.path.getsize(deaths) + 1); {KILL}"
+    spare_the_sixth = f"if os.path.getsize(deaths := {str(deaths)!r}) < 5: {method}"
+    patch_supervisor(monkeypatch, DIE_ON.format(method=spare_the_sixth, death=death))
+    assert queue.end(queue.job("echo ran >> ran")).state is State.SUCCEEDED
+    assert (deaths.stat().st_size, queue.lines("ran")) == (5, ["ran"])
+
+
 @pytest.mark.parametrize(("death", "words"), DEATHS[:2])
 def test_one_that_answers_and_dies_later_loses_no_job(queue, monkeypatch, death, words):
     later = """

@@ -18,7 +18,7 @@ from anybatch_local.launch import describe_exit
 from anybatch_local.protocol import LOG, MOST_STRIKES, SOCKET, STARTED, STRIKES, TAKEN, WATCH_VARIABLE
 
 PATIENCE = 60.0
-_UNWATCHED_STARTS = 3  # for one request
+_UNWATCHED_STARTS = 5  # for one request. Somebody may kill a few, even as they start
 _LONGEST_ADDRESS = 100  # AF_UNIX takes 104 bytes on macOS and 108 on Linux
 _BOOT = "import sys; sys.path += sys.argv[1:]; from anybatch_local.daemon import main; main()"
 # Some installations of Python cannot start without these. Jobs do not get them from the supervisor.
@@ -118,25 +118,27 @@ class _Starter:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._starts = 0
-        self._failed = False
+        self._seen_to_start = False
         self._seen_to_live = False
 
     def start(self) -> str | None:
         """Try once. Return what to tell the user if there is no point in trying again."""
-        watch = self._starts >= _UNWATCHED_STARTS or self._strikes() >= MOST_STRIKES
+        struck_out = self._strikes() >= MOST_STRIKES
+        watch = struck_out or self._starts >= _UNWATCHED_STARTS
         if watch and self._seen_to_live:
             return self._trouble("keeps dying on this request", self._last_words())
         try:
             outcome = _launch(self._folder, watch=watch)
         except _StartFailed as cause:
-            if watch or self._failed:
-                return self._trouble("keeps dying" if watch else "cannot start", str(cause))
-            self._failed = True
+            if watch:
+                what = "keeps dying" if struck_out or self._seen_to_start else "cannot start"
+                return self._trouble(what, str(cause))
+            self._starts += 1
             return None
         if outcome == STARTED and watch:
             self._starts, self._seen_to_live = 0, True
         elif outcome == STARTED:
-            self._starts += 1
+            self._starts, self._seen_to_start = self._starts + 1, True
         return None
 
     def _trouble(self, what: str, cause: str) -> str:
