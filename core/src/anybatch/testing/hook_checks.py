@@ -293,7 +293,6 @@ async def ended_job_is_no_error(t: Trial) -> None:
         for action in t.controls
     }
     calls["cancel"] = lambda: t.hooks.cancel([ended])
-    calls["cancel, with a live job too,"] = lambda: t.hooks.cancel([ended, live])
     for name, call in calls.items():
         try:
             call()
@@ -302,6 +301,7 @@ async def ended_job_is_no_error(t: Trial) -> None:
                 f"{name} raised {error!r} for a job that had ended. A job can end at any moment, so that is "
                 "no error: run the command with check=False and accept this answer"
             ) from error
+    await t.ask(t.hooks.cancel, [ended, live])
     await t.gone(live, advice="cancel must go on to the live jobs after one that has ended")
 
 

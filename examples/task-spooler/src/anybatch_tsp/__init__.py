@@ -16,6 +16,7 @@ from anybatch import (
     SpecError,
     State,
     Status,
+    UnavailableError,
     hookimpl,
     unknown_state,
 )
@@ -56,10 +57,13 @@ class TaskSpooler:
 
     @hookimpl
     def cancel(self, handles: Sequence[Handle]) -> None:
-        for handle in self.monitor(handles):
-            # -r takes only a job that waits, and -k only one that runs. Both fail once it has ended.
-            if self._shell.run(["tsp", "-r", handle.id], check=False).returncode:
-                self._shell.run(["tsp", "-k", handle.id], check=False)
+        for handle in self.monitor(handles):  # -r takes only a job that waits
+            self._shell.run(["tsp", "-r", handle.id], check=False)
+        for handle in self.monitor(handles):  # -k misses one that is just starting, or has ended
+            started = (handle.folder / "log").exists()
+            failed = self._shell.run(["tsp", "-k", handle.id], check=False).returncode
+            if (failed or not started) and self.monitor([handle]):
+                raise UnavailableError(f"tsp is still starting job {handle.id}")
 
     @hookimpl
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
