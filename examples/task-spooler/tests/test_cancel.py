@@ -3,9 +3,9 @@
 from datetime import UTC, datetime
 
 import pytest
+from anybatch_tsp import TaskSpooler
 
 from anybatch import Handle, Shell, UnavailableError
-from anybatch_tsp import TaskSpooler
 
 STAND_IN = """#!/bin/sh
 case $1 in
