@@ -5,6 +5,7 @@ tables: file N takes a journal from format N - 1 to N, and a new journal is made
 """
 
 import contextlib
+import errno
 import json
 import os
 import sqlite3
@@ -27,16 +28,31 @@ IN = "IN (SELECT value FROM json_each(?))"
 
 _SCHEMA = Path(__file__).with_name("schema")
 _DAMAGED = "Restore it from a backup, or move it aside to start anew: jobs that were sent run on, unlisted"
+_NOT_YOURS = "Set state_dir to a folder of yours, which you can write to"
+_NO_SPACE = "Free some space there, or set state_dir to a folder on another file system"
+_NO_LOCKS = "Set state_dir to a folder of yours on a file system that can lock"
+# What can be wrong with the file. Any other error of SQLite is a mistake in a statement.
 _FIXES = {
-    0: "Free some space there, or set state_dir to a folder of yours on a file system that can lock",
     sqlite3.SQLITE_BUSY: "Another process has held it for two minutes: resume or end that one",
     sqlite3.SQLITE_CORRUPT: _DAMAGED,
     sqlite3.SQLITE_NOTADB: _DAMAGED,
+    sqlite3.SQLITE_FULL: _NO_SPACE,
+    sqlite3.SQLITE_IOERR: "Free some space there, or set state_dir to a folder that can lock",
+    sqlite3.SQLITE_PERM: _NOT_YOURS,
+    sqlite3.SQLITE_READONLY: _NOT_YOURS,
+    sqlite3.SQLITE_CANTOPEN: _NOT_YOURS,
+    sqlite3.SQLITE_PROTOCOL: _NO_LOCKS,
+    sqlite3.SQLITE_NOLFS: _NO_SPACE,
 }
+_PRIMARY_CODE = 0xFF  # of an extended result code
 
 
 class JournalError(ConfigError):
     """The journal cannot be read or written now."""
+
+
+class JournalBug(RuntimeError):
+    """One of our own statements is wrong. It is no `AnybatchError`, so that nothing waits it out."""
 
 
 def many(values: Iterable[int | str]) -> str:
@@ -129,16 +145,22 @@ class Journal:
             self._pid, self._connection, self._lock = os.getpid(), None, threading.RLock()
         return self._lock
 
-    def _error(self, error: Exception) -> JournalError:
-        fix = _FIXES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, _FIXES[0])
-        return JournalError(f"cannot use the journal {self.path}: {getattr(error, 'strerror', error)}. {fix}")
+    def _error(self, error: OSError | sqlite3.Error) -> JournalError | JournalBug:
+        if isinstance(error, OSError):
+            cause = error.strerror
+            fix = _NO_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT) else _NOT_YOURS
+            return JournalError(f"cannot use the journal {self.path}: {cause}. {fix}")
+        code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
+        if code not in _FIXES:
+            return JournalBug(f"anybatch made a faulty request of its journal: {error}. Please report this")
+        return JournalError(f"cannot use the journal {self.path}: {error}. {_FIXES[code]}")
 
     def rows(self, query: str, *parameters: Any) -> list[Row]:
         """Run one statement: in the caller's transaction, or else in one of its own."""
         with self._guard():
             try:
                 return self._db().execute(query, parameters).fetchall()
-            except sqlite3.DatabaseError as error:
+            except sqlite3.Error as error:
                 raise self._error(error) from error
 
     def value(self, query: str, *parameters: Any) -> Any:
@@ -173,7 +195,7 @@ class Journal:
                 finally:
                     if db.in_transaction:
                         db.execute("ROLLBACK")
-            except sqlite3.DatabaseError as error:
+            except sqlite3.Error as error:
                 raise self._error(error) from error
 
     def version(self) -> tuple[int, int]:

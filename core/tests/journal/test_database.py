@@ -1,0 +1,53 @@
+"""What goes wrong in the journal is told by its true cause."""
+
+import errno
+import sqlite3
+from pathlib import Path
+
+import pytest
+
+from anybatch import AnybatchError, ConfigError, JobSpec
+from anybatch.journal import Journal, JournalBug
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("SELEKT 1", "syntax error"),
+        ("SELECT stat FROM jobs", "no such column"),
+        ("DELETE FROM jobs WHERE pk = ?", "number of bindings"),
+        ("INSERT INTO counters VALUES (NULL)", "NOT NULL"),
+    ],
+)
+def test_a_faulty_statement_is_called_ours(tmp_path, statement, cause):
+    journal = Journal(tmp_path)
+    with pytest.raises(JournalBug, match=cause) as alone:
+        journal.rows(statement)
+    with pytest.raises(JournalBug, match=cause), journal.transaction():
+        journal.each(statement, [()])
+    assert not isinstance(alone.value, AnybatchError)
+
+
+def test_a_faulty_statement_in_a_submit_is_not_swallowed(client):
+    client.poll()
+    with sqlite3.connect(client._journal.path) as db:
+        db.execute("ALTER TABLE batches RENAME COLUMN throttle TO misspelt")
+    db.close()
+    with pytest.raises(JournalBug, match="throttle"):
+        client.submit(JobSpec(["true"]))
+
+
+def test_a_full_journal_asks_for_space(tmp_path):
+    journal = Journal(tmp_path)
+    journal.rows("PRAGMA max_page_count = 1")
+    with pytest.raises(ConfigError, match=r"is full\. Free some space"):
+        journal.rows("INSERT INTO sites (site) VALUES (?)", "x" * 100_000)
+
+
+def test_a_folder_that_may_not_be_entered_does_not_ask_for_space(tmp_path, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(Path, "mkdir", refuse)
+    with pytest.raises(ConfigError, match=r"Permission denied\. Set state_dir to a folder of yours"):
+        Journal(tmp_path / "theirs").version()
