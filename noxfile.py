@@ -42,10 +42,11 @@ def install(session, *groups):
 
 @nox.session
 def lint(session):
-    """Run ruff on all code, and mypy --strict on the source."""
+    """Run ruff on all code, and import-linter and mypy --strict on the source."""
     install(session, "lint", "test")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
+    session.run("lint-imports", "--no-cache")
     sources = [*DISTRIBUTIONS, *(path.parent for path in ROOT.glob("examples/*/pyproject.toml"))]
     session.run("mypy", "--strict", *(str(path / "src") for path in sources))
 
@@ -74,7 +75,7 @@ def old_bash(session):
     """Test the job script on bash 4.4, the oldest of conda-forge. Needs micromamba."""
     prefix = session.cache_dir.resolve() / "bash-4.4"
     session.run("micromamba", "create", "-qy", "-p", prefix, *CONDA_FORGE, "bash=4.4", external=True)
-    paths = ("core/tests/test_script.py", "core/tests/test_signal_storms.py", "core/tests/test_campaigns.py")
+    paths = ("core/tests/spool", "core/tests/engine/test_campaigns.py")
     test(session, *paths, ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"))
 
 

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import click
 
-from anybatch import config, fields, hookspecs
+from anybatch import _config as config
+from anybatch import hookspecs
+from anybatch._model import fields
 from anybatch.cli._main import anybatch as cli
 
 LIST = Path(__file__).with_suffix(".txt")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from anybatch import config
+from anybatch import _config as config
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

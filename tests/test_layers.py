@@ -1,17 +1,12 @@
-"""Imports point down the table in docs/architecture.md, and plugins use only public names."""
+"""Plugins use only public names. import-linter holds the layers inside the core: see pyproject.toml."""
 
 import ast
 import importlib
-import re
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-CORE = ROOT / "core/src/anybatch"
-TABLE = (ROOT / "docs/architecture.md").read_text().split("## Layers")[1].split("## ")[0]
-ROWS = [re.findall(r"`(\w+)`", line.split("|")[1]) for line in TABLE.splitlines() if line.startswith("| `")]
-DEPTH = {module: depth for depth, row in enumerate(ROWS) for module in row}
 PUBLIC = ("anybatch", "anybatch.testing", "anybatch.cli", "anybatch_dask")
 
 
@@ -26,21 +21,6 @@ def imports(path):
             yield from ((alias.name, None) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from ((node.module, alias.name) for alias in node.names)
-
-
-def test_the_cores_imports_point_down():
-    upward = []
-    for path in set(CORE.rglob("*.py")) - {CORE / "__init__.py"}:
-        own = path.relative_to(CORE).parts[0].removesuffix(".py")
-        assert own in DEPTH, f"{own} is missing from the table"
-        for module, name in imports(path):
-            package, *inside = module.split(".")
-            target = inside[0] if inside else name
-            if package.startswith("anybatch_") or (
-                package == "anybatch" and DEPTH.get(target, 0) < DEPTH[own]
-            ):
-                upward.append(f"{path.relative_to(CORE)}: {module} {name}")
-    assert upward == []
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ import pytest
 from core.tests.sim import Element, simulated
 from tests.stored.make import HOME, describe
 
-from anybatch import Batch, journal
+from anybatch import Batch
+from anybatch._journal import database as journal
 
 
 def move(fixture, home):

@@ -1,7 +1,7 @@
 import pytest
 from core.tests.sim import simulated
 
-from anybatch import script
+from anybatch._spool import script
 
 
 @pytest.fixture

@@ -21,9 +21,9 @@ from anybatch import (
     State,
     Status,
     UnavailableError,
-    discovery,
     hookimpl,
 )
+from anybatch._plugins import discovery
 
 FAST = {"poll_interval": "0.004s", "grace": "0.02s"}
 BASH = os.environ.get("ANYBATCH_TEST_BASH", "bash")

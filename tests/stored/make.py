@@ -9,7 +9,9 @@ from unittest import mock
 
 from core.tests.sim import simulated, until
 
-from anybatch import JobSpec, journal, views
+from anybatch import JobSpec
+from anybatch._client import snapshots as views
+from anybatch._journal import database as journal
 
 HOME = Path("/tmp/anybatch-stored")  # the test moves the fixture from here
 

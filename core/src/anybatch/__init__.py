@@ -3,7 +3,25 @@
 The names here and in `anybatch.testing` are the public API. Every other module is private.
 """
 
-from anybatch.client import Client
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._client.snapshots import Attempt, Snapshot
+from anybatch._model.log import unknown_state
+from anybatch._model.spec import JobSpec
+from anybatch._model.units import format_duration, format_size, parse_duration, parse_size
+from anybatch._model.values import (
+    Action,
+    Batch,
+    Capabilities,
+    ExitInfo,
+    Handle,
+    Resources,
+    State,
+    Status,
+    Transfer,
+    Usage,
+)
+from anybatch._plugins.shell import Reply, Shell
 from anybatch.errors import (
     AnybatchError,
     ArrayTooLargeError,
@@ -16,24 +34,6 @@ from anybatch.errors import (
     UnreadableError,
 )
 from anybatch.hookspecs import hookimpl
-from anybatch.job import Job
-from anybatch.log import unknown_state
-from anybatch.model import (
-    Action,
-    Batch,
-    Capabilities,
-    ExitInfo,
-    Handle,
-    Resources,
-    State,
-    Status,
-    Transfer,
-    Usage,
-)
-from anybatch.shell import Reply, Shell
-from anybatch.spec import JobSpec
-from anybatch.units import format_duration, format_size, parse_duration, parse_size
-from anybatch.views import Attempt, Snapshot
 
 __all__ = [
     "Action",

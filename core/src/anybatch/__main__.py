@@ -2,8 +2,8 @@
 
 import sys
 
-from anybatch import keeper
-from anybatch.client import Client
+from anybatch._client.client import Client
+from anybatch._engine import keeper
 
 if sys.argv[1:] == keeper.ARGUMENTS:
     keeper.serve(lambda backend, config: Client(backend, config=config)._loop)

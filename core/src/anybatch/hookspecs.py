@@ -18,10 +18,10 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from anybatch.model import Action, Batch, Capabilities, ExitInfo, Handle, Status
+from anybatch._model.values import Action, Batch, Capabilities, ExitInfo, Handle, Status
 
 if TYPE_CHECKING:
-    from anybatch.spec import JobSpec
+    from anybatch._model.spec import JobSpec
 
 hookimpl = pluggy.HookimplMarker("anybatch")
 """Marks a method as the implementation of a hook."""

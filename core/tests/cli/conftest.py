@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from core.tests.cli.helpers import Result, backend_source, until
 
-from anybatch import keeper
+from anybatch._engine import keeper
 from anybatch.cli import main
 
 

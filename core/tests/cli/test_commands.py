@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from core.tests.cli.helpers import GATE, spawn, until
 
-from anybatch import Client, JobSpec, State, keeper
+from anybatch import Client, JobSpec, State
+from anybatch._engine import keeper
 
 KEYS = "id name backend native_id state exit_code signal reason host submitted started ended attempts"
 KEYS = [*KEYS.split(), "stdout", "stderr", "usage"]
@@ -225,7 +226,7 @@ def test_a_warning_is_one_line(cli):
 
 def test_falling_back_to_local_is_said(cli, monkeypatch):
     monkeypatch.delenv("ANYBATCH_BACKEND")
-    monkeypatch.setattr("anybatch.discovery.probe", lambda config: {"local": False, "other": False})
+    monkeypatch.setattr("anybatch._plugins.discovery.probe", lambda config: {"local": False, "other": False})
     assert "found no scheduler, so this machine runs the jobs" in cli("run", "true").err
     assert not cli("run", "-b", "local", "true").err
 

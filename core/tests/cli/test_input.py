@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from anybatch import Client, JobSpec, SpecError, State, summary
+from anybatch import Client, JobSpec, SpecError, State
+from anybatch._client import summary
 from anybatch.cli import _checks, _options, _tables, job_options, safe_text
 from anybatch.cli.status import _states
 from anybatch.cli.submit import parse_array
@@ -176,7 +177,7 @@ def test_a_bar_keeps_its_width_and_shows_every_state(counts):
 def test_a_large_group_is_summed_up_without_loading_its_jobs(cli, monkeypatch):
     client = Client()
     client.submit_many([JobSpec(None, name=name) for name in "ab"] * 5000)
-    monkeypatch.setattr("anybatch.views.Snapshot", None)
+    monkeypatch.setattr("anybatch._client.snapshots.Snapshot", None)
     _, row = cli("status", "last").out.splitlines()
     assert " a, ... " in row
     assert row.endswith("10,000 jobs: 10,000 succeeded")

@@ -62,7 +62,7 @@ def test_a_users_text_reaches_no_terminal_as_codes(cli):
 def test_watch_asks_the_scheduler_no_sooner_than_a_wait(cli, monkeypatch):
     cli("submit", "sleep", "1")
     asked = []
-    monkeypatch.setattr("anybatch.pace.allows_status", lambda *_: asked.append(1))
+    monkeypatch.setattr("anybatch._engine.rate_limit.allows_status", lambda *_: asked.append(1))
     assert "succeeded" in cli("status", "--watch").out
     assert not asked
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from anybatch import AnybatchError, ConfigError, JobSpec
-from anybatch.journal import Journal, JournalBug
+from anybatch._journal.database import Journal, JournalBug
 
 
 @pytest.mark.parametrize(
@@ -49,5 +49,5 @@ def test_a_folder_that_may_not_be_entered_does_not_ask_for_space(tmp_path, monke
         raise PermissionError(errno.EACCES, "Permission denied")
 
     monkeypatch.setattr(Path, "mkdir", refuse)
-    with pytest.raises(ConfigError, match=r"Permission denied\. Set state_dir to a folder of yours"):
+    with pytest.raises(ConfigError, match=r"Permission denied\. Mend that"):
         Journal(tmp_path / "theirs").version()

@@ -24,7 +24,7 @@ from plugins.slurm.tests.helpers import (
 from testbeds import Testbed
 
 from anybatch import AnybatchError, Shell, State, hookspecs
-from anybatch.recording import Recorder
+from anybatch._plugins.recorder import Recorder
 from anybatch_slurm import Slurm
 
 SPOOL = Path("/tmp/anybatch-recording")

@@ -8,17 +8,19 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NoReturn
 
-from anybatch import summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._engine import reporting
+from anybatch._engine.loop import Route
+from anybatch._engine.reporting import route_of
+from anybatch._engine.troubles import Kind
+from anybatch._journal.database import IN, Row, many
+from anybatch._model.values import State
 from anybatch.cli import _options
 from anybatch.cli._text import cause, flush_or_drop, print_json, say, some, warn
-from anybatch.client import Client
 from anybatch.errors import AnybatchError
-from anybatch.job import Job
-from anybatch.journal import IN, Row, many
-from anybatch.loop import Route, reporting
-from anybatch.loop.reporting import route_of
-from anybatch.model import State
-from anybatch.troubles import Kind
 
 OPEN = [state for state in State if not state.ended]
 

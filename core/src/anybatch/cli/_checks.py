@@ -14,13 +14,17 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from anybatch import config, discovery, locks, spool
+from anybatch import _config as config
+from anybatch._config import Config
+from anybatch._config.folders import make_private
+from anybatch._engine import locks
+from anybatch._journal.database import Journal
+from anybatch._model.units import format_duration, format_size
+from anybatch._plugins import discovery
+from anybatch._spool import layout as spool
 from anybatch.cli import _plugins
 from anybatch.cli._main import BAD_INPUT, load_plugin
-from anybatch.config import Config
 from anybatch.errors import AnybatchError, ConfigError, suggest
-from anybatch.journal import Journal
-from anybatch.units import format_duration, format_size
 
 _SECRET = re.compile("token|secret|password", re.IGNORECASE)
 _LOCAL_LOCKS = {"nolock", "localflock", "local_lock=all", "local_lock=flock", "local_lock=posix"}
@@ -162,7 +166,7 @@ def spool_folder(settings: Config) -> Finding:
     """Whether the spool can be written, and claims made in it."""
     folder = settings.spool_dir
     try:
-        spool.make_private(folder)
+        make_private(folder)
         with tempfile.TemporaryDirectory(dir=folder, prefix="doctor-") as scratch:
             spool.write(f"{scratch}/file", "text")
             os.symlink("void", f"{scratch}/link")

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from anybatch._client.client import Client
+from anybatch._model.spec import JobSpec
 from anybatch.cli._options import Callback
 from anybatch.cli._text import safe_text, warn
-from anybatch.client import Client
-from anybatch.spec import JobSpec
 
 # What people type who come from a scheduler's own commands.
 _HABITS = {

@@ -6,10 +6,12 @@ import os
 import click
 from click.shell_completion import CompletionItem
 
-from anybatch import config, discovery, entries
+from anybatch import _config as config
+from anybatch._engine import entries
+from anybatch._journal.database import Journal
+from anybatch._plugins import discovery
 from anybatch.cli._text import safe_text
 from anybatch.errors import AnybatchError
-from anybatch.journal import Journal
 
 _MOST = 100
 _GROUPS = """SELECT g.id, j.name FROM groups g JOIN jobs j ON j.pk = g.first

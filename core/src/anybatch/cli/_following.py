@@ -8,15 +8,16 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import TextIO
 
-from anybatch import summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._client.snapshots import Attempt, Snapshot
+from anybatch._model.values import State
 from anybatch.cli import _attending
 from anybatch.cli._tables import sentence
 from anybatch.cli._text import safe_text, say
-from anybatch.client import Client
 from anybatch.errors import ConfigError, SpecError
-from anybatch.job import Job
-from anybatch.model import State
-from anybatch.views import Attempt, Snapshot
 
 STREAMS = ("stdout", "stderr")
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import click
 
-from anybatch import discovery
+from anybatch._plugins import discovery
 from anybatch.cli._text import cause, flush_or_drop, safe_text, say, warn
 from anybatch.errors import AnybatchError, ConfigError, UnavailableError, suggest
 

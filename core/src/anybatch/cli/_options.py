@@ -11,12 +11,13 @@ from typing import Any, NamedTuple, overload
 
 import click
 
-from anybatch import discovery, fields
+from anybatch._client.client import Client
+from anybatch._model import fields
+from anybatch._model.units import parse_duration
+from anybatch._plugins import discovery
 from anybatch.cli import _complete
 from anybatch.cli._text import safe_text, say
-from anybatch.client import Client
 from anybatch.errors import SpecError
-from anybatch.units import parse_duration
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]

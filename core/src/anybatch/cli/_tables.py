@@ -14,13 +14,14 @@ from typing import NamedTuple
 
 import click
 
-from anybatch import summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.snapshots import Snapshot
+from anybatch._client.summary import Span, Summary
+from anybatch._journal.database import Journal
+from anybatch._model.units import format_duration
+from anybatch._model.values import State
 from anybatch.cli._text import safe_text, some
-from anybatch.journal import Journal
-from anybatch.model import State
-from anybatch.summary import Span, Summary
-from anybatch.units import format_duration
-from anybatch.views import Snapshot
 
 UNSUCCESSFUL: list[State] = [state for state in State if state.ended and state is not State.SUCCEEDED]
 

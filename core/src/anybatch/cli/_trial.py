@@ -8,18 +8,20 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from anybatch import cleaning, entries, views
+from anybatch._client import clean as cleaning
+from anybatch._client import snapshots as views
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._engine import entries
+from anybatch._engine import poll as asking
+from anybatch._engine.troubles import Kind, Trouble
+from anybatch._model.spec import JobSpec
+from anybatch._model.units import format_duration
+from anybatch._model.values import ExitInfo, State, Status
 from anybatch.cli import _following, _tables
 from anybatch.cli._checks import Finding
 from anybatch.cli._main import NO_ANSWER, NOT_SUCCEEDED
-from anybatch.client import Client
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError, UnavailableError
-from anybatch.job import Job
-from anybatch.loop import asking
-from anybatch.model import ExitInfo, State, Status
-from anybatch.spec import JobSpec
-from anybatch.troubles import Kind, Trouble
-from anybatch.units import format_duration
 
 _PROBE = 'echo "bash $BASH_VERSION"; for t in date mkdir mv sleep; do type -P $t || echo "lacks $t"; done'
 # The test job asks for the first of these that is not refused: some sites take no short jobs.

@@ -5,7 +5,8 @@ from dataclasses import asdict
 
 import click
 
-from anybatch import config, discovery
+from anybatch import _config as config
+from anybatch._plugins import discovery
 from anybatch.cli import _options, _plugins, _tables
 from anybatch.cli._text import safe_text, warn
 from anybatch.errors import AnybatchError

@@ -4,10 +4,10 @@ import contextlib
 
 import click
 
-from anybatch import cleaning
+from anybatch._client import clean as cleaning
+from anybatch._client.client import Client
 from anybatch.cli import _options
 from anybatch.cli._text import some
-from anybatch.client import Client
 from anybatch.errors import ConfigError
 
 

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import click
 
-from anybatch import config, discovery
+from anybatch import _config as config
+from anybatch._client.client import Client
+from anybatch._config import Config
+from anybatch._plugins import discovery
 from anybatch.cli import _attending, _checks, _options, _tables, _trial
 from anybatch.cli._checks import Finding
 from anybatch.cli._text import safe_text, say, some
-from anybatch.client import Client
-from anybatch.config import Config
 from anybatch.errors import AnybatchError, ConfigError
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}

@@ -7,14 +7,16 @@ from typing import Any
 
 import click
 
-from anybatch import entries, summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._client.snapshots import Snapshot
+from anybatch._engine import entries
+from anybatch._model.units import format_duration, format_size
+from anybatch._model.values import ExitInfo, Resources
 from anybatch.cli import _attending, _complete, _following, _options, _tables
 from anybatch.cli._text import print_json, safe_text
-from anybatch.client import Client
-from anybatch.job import Job
-from anybatch.model import ExitInfo, Resources
-from anybatch.units import format_duration, format_size
-from anybatch.views import Snapshot
 
 _SHOWN_APART = ("command", "name", "stdout", "stderr", *entries.RESOURCES)
 

@@ -2,11 +2,11 @@
 
 import click
 
+from anybatch._client.client import Client
+from anybatch._model.values import State
 from anybatch.cli import _complete, _following, _options, _tables
 from anybatch.cli._text import say, some
-from anybatch.client import Client
 from anybatch.errors import SpecError
-from anybatch.model import State
 
 
 @click.command()

@@ -2,12 +2,13 @@
 
 import click
 
-from anybatch import summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.client import Client
+from anybatch._engine import control
+from anybatch._model.values import State
 from anybatch.cli import _attending, _options
 from anybatch.cli._text import print_json, say, some
-from anybatch.client import Client
-from anybatch.loop import control
-from anybatch.model import State
 
 
 @click.command()

@@ -2,10 +2,10 @@
 
 import click
 
-from anybatch import summary
+from anybatch._client import summary
+from anybatch._client.client import Client
 from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._text import say, some
-from anybatch.client import Client
 from anybatch.errors import SpecError
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import click
 
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._model.values import ExitInfo, State
 from anybatch.cli import _attending, _command, _following, _options, _tables
 from anybatch.cli._text import cause, flush_or_drop, print_json, say
-from anybatch.client import Client
 from anybatch.errors import AnybatchError, UnavailableError
-from anybatch.job import Job
-from anybatch.model import ExitInfo, State
 
 TIMED_OUT, OTHER_END = 124, 125
 _CANCEL_SECONDS = 30

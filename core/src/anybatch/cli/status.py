@@ -8,18 +8,19 @@ from dataclasses import dataclass
 
 import click
 
-from anybatch import keeper, summary, views
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client.client import Client
+from anybatch._client.summary import Span, Summary
+from anybatch._engine import keeper, reporting
+from anybatch._engine.troubles import Kind
+from anybatch._journal.database import Row
+from anybatch._model.values import State
+from anybatch._plugins.discovery import BackendFault
 from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import BAD_INPUT, NO_ANSWER
 from anybatch.cli._text import print_json, safe_text, say, some, warn
-from anybatch.client import Client
-from anybatch.discovery import BackendFault
 from anybatch.errors import ConfigError, SpecError, suggest
-from anybatch.journal import Row
-from anybatch.loop import reporting
-from anybatch.model import State
-from anybatch.summary import Span, Summary
-from anybatch.troubles import Kind
 
 _RECENT = 20
 _SETS = {str(state): [state] for state in State}

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from anybatch._client.client import Client
+from anybatch._client.submit import MAX_JOBS
 from anybatch.cli import _attending, _command, _options
-from anybatch.client import Client
 from anybatch.errors import SpecError
-from anybatch.intake import MAX_JOBS
 
 _NUMBER = "[0-9]{1,15}"
 _RANGE = re.compile(f"({_NUMBER})(?:-({_NUMBER})(?::({_NUMBER}))?)?")

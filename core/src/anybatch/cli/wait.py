@@ -8,15 +8,18 @@ from collections.abc import Callable, Iterator
 
 import click
 
-from anybatch import summary, views, waiting
+from anybatch._client import snapshots as views
+from anybatch._client import summary
+from anybatch._client import watch as waiting
+from anybatch._client.client import Client
+from anybatch._engine import forced_ends as stopping
+from anybatch._engine import reporting
+from anybatch._journal.database import Row
+from anybatch._model.units import format_duration
+from anybatch._model.values import State
 from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import NOT_SUCCEEDED
 from anybatch.cli._text import print_json, say, some, warn
-from anybatch.client import Client
-from anybatch.journal import Row
-from anybatch.loop import reporting, stopping
-from anybatch.model import State
-from anybatch.units import format_duration
 
 _REDRAW = 0.25
 

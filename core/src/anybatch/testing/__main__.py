@@ -7,7 +7,8 @@ from pathlib import Path
 
 import click
 
-from anybatch import config, discovery
+from anybatch import _config as config
+from anybatch._plugins import discovery
 from anybatch.errors import AnybatchError
 
 MODULE = """\

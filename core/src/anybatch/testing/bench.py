@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from anybatch import config, discovery
-from anybatch.client import Client
+from anybatch import _config as config
+from anybatch._client.client import Client
+from anybatch._model.values import Action, Batch, Capabilities, ExitInfo, Handle, State, Status
+from anybatch._plugins import discovery
+from anybatch._plugins.shell import Call, Reply, Shell
 from anybatch.errors import UnavailableError
 from anybatch.hookspecs import hookimpl
-from anybatch.model import Action, Batch, Capabilities, ExitInfo, Handle, State, Status
-from anybatch.shell import Call, Reply, Shell
 
 Fault = Callable[[Call], Reply | None]
 

@@ -12,8 +12,8 @@ import signal
 from datetime import timedelta
 from unittest import mock
 
+from anybatch._model.values import Resources, State
 from anybatch.errors import RejectedError, SpecError
-from anybatch.model import Resources, State
 from anybatch.testing.hook_checks import REQUESTS
 from anybatch.testing.trial import AWKWARD_FOLDER, HOG, Check, Trial, expect
 

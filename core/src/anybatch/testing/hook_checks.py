@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from datetime import timedelta
 from typing import Any
 
+from anybatch._model.values import Batch, Resources, State
+from anybatch._plugins.shell import Reply
 from anybatch.errors import QueueFullError, RejectedError, SpecError, UnavailableError
-from anybatch.model import Batch, Resources, State
-from anybatch.shell import Reply
 from anybatch.testing.bench import Fault
 from anybatch.testing.trial import AWKWARD_FOLDER, HOG, Check, Trial, expect
 

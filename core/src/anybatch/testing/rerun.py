@@ -15,10 +15,10 @@ from typing import Any
 import pluggy
 
 from anybatch import hookspecs
+from anybatch._model.values import Batch, Handle, Resources, Transfer
+from anybatch._plugins.recorder import encode, scrub
+from anybatch._plugins.shell import Call, Reply, Shell
 from anybatch.errors import ConfigError
-from anybatch.model import Batch, Handle, Resources, Transfer
-from anybatch.recording import encode, scrub
-from anybatch.shell import Call, Reply, Shell
 from anybatch.testing.shell import Recording, ReplayShell, Row, read
 
 _WHICH = ["sh", "-c", 'command -v "$0"']  # what `Shell.which` runs behind a prefix

@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
+from anybatch._plugins.shell import Call, Reply, Shell
 from anybatch.errors import ConfigError
-from anybatch.shell import Call, Reply, Shell
 
 Row = Mapping[str, Any]
 Recording = str | os.PathLike[str] | Iterable[Row]

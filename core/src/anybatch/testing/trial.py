@@ -16,11 +16,11 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from anybatch.client import Client
+from anybatch._client.client import Client
+from anybatch._client.job import Job
+from anybatch._model.spec import JobSpec
+from anybatch._model.values import Action, Batch, ExitInfo, Handle, Resources, State, Status, Transfer
 from anybatch.errors import RejectedError, UnavailableError
-from anybatch.job import Job
-from anybatch.model import Action, Batch, ExitInfo, Handle, Resources, State, Status, Transfer
-from anybatch.spec import JobSpec
 from anybatch.testing.bench import Bench, Spy, Watch
 
 T = TypeVar("T")

@@ -1,0 +1,1 @@
+"""Moves jobs on: reads their records, asks the scheduler, settles how they ended, and submits."""

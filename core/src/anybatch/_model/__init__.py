@@ -1,0 +1,1 @@
+"""The values that everything else passes around: jobs, their fields, states and units."""

@@ -1,0 +1,244 @@
+"""The values that pass between users, the core and backends. All are frozen, and none does I/O."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, Literal
+
+Action = Literal["hold", "release", "signal", "priority"]
+"""What the `control` hook can be asked to do."""
+
+
+class State(StrEnum):
+    """Where a job stands. An ended state never changes."""
+
+    PENDING = "pending"
+    HELD = "held"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    NODE_FAILURE = "node_failure"
+    PREEMPTED = "preempted"
+    SKIPPED = "skipped"
+    LOST = "lost"
+
+    @property
+    def ended(self) -> bool:
+        """False for `pending`, `held`, `running` and `suspended`."""
+        return self not in _OPEN
+
+
+_OPEN = frozenset({State.PENDING, State.HELD, State.RUNNING, State.SUSPENDED})
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    """A job's state now, and why.
+
+    Attributes:
+        state: The state.
+        reason: Why the job waits, or why it ended as it did.
+        parked: Set by a backend, with an ended state, for a job that would stay in the queue for
+            good. The core keeps the state and the reason, and then cancels the job.
+    """
+
+    state: State
+    reason: str | None = None
+    _: KW_ONLY
+    parked: bool = field(default=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a job used. What is not known is `None`."""
+
+    wall_seconds: float | None = None
+    cpu_seconds: float | None = None
+    max_rss_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ExitInfo:
+    """How a job ended. What is not known is `None`, and times carry a zone.
+
+    A shell cannot tell `exit 137` from signal 9, so a code of 128+N comes with `signal` N as well.
+    """
+
+    state: State
+    exit_code: int | None = None
+    signal: int | None = None
+    reason: str | None = None
+    host: str | None = None
+    started: datetime | None = None
+    ended: datetime | None = None
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Resources:
+    """What each element of a batch asks for. `None` leaves the choice to the site.
+
+    The core sets only the fields that `Capabilities.resources` lists. A backend rounds up.
+
+    Attributes:
+        cpus: CPUs on each node, shared by that node's ranks. A multiple of `ranks_per_node`.
+        memory: Bytes of memory on each node.
+        disk: Bytes of scratch space on each node.
+        gpus: GPUs on each node.
+        gpu_type: The model of GPU. Comes with `gpus`.
+        nodes: Distinct nodes, if more than one. The script runs once, on the first.
+        ranks_per_node: Processes that the command will start on each node.
+        hosts: Any of these may run the job.
+        time: The limit on wall-clock time, in whole seconds.
+        queue: The queue or partition.
+        account: The account or project to charge.
+        priority: Higher starts sooner, and 0 is the scheduler's default.
+    """
+
+    cpus: int | None = None
+    memory: int | None = None
+    disk: int | None = None
+    gpus: int | None = None
+    gpu_type: str | None = None
+    nodes: int | None = None
+    ranks_per_node: int | None = None
+    hosts: tuple[str, ...] = ()
+    time: timedelta | None = None
+    queue: str | None = None
+    account: str | None = None
+    priority: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    """One element of a submitted batch.
+
+    Attributes:
+        id: The native id that `submit` returned for it.
+        token: The batch's token, to tell a reused id from ours.
+        submitted: Just before the submit, by the client's clock, to bound an accounting query.
+        folder: The batch's private folder.
+    """
+
+    id: str
+    token: str
+    submitted: datetime
+    folder: Path
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+
+@dataclass(frozen=True, slots=True)
+class Transfer:
+    """What travels with one element where no file system is shared.
+
+    Both are folders directly in `Batch.folder`, named `in.N` and `out.N` for element N (from 0).
+
+    Attributes:
+        send: Copy it, under its own name, into the folder where the script starts. It holds links
+            to files, which must be followed.
+        fetch: The script leaves a folder of this name where it started. Copy that back to here
+            before the job leaves the queue.
+    """
+
+    send: Path
+    fetch: Path
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Batch:
+    """One submission: run `script` `size` times, with these resources, after these jobs.
+
+    Attributes:
+        script: A short ASCII script for bash, with a `#!` line and no directives. It needs no
+            environment, no particular working folder and no input.
+        size: The number of elements. With 1 the script reads no index, so send a plain job.
+        name: A job name that is legal on every scheduler. It starts with `token`.
+        token: Twelve lower-case letters and digits, a letter first, unique to this submission.
+        folder: A private folder that exists, for the scheduler's own logs. Its path may hold any
+            character. The script prints nothing unless it cannot work, so all elements can append to
+            one file. The core quotes the end of a file named `log` here when a job leaves no record.
+        resources: What each element asks for.
+        native: The user's `native` value for this backend, any JSON, or `None`.
+        after: Start once these have ended, in any way. Empty unless the backend has `ordering`.
+            Waiting for more, such as a whole array in place of one element, is allowed.
+        paired: Element N needs only `after[N]`. A backend may use this to start elements sooner.
+        max_running: Run at most this many elements at once. `None` unless the backend has `throttle`.
+        restartable: Whether the scheduler may start an element again. If not, switch that off.
+        files: One entry per element where no file system is shared; otherwise empty.
+    """
+
+    script: str
+    size: int = 1
+    name: str
+    token: str
+    folder: Path
+    resources: Resources = Resources()
+    native: Any = None
+    after: tuple[Handle, ...] = ()
+    paired: bool = False
+    max_running: int | None = None
+    restartable: bool = False
+    files: tuple[Transfer, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Capabilities:
+    """What a backend can do. The core makes up for the rest, or refuses the job.
+
+    Attributes:
+        resources: The fields of `Resources` that it can express.
+        enforces: Which of `"time"` and `"memory"` the scheduler stops a job for, and says so.
+        controls: The actions that its `control` hook takes, if it has one.
+        max_array_size: The most elements in one batch.
+        index_variable: The environment variable that tells an element its index. Needed for arrays.
+        first_index: That variable's value in the first element.
+        throttle: Whether it honours `Batch.max_running`.
+        ordering: Whether it honours `Batch.after`.
+        shared_filesystem: Whether nodes see the client's files. If not, it must honour `Batch.files`,
+            offer `find`, and stop restarts itself.
+        host_variable: The environment variable with the node's name. The default is its host name.
+        hosts_command: Bash that prints the names of a job's nodes, if it has several.
+        job_variables: Shell patterns for the variables that describe a job, such as `"PBS_JOB*"`. A
+            job never inherits these from its submitter, and keeps the ones the scheduler gives it.
+        signal_delay: For a scheduler that stops a job's processes children first: how much later the
+            script may get the signal. It waits that long before it calls a command's exit its own.
+        site: Names the cluster. Only clients with the same site submit a job or ask about it.
+        version: The scheduler's version, for `anybatch doctor`.
+        poll_interval: Replaces the default of 60 s, where queries cost nobody anything.
+        grace: Replaces the default of 60 s, where records and accounting are never late.
+    """
+
+    resources: Collection[str] = frozenset({"cpus", "memory", "time", "queue"})
+    enforces: Collection[str] = frozenset({"time", "memory"})
+    controls: Collection[Action] = frozenset({"hold", "release", "signal", "priority"})
+    max_array_size: int = 1
+    index_variable: str | None = None
+    first_index: int = 0
+    throttle: bool = False
+    ordering: bool = False
+    shared_filesystem: bool = True
+    host_variable: str | None = None
+    hosts_command: str | None = None
+    job_variables: Collection[str] = ()
+    signal_delay: timedelta | None = None
+    site: str = ""
+    version: str | None = None
+    poll_interval: timedelta | None = None
+    grace: timedelta | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A site's rules for one of the scheduler's commands: `[scheduler.commands.NAME]`."""
+
+    path: str | None = None
+    extra_flags: Sequence[str] = ()
+    forbidden_flags: Sequence[str] = ()

@@ -1,0 +1,1 @@
+"""Finds backends and policies, and calls them."""
