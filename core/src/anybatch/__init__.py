@@ -31,6 +31,7 @@ from anybatch.errors import (
     RejectedError,
     SpecError,
     UnavailableError,
+    UnknownParentError,
     UnreadableError,
 )
 from anybatch.hookspecs import hookimpl
@@ -60,6 +61,7 @@ __all__ = [
     "Status",
     "Transfer",
     "UnavailableError",
+    "UnknownParentError",
     "UnreadableError",
     "Usage",
     "format_duration",

@@ -19,6 +19,13 @@ class RejectedError(AnybatchError):
     """The scheduler or a site policy refused for good. The message is in their own words."""
 
 
+class UnknownParentError(RejectedError):
+    """The scheduler refused `Batch.after`, as when it has forgotten a parent. Nothing was submitted.
+
+    The client then waits for the parents itself, and submits the jobs again without `after`.
+    """
+
+
 class QueueFullError(AnybatchError):
     """A submit limit was reached and nothing was submitted. Fewer jobs may fit, now or later."""
 

@@ -37,7 +37,8 @@ def submit(batch: Batch) -> list[str]:  # type: ignore[empty-body]
 
     When it is certain that nothing was submitted, say why: `RejectedError` if this job will never be
     taken, `QueueFullError` at a submit limit, `QueueClosedError` for any other refusal that will pass,
-    `ArrayTooLargeError` if smaller arrays will do, and `SpecError` for a request that cannot be expressed.
+    `ArrayTooLargeError` if smaller arrays will do, `UnknownParentError` if it is `Batch.after` that is
+    refused, and `SpecError` for a request that cannot be expressed.
     Tell them apart by the scheduler's own messages, never by words that a site's plugin or wrapper adds.
     """
 
