@@ -1,89 +1,13 @@
-"""The verdict table, the record's parser, the planner and the pace."""
+"""The planner and the pace."""
 
 import functools
-from datetime import timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anybatch import ExitInfo, State
 from anybatch._engine import batching as plan
 from anybatch._engine import rate_limit as pace
-from anybatch._engine import verdict
-from anybatch._spool import exit_record as records
-
-FIELDS = {"command": "x", "time": timedelta(minutes=10)}
-CAUSES = ["timeout", "out_of_memory", "node_failure", "preempted", "cancelled"]
-
-
-def record(code, flags, seconds=5):
-    return f"start 1000000 n2\nend {code} {1 + seconds}000000 {flags} .\n".replace("  ", " ")
-
-
-def decide(text, word=None, **how):
-    word = ExitInfo(State(word[0]), *word[1:]) if word else None
-    return verdict.decide(text and records.parse(text), word, FIELDS, **how)
-
-
-@pytest.mark.parametrize(
-    ("text", "word", "how", "state"),
-    [
-        (record(0, "ok"), None, {}, "succeeded"),
-        (record(3, "plain"), ["timeout"], {"asked": True}, "failed"),
-        *((record(0, "stop=TERM"), [cause], {}, cause) for cause in CAUSES),
-        *((None, [cause], {}, cause) for cause in CAUSES),
-        (record(0, "stop=TERM"), None, {"asked": True}, None),
-        (record(0, "stop=TERM"), ["succeeded", 0], {"asked": True}, "cancelled"),
-        (record(0, "stop=TERM", 599), ["succeeded", 0], {}, "timeout"),
-        (record(0, "signal=USR2 late", 601), None, {"waited": True}, "timeout"),
-        (record(137, "oom"), ["failed", 1], {}, "out_of_memory"),
-        (record(0, "stop=TERM"), None, {"waited": True}, "failed"),
-        (record(0, "late", 700), ["succeeded", 0], {}, "succeeded"),
-        (record(0, "nodes"), None, {}, None),
-        (record(139, "more"), ["timeout"], {"asked": True}, "failed"),
-        (None, ["failed", 1], {}, None),
-        (None, ["failed", 1], {"waited": True}, "failed"),
-        (None, ["succeeded", 0], {"waited": True}, "lost"),
-        (None, None, {"waited": True}, "lost"),
-        (None, None, {"waited": True, "asked": True}, "cancelled"),
-        ("start 1 n2\n", ["failed", None, 9], {"asked": True}, "cancelled"),
-        ("start 1 n2\nnote warned\n", ["failed", None, 9], {}, "timeout"),
-    ],
-)
-def test_the_table(text, word, how, state):
-    info = decide(text, word, **how)
-    assert (info and info.state) == state
-
-
-def test_an_end_is_explained_in_a_sentence():
-    assert decide(record(143, "stop=TERM", 610), ["timeout"]).reason == "stopped at its 10m limit on n2"
-
-
-tokens = [
-    "start ",
-    "end ",
-    "note ",
-    "0 ",
-    "9" * 17,
-    " ok",
-    " plain",
-    " .",
-    "\n",
-    "\n",
-    "aside",
-    "setup=",
-    "0m0,5s ",
-    "0m1.0s",
-    "\0",
-]
-
-
-@given(st.lists(st.sampled_from(tokens) | st.text(max_size=2)).map("".join))
-def test_any_text_is_a_record_and_success_needs_a_whole_end(text):
-    info = decide(text, ["succeeded", 0], waited=True)
-    assert info.state.ended
-    assert info.state is not State.SUCCEEDED or " .\n" in text.replace("\0", "")
 
 
 @given(

@@ -22,7 +22,7 @@ from anybatch._model.values import ExitInfo, Handle, State, Status
 from anybatch._plugins.discovery import BackendFault
 from anybatch._spool import layout as spool
 from anybatch._spool import staged as transfer
-from anybatch._spool.exit_record import VOID, Record
+from anybatch._spool.exit_record import REVOKED, Record
 from anybatch.errors import AnybatchError
 
 Answer = TypeVar("Answer", Status, ExitInfo)
@@ -169,7 +169,7 @@ def _settle(
     for page in pages:
         for row in rows(page):
             record = records[row["pk"]] = spool.read_claim(entries.claim(row))
-            certain = record and (record.plain or record.void or record.aside) and row["bell"] is not None
+            certain = record and (record.plain or record.never_ran) and row["bell"] is not None
             if row["native_id"] and not certain:
                 wanted[entries.handle(row)] = None
     words, failure = _ask_for_ends(site, list(wanted))
@@ -189,7 +189,7 @@ def _settle(
             if record and row["bell"] is None:
                 record = _receive(site, row, record, word, waited)
             if record is None and _spared(row, word, waited) and spool.take_back(entries.claim(row)):
-                record = VOID
+                record = REVOKED
             cases[row["pk"]] = record, word, gone, waited
         unclaimed = []
         with changing(journal) as ledger:
@@ -263,7 +263,7 @@ def _judge(
     parked = bool(status and status.parked)
     if parked:
         ledger.cancel_element(row)
-    if record and (record.void or record.aside):
+    if record and (record.never_ran):
         ledger.did_not_run(row)
         return True
     if (
@@ -276,7 +276,9 @@ def _judge(
             word, reason=f"{word.reason}; {tail}" if word.reason and tail not in word.reason else tail
         )
     asked = row["fate"] == State.CANCELLED
-    info = verdict.decide(record, word, entries.attempt_fields(row), asked=asked, waited=waited or parked)
+    info = verdict.decide(
+        record, word, entries.attempt_fields(row), cancel_requested=asked, grace_over=waited or parked
+    )
     if info:
         ledger.end(row, info, limits(row))
     return info is not None

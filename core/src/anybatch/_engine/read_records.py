@@ -26,15 +26,15 @@ _SWEEP_SHARE = 300  # sweeps take at most one part in this many of a waiting cli
 
 def note(ledger: Ledger, row: Row, record: Record, limits: Limits) -> None:
     """Act on the record of a job that is out."""
-    if record.void or record.aside:
-        if record.void and not row["gone"]:
+    if record.never_ran:
+        if record.revoked and not row["gone"]:
             ledger.drop_element(row)
         ledger.did_not_run(row)
         return
-    if record.code is not None or "restart" in record.facts:
+    if record.code is not None or record.restarted:
         word = decode_info(row["word"]) if row["word"] else None
-        fields = {} if "ok" in record.facts else entries.attempt_fields(row)
-        if info := verdict.decide(record, word, fields, asked=row["fate"] == State.CANCELLED):
+        fields = {} if record.succeeded else entries.attempt_fields(row)
+        if info := verdict.decide(record, word, fields, cancel_requested=row["fate"] == State.CANCELLED):
             ledger.end(row, info, limits(row))
             return
     doubtful = record.code is not None
@@ -69,11 +69,11 @@ def _news(journal: Journal, batch: Row, slots: Iterable[int]) -> dict[int, Recor
     for slot, started, doubtful in journal.rows(query, batch["pk"], many(slots)):
         record = spool.read_claim(spool.claim_path(folder, slot))
         if record and (
-            record.void
-            or record.aside
+            record.revoked
+            or record.deferred
             or record.started != started
             or (record.code is not None) > doubtful
-            or "restart" in record.facts
+            or record.restarted
         ):
             found[slot] = record
     return found

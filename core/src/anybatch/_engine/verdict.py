@@ -1,4 +1,4 @@
-"""From two witnesses, the exit record and the scheduler's word, to how a job ended. Pure."""
+"""From two witnesses, the exit record and the scheduler's report, to how a job ended. Pure."""
 
 import signal
 from collections.abc import Mapping
@@ -19,33 +19,33 @@ _NO_RECORD = Record()
 
 def decide(
     record: Record | None,
-    word: ExitInfo | None,
+    reported: ExitInfo | None,
     fields: Mapping[str, Any],
     *,
-    asked: bool = False,
-    waited: bool = False,
+    cancel_requested: bool = False,
+    grace_over: bool = False,
 ) -> ExitInfo | None:
     """The verdict, or `None` while it is not certain.
 
     Args:
         record: The job's claim, if it has one.
-        word: How the scheduler says that the job ended, if it does.
+        reported: How the scheduler says that the job ended, if it does.
         fields: The job's fields, with the resources of this attempt.
-        asked: We asked for a cancel.
-        waited: The scheduler has answered after the grace period, so nothing more will come.
+        cancel_requested: We asked for a cancel.
+        grace_over: The scheduler has answered after the grace period, so nothing more will come.
     """
     record = record or _NO_RECORD
     facts, finished = record.facts, record.code is not None
     # The script exits with a code below 64. If a signal killed it after its start, no record follows.
-    waited = waited or bool(word and word.signal and record.started)
+    grace_over = grace_over or bool(reported and reported.signal and record.started)
     own = finished and (record.plain or not facts.keys().isdisjoint(("more", "limit", "cancelled", "warned")))
     if own:
-        word = None  # not asked, or about a later job of the pack
-    elif not (waited or "restart" in facts or (word and (finished or word.state in CAUSES))):
+        reported = None  # not asked, or about a later job of the pack
+    elif not (grace_over or "restart" in facts or (reported and (finished or reported.state in CAUSES))):
         return None
-    known = _describe(record, word)
-    state = _state(record, word, known, fields, asked)
-    reason = _reason(state, record, word, known, fields, asked)
+    known = _describe(record, reported)
+    state = _state(record, reported, known, fields, cancel_requested)
+    reason = _reason(state, record, reported, known, fields, cancel_requested)
     return ExitInfo(
         state, known.exit_code, known.signal, reason, known.host, known.started, known.ended, known.usage
     )
@@ -55,22 +55,22 @@ def _moment(seconds: float | None) -> datetime | None:
     return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
-def _describe(record: Record, word: ExitInfo | None) -> ExitInfo:
+def _describe(record: Record, reported: ExitInfo | None) -> ExitInfo:
     """The facts of the end, from the record where it has them. The state means nothing yet."""
-    word = word or ExitInfo(State.LOST)
-    host, started = record.host or word.host, _moment(record.started) or word.started
+    reported = reported or ExitInfo(State.LOST)
+    host, started = record.host or reported.host, _moment(record.started) or reported.started
     if record.code is None or record.ended is None:
-        code = word.exit_code or None  # a scheduler's 0 says nothing about the command
-        number = word.signal or _signal_of(code)
-        return replace(word, exit_code=code, signal=number, host=host, started=started)
+        code = reported.exit_code or None  # a scheduler's 0 says nothing about the command
+        number = reported.signal or _signal_of(code)
+        return replace(reported, exit_code=code, signal=number, host=host, started=started)
     wall = round(max(0.0, record.ended - record.started), 6) if record.started else None
     usage = Usage(
         wall,
-        word.usage.cpu_seconds if "nodes" in record.facts else record.cpu_seconds,
-        word.usage.max_rss_bytes,
+        reported.usage.cpu_seconds if "nodes" in record.facts else record.cpu_seconds,
+        reported.usage.max_rss_bytes,
     )
     code = None if "unsure" in record.facts else record.code
-    return ExitInfo(word.state, code, _signal_of(code), None, host, started, _moment(record.ended), usage)
+    return ExitInfo(reported.state, code, _signal_of(code), None, host, started, _moment(record.ended), usage)
 
 
 def _signal_of(code: int | None) -> int | None:
@@ -78,7 +78,11 @@ def _signal_of(code: int | None) -> int | None:
 
 
 def _state(
-    record: Record, word: ExitInfo | None, known: ExitInfo, fields: Mapping[str, Any], asked: bool
+    record: Record,
+    reported: ExitInfo | None,
+    known: ExitInfo,
+    fields: Mapping[str, Any],
+    cancel_requested: bool,
 ) -> State:
     facts = record.facts
     by_code = State.SUCCEEDED if record.code == 0 and "output" not in facts else State.FAILED
@@ -90,9 +94,9 @@ def _state(
         return State.TIMEOUT
     if "restart" in facts:
         return State.PREEMPTED
-    if word and word.state in CAUSES:
-        return word.state
-    if asked and "more" not in facts:
+    if reported and reported.state in CAUSES:
+        return reported.state
+    if cancel_requested and "more" not in facts:
         return State.CANCELLED
     signalled = "stop" in facts or "signal" in facts or known.signal in _LIMIT_SIGNALS
     if signalled and _at_limit(known, fields):
@@ -103,7 +107,7 @@ def _state(
         return State.FAILED
     if record.code is not None:
         return State.LOST if "unsure" in facts else by_code
-    return State.FAILED if word and word.state is State.FAILED else State.LOST
+    return State.FAILED if reported and reported.state is State.FAILED else State.LOST
 
 
 def _at_limit(known: ExitInfo, fields: Mapping[str, Any]) -> bool:
@@ -154,10 +158,10 @@ def _failure(record: Record, known: ExitInfo, fields: Mapping[str, Any]) -> str:
 def _reason(
     state: State,
     record: Record,
-    word: ExitInfo | None,
+    reported: ExitInfo | None,
     known: ExitInfo,
     fields: Mapping[str, Any],
-    asked: bool,
+    cancel_requested: bool,
 ) -> str | None:
     if state is State.SUCCEEDED:
         return None
@@ -175,9 +179,9 @@ def _reason(
             State.OUT_OF_MEMORY: f"went over its {memory}",
             State.NODE_FAILURE: "lost its node",
             State.PREEMPTED: "was interrupted by the scheduler",
-            State.CANCELLED: "stopped on request" if asked else "stopped from outside anybatch",
+            State.CANCELLED: "stopped on request" if cancel_requested else "stopped from outside anybatch",
             State.LOST: "left no exit record"
-            if word
+            if reported
             else "left no exit record, and the scheduler does not know it",
         }[state]
     if known.host:
@@ -188,6 +192,6 @@ def _reason(
     telling = (
         record.code is None if state is State.FAILED else state not in (State.TIMEOUT, State.OUT_OF_MEMORY)
     )
-    if word and word.reason and telling and not (asked and state is State.CANCELLED):
-        sentence += f": {word.reason}"
+    if reported and reported.reason and telling and not (cancel_requested and state is State.CANCELLED):
+        sentence += f": {reported.reason}"
     return sentence

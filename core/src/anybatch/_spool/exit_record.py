@@ -10,7 +10,7 @@ Only a whole `end` line counts, so a record that is half written reads as a job 
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _START = re.compile(r"start ([0-9]{1,17}) ?(.*)")
 _END = re.compile(r"end ([0-9]{1,3}) ([0-9]{1,17})((?: \S+)*) \.")
@@ -23,8 +23,8 @@ _TIMES = re.compile(
 class Record:
     """What a claim says. `code` is `None` until the command has ended."""
 
-    void: bool = False  # a client took the claim, so the job never runs in this submission
-    aside: bool = False  # the script took it and left the job to the client
+    revoked: bool = False  # a client took the claim, so the job never runs in this submission
+    deferred: bool = False  # the script took it and left the job to the client
     started: float | None = None
     host: str | None = None
     code: int | None = None
@@ -37,15 +37,34 @@ class Record:
         """The command ended by itself and nothing casts doubt on that."""
         return "ok" in self.facts or "plain" in self.facts
 
+    @property
+    def never_ran(self) -> bool:
+        """The claim is taken, but not for a run: the job did not start in this submission, and never will."""
+        return self.revoked or self.deferred
 
-VOID = Record(void=True)
+    @property
+    def succeeded(self) -> bool:
+        """The command exited with 0 and wrote its outputs, and nothing casts doubt on that."""
+        return "ok" in self.facts
+
+    @property
+    def restarted(self) -> bool:
+        """The scheduler started the job a second time, and the script did not run the command again."""
+        return "restart" in self.facts
+
+    def with_missing_output(self, number: int) -> "Record":
+        """A copy that says that this entry of `outputs` is missing, unless it names one already."""
+        return replace(self, facts={"output": str(number), **self.facts})
+
+
+REVOKED = Record(revoked=True)
 
 
 def parse(text: str) -> Record:
     """Read any text. What cannot be understood is left out."""
     lines = text.replace("\0", "").split("\n")[:-1]
     if lines[:1] == ["aside"]:
-        return Record(aside=True)
+        return Record(deferred=True)
     started = host = code = ended = None
     times: list[re.Match[str]] = []
     words: list[str] = []

@@ -173,7 +173,7 @@ def read_claim(path: str) -> Record | None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        return records.VOID if error.errno == errno.ELOOP else None
+        return records.REVOKED if error.errno == errno.ELOOP else None
 
 
 def taken_slots(folder: str, slots: int) -> set[int]:
@@ -191,7 +191,7 @@ def take_back(path: str) -> bool:
         os.symlink("void", path)  # one atomic operation that also says who took it
     except OSError:
         record = read_claim(path)
-        return bool(record and (record.void or record.aside))
+        return bool(record and (record.never_ran))
     return True
 
 

@@ -126,5 +126,5 @@ def deliver(claim: str, record: Record, fields: Mapping[str, Any]) -> Record:
         try:
             _move(f"{claim}.{number}", os.path.join(fields["cwd"], path))
         except OSError:
-            record = replace(record, facts={"output": str(number), **record.facts})
+            record = record.with_missing_output(number)
     return record
