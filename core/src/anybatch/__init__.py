@@ -8,6 +8,7 @@ from anybatch._client.job import Job
 from anybatch._client.snapshots import Attempt, Snapshot
 from anybatch._model.log import unknown_state
 from anybatch._model.spec import JobSpec
+from anybatch._model.text import decode_text
 from anybatch._model.units import format_duration, format_size, parse_duration, parse_size
 from anybatch._model.values import (
     Action,
@@ -64,6 +65,7 @@ __all__ = [
     "UnknownParentError",
     "UnreadableError",
     "Usage",
+    "decode_text",
     "format_duration",
     "format_size",
     "hookimpl",

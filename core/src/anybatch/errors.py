@@ -46,11 +46,16 @@ class UnreadableError(UnavailableError):
     """The scheduler answered, and the backend cannot read it. If that lasts, the backend is at fault."""
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The end of a message about an unknown word: the nearest known one, or else all of them."""
+def suggest(word: str, known: Iterable[str], *, strict: bool = False) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else all of them.
+
+    Pass `strict` where people bring other tools' words, and not only typing errors. A loose match
+    would then mislead: `cores` is not `nodes`, `cmd` is not `cwd`, and `ls` is not `logs`.
+    """
     import difflib
 
     names = sorted(known)
-    if close := difflib.get_close_matches(word, names, n=1):
+    similarity = 0.7 if strict else 0.6
+    if close := difflib.get_close_matches(word, names, n=1, cutoff=similarity):
         return f"; did you mean {close[0]!r}?"
     return f"; choose from {', '.join(names)}" if names else ""

@@ -115,7 +115,7 @@ def test_a_user_with_no_name_and_no_home_is_told_so(write, monkeypatch):
         ('[profiles.a]\nqueue = "x"', r"belongs under \[profiles.a.defaults\]"),
         ('[profile.a]\nqueue = "x"', r"write \[profiles.NAME\]"),
         ('profile = "gone"', "unknown profile 'gone'"),
-        ('[defaults]\npartition = "x"', "did you mean 'queue'"),
+        ("[defaults]\ncores = 4", "choose from .*cpus"),
         ("backend = slurm", "not valid TOML.*line 1.*with the quotes"),
         ('\nbackend =\xa0"slurm"', "line 2.*no-break space"),
         ("backend = \u201cslurm\u201d", "left double quotation mark"),
@@ -129,7 +129,7 @@ def test_a_fault_names_its_file(write, text, message):
         config.load()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_file_reads_the_same_however_it_was_saved(write, encoding):
     write("user", '\r\n[defaults]\r\n\r\nname = "é"\r\n'.encode(encoding))
     assert config.load().defaults == {"name": "é"}

@@ -1,6 +1,5 @@
 """Layered TOML configuration with profiles."""
 
-import codecs
 import contextlib
 import getpass
 import os
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch._model import fields
+from anybatch._model.text import decode_text
 from anybatch._model.units import parse_duration
 from anybatch._model.values import Command
 from anybatch.errors import ConfigError, SpecError, suggest
@@ -95,7 +95,6 @@ _words = fields.CHECKS["prefix"]
 _count = fields.whole(1, 10**9)
 _LIMITED = ("cpus", "memory", "disk", "gpus", "nodes", "ranks_per_node", "time", "priority", "retries")
 _PATHS = {"cwd": _folder, "stdin": _expanded, "stdout": _expanded, "stderr": _expanded}
-_SYNONYMS = {"partition": "queue", "walltime": "time", "cores": "cpus", "project": "account"}
 
 # "*" stands for any key, and a function checks a value.
 _SCHEMA: dict[str, Any] = {
@@ -157,11 +156,10 @@ def _read(path: Path) -> dict[str, Any]:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path} is larger than the limit of 1 MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
-    except UnicodeError as error:
-        raise ConfigError(f"{path} is not UTF-8 text ({error}): save it as UTF-8") from None
+        text = decode_text(data)
+    except SpecError as error:
+        raise ConfigError(f"{path}, {error}") from None
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -194,7 +192,7 @@ def _hint(name: str, schema: Mapping[str, Any], at: Key) -> str:
         return f"; it belongs under [{'.'.join([*profile, homes[0]])}]"
     if name in _FILE_SCHEMA:
         return "; it belongs at the top, above the first [table]"
-    return suggest(_SYNONYMS.get(name, name), schema)
+    return suggest(name, schema, strict=True)
 
 
 def _flatten(table: Any, schema: Mapping[str, Any], at: Key = ()) -> Iterator[tuple[Key, Any]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch._model.units import parse_duration, parse_size
-from anybatch._model.values import State
+from anybatch._model.values import Resources, State
 from anybatch.errors import SpecError, suggest
 
 MAX_COMMAND = 1024**2
@@ -245,7 +245,12 @@ CHECKS: dict[str, Check] = {
     "outputs": _many(_path),
     "native": _native,
 }
-_SYNONYMS = {"mem": "memory", "partition": "queue", "walltime": "time", "cmd": "command", "cores": "cpus"}
+
+RESOURCES = tuple(Resources.__dataclass_fields__)
+"""The fields that a backend is given as `Resources`."""
+
+REQUEST = (*RESOURCES, "native", "restartable", "inherit_env")
+"""Jobs that agree in these fields can share a batch. The journal compares them as text, in this order."""
 
 
 def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -253,7 +258,7 @@ def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in given.items():
         if name not in CHECKS:
-            raise SpecError(f"unknown field {name!r}{suggest(_SYNONYMS.get(name, str(name)), CHECKS)}")
+            raise SpecError(f"unknown field {name!r}{suggest(str(name), CHECKS, strict=True)}")
         if value is None:
             continue
         if name == "gpus" and isinstance(value, str) and ":" in value:

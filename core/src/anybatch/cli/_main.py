@@ -23,7 +23,6 @@ BUILT_IN = (
     *("run", "submit", "status", "wait", "logs", "info", "cancel", "hold", "release", "retry", "clean"),
     *("backends", "doctor", "completion"),
 )
-_SYNONYMS = {"ls": "status", "list": "status", "queue": "status", "kill": "cancel", "show": "info"}
 
 
 def load_plugin(point: Any) -> click.Command:
@@ -70,7 +69,7 @@ class _Commands(click.Group):
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if (command := self.get_command(ctx, args[0])) is None and not ctx.resilient_parsing:
-            hint = suggest(_SYNONYMS.get(args[0], args[0]), self.list_commands(ctx))
+            hint = suggest(args[0], self.list_commands(ctx), strict=True)
             raise click.UsageError(f"unknown command {args[0]!r:.80}{hint}", ctx)
         return args[0] if command else None, command, args[1:]
 
