@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anybatch import ConfigError, Shell, UnavailableError
+from anybatch.testing import ReplayShell
 
 FAR = ["sh", "-c", 'exec sh -c "$*"', "far"]  # joins its words and gives them to a shell, as ssh does
 words = st.lists(
@@ -83,3 +84,15 @@ def test_a_command_that_says_it_will_keep_trying_is_given_up():
 def test_a_prefix_that_fails_does_not_say_that_a_program_is_absent():
     with pytest.raises(UnavailableError, match="exited with 255: link is down"):
         Shell(["sh", "-c", "echo link is down >&2; exit 255"]).which("sbatch")
+
+
+def test_a_reply_says_when_the_prefix_failed():
+    link_is_down = Shell(["sh", "-c", "exit 255"])
+    assert link_is_down.run(["true"], check=False).prefix_failed
+    assert not Shell(FAR).run(["false"], check=False).prefix_failed
+    assert not Shell(FAR).run(["true"]).prefix_failed
+
+
+def test_a_recorded_reply_says_when_the_prefix_failed():
+    shell = ReplayShell([{"argv": ["qstat"], "rc": 255}, {"argv": ["qstat"], "rc": 1}])
+    assert [shell.run(["qstat"], check=False).prefix_failed for _ in range(2)] == [True, False]

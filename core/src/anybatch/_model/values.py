@@ -1,11 +1,18 @@
 """The values that pass between users, the core and backends. All are frozen, and none does I/O."""
 
+import re
+import shlex
 from collections.abc import Collection, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
+
+from anybatch.errors import SpecError
+
+# An option's name and then a space, as in "--qos high" or "-R select[big]", but not "--comment=a b".
+_OPTION_THEN_SPACE = re.compile(r"\s*-[\w@-]+\s")
 
 Action = Literal["hold", "release", "signal", "priority"]
 """What the `control` hook can be asked to do."""
@@ -187,6 +194,34 @@ class Batch:
     max_running: int | None = None
     restartable: bool = False
     files: tuple[Transfer, ...] = ()
+
+    def native_words(self) -> list[str]:
+        """Return `native` as words for a submit command.
+
+        One string is split as a shell would split it. In a list, so is each item that starts with an
+        option and a space, such as `"--qos high"`. Any other item, such as `"--comment=a b"`, is one word.
+
+        Raises:
+            SpecError: `native` is neither a string nor a list of strings, or a quote is left open.
+        """
+        if self.native is None:
+            return []
+        items = self.native if isinstance(self.native, list | tuple) else [self.native]
+        words = []
+        for item in items:
+            if not isinstance(item, str) or "\0" in item:
+                raise SpecError(
+                    'native must be a list of words for the submit command, such as ["-a", "value"], '
+                    f"not {self.native!r:.80}"
+                )
+            if isinstance(self.native, str) or _OPTION_THEN_SPACE.match(item):
+                try:
+                    words += shlex.split(item)
+                except ValueError as error:
+                    raise SpecError(f"native {item!r:.80} cannot be split into words: {error}") from None
+            else:
+                words.append(item)
+        return words
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,6 +14,7 @@ from anybatch import hookspecs
 from anybatch._config import Config
 from anybatch._model import log
 from anybatch._model.spec import JobSpec
+from anybatch._plugins.options import constructor_keywords
 from anybatch._plugins.shell import Shell
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError, suggest
 
@@ -151,27 +152,15 @@ def _register(manager: pluggy.PluginManager, plugin: Any, name: str, point: Any)
 
 def _construct(point: Any, shell: Shell, config: Config) -> Any:
     factory = load(point)
-    options = dict(config.backends.get(point.name, {}))
     try:
-        parameters = list(inspect.signature(factory).parameters.values())
+        signature = inspect.signature(factory)
     except (TypeError, ValueError):
         raise broken(point, f"{point.value} is not a class") from None
-    known = {parameter.name for parameter in parameters[1:]}
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
-        for key in options.keys() - (known - {"state_dir"}):
-            source = config.sources["backends", point.name, key]
-            hint = suggest(key, known - {"state_dir"}) or "; this backend has no options"
-            raise ConfigError(f"{source}: unknown key 'backends.{point.name}.{key}'{hint}")
-    if "state_dir" in known:
-        options["state_dir"] = config.state_dir
+    options = constructor_keywords(point.name, factory, signature, config)
     table = f"[backends.{point.name}]"
-    for needed in parameters[1:]:
-        named = needed.kind in (needed.KEYWORD_ONLY, needed.POSITIONAL_OR_KEYWORD)
-        if named and needed.default is needed.empty and needed.name not in options:
-            raise ConfigError(f"the {point.name} backend needs {needed.name}: set it under {table}")
     sources = {source: None for key, source in config.sources.items() if key[:2] == ("backends", point.name)}
     try:
-        return factory(shell, **options) if parameters else factory()
+        return factory(shell, **options) if signature.parameters else factory()
     except (ConfigError, ValueError) as error:
         if not sources and not isinstance(error, AnybatchError):
             raise broken(point, error) from error

@@ -23,6 +23,7 @@ from anybatch.errors import ConfigError, RejectedError, UnavailableError, Unread
 # Linux takes 128 KiB in one argument, and a far shell gets the whole command line as one.
 CHUNK_BYTES = 60_000
 _QUOTED = 600  # characters of an answer in an error's message
+_SSH_FAILED = 255  # how ssh exits when it fails itself; otherwise it passes on the command's status
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,16 @@ class Reply:
     def message(self) -> str:
         """The command's own words on one line: the end of stderr, or else of stdout."""
         return _one_line(self.stderr.strip() or self.stdout)[-_QUOTED:]
+
+    @property
+    def prefix_failed(self) -> bool:
+        """Whether the exit status is the one by which ssh, as a `command_prefix`, reports its own failure.
+
+        The command may then have run or not, and its output may be cut off anywhere. This also holds
+        with no prefix, since a site's wrapper around the command may use ssh. If the scheduler's own
+        commands exit with that status too, as LSF's do, look for their messages first.
+        """
+        return self.returncode == _SSH_FAILED
 
     def unavailable(self) -> UnavailableError:
         """The error to raise when this reply is of no use. After an exit with 0 it is `unreadable()`."""
