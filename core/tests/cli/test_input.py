@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from anybatch import Client, JobSpec, SpecError, State
 from anybatch._client import summary
-from anybatch.cli import _checks, _options, _tables, job_options, safe_text
+from anybatch.cli import _checks, _field_options, _options, _tables, job_options, safe_text
 from anybatch.cli.status import _states
 from anybatch.cli.submit import parse_array
 
@@ -75,7 +75,7 @@ def test_a_folder_that_cannot_be_written(cli, monkeypatch, setting):
 
 
 def test_every_field_is_a_flag():
-    assert {*_options.FLAGS, "command"} == {field.name for field in dataclasses.fields(JobSpec)}
+    assert {*_field_options.FLAGS, "command"} == {field.name for field in dataclasses.fields(JobSpec)}
 
 
 def test_flags_become_fields(monkeypatch):
@@ -107,9 +107,10 @@ typed = st.text(max_size=8) | st.text("a1 ,=.:'\"\\[]{}s0\udc80", max_size=8)
 
 @given(st.lists(typed, min_size=1, max_size=2))
 def test_any_flag_is_read_or_refused(values):
-    for name, flag in _options.FLAGS.items():
+    for name, flag in _field_options.FLAGS.items():
         with contextlib.suppress(SpecError):
-            value = flag.read(values if flag.many else values[0])
+            value = values if flag.repeatable else values[0]
+            value = flag.parse(value) if flag.parse else value
             assert JobSpec("true", **{name: {"local": value} if name == "native" else value}).command
     with contextlib.suppress(SpecError):
         assert set(_states(values)) <= set(State)

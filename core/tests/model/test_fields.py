@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+import re
 from datetime import timedelta
 
 import pytest
@@ -65,6 +66,8 @@ def test_what_is_printed_reads_back_and_is_never_less(size, seconds):
         ({"time": "10:00"}, "write '10m0s' or '10h0m'"),
         ({"time": "0s"}, "more than zero"),
         ({"memroy": "1G"}, "did you mean 'memory'"),
+        ({"partition": "x"}, "did you mean 'queue'"),
+        ({"mem": "1G"}, "did you mean 'memory'"),
         ({"cores": 4}, "choose from .*cpus"),
         ({"cmd": "x"}, "choose from .*command"),
         ({"cpus": 0}, "whole number from 1"),
@@ -127,3 +130,15 @@ def test_a_spec_is_a_frozen_dataclass():
     assert pickle.loads(pickle.dumps(spec)) == spec
     with pytest.raises(dataclasses.FrozenInstanceError):
         spec.cpus = 3
+
+
+def test_every_field_is_documented():
+    assert set(re.findall(r"^ {4,8}(\w+): ", JobSpec.__doc__, re.MULTILINE)) == fields.FIELDS.keys()
+
+
+def test_a_request_keeps_the_order_that_journals_have_stored():
+    stored = ["cpus", "memory", "disk", "gpus", "gpu_type", "nodes", "ranks_per_node", "hosts", "time"]
+    stored += ["queue", "account", "priority", "native", "restartable", "inherit_env"]
+    assert [name for name in fields.REQUEST if name in stored] == stored
+    assert len(set(fields.REQUEST)) == len(fields.REQUEST)
+    assert set(fields.REQUEST) <= fields.FIELDS.keys()

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from anybatch._model import fields
+from anybatch._model import checks, fields
 from anybatch._model.text import decode_text
 from anybatch._model.units import parse_duration
 from anybatch._model.values import Command
@@ -70,7 +70,7 @@ def _expanded(value: Any, name: str) -> str:
                 return found
         raise SpecError(f"{name} uses ${variable}, which is not set: set it, or write the path out")
 
-    written: str = fields.CHECKS["stdout"](value, name)
+    written: str = checks.path(value, name)
     if not isinstance(value, os.PathLike):
         written = re.sub(r"\$(?:([A-Z_][A-Z0-9_]*)\b|\{(\w+)\})", expand, written)
     if (written := os.path.expanduser(written)).startswith("~"):
@@ -90,8 +90,8 @@ def _rate(value: Any, name: str) -> float:
     return float(match[1]) / {"s": 1, "m": 60, "h": 3600}[(match[2] or "s")[0]]
 
 
-_name = fields.CHECKS["name"]
-_words = fields.CHECKS["prefix"]
+_name = checks.name
+_words = checks.arguments
 _count = fields.whole(1, 10**9)
 _LIMITED = ("cpus", "memory", "disk", "gpus", "nodes", "ranks_per_node", "time", "priority", "retries")
 _PATHS = {"cwd": _folder, "stdin": _expanded, "stdout": _expanded, "stderr": _expanded}
@@ -117,7 +117,7 @@ _SCHEMA: dict[str, Any] = {
         "submit_rate": _rate,
         "max_array_size": _count,
         "site": _name,
-        "keeper": fields.flag,
+        "keeper": checks.boolean,
         "record": _folder,
     },
     "backends": {"*": {"*": lambda value, name: value}},

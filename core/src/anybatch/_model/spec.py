@@ -1,14 +1,33 @@
-"""The description of one job."""
+"""`JobSpec`, the description of one job, on which each field is declared once.
+
+To add a field, declare it below and describe it under "Attributes". Its check, its flag, its keys in the
+configuration and its storage follow from the declaration: see `Field`. If backends are to ask the
+scheduler for it, also add it to `Resources`. `--help` lists the flags in the order of the declarations.
+"""
+
+# ruff: noqa: RUF009 (`declare` returns a `dataclasses.field`)
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from anybatch._model.fields import normalise
+from anybatch._model import checks, flags
+from anybatch._model.declaration import declare, declared_fields
+from anybatch._model.flags import Flag
+from anybatch._model.units import parse_size
 from anybatch._model.values import State
+from anybatch.errors import SpecError, suggest
+
+
+def _duration_from_json(seconds: int) -> timedelta:
+    return timedelta(seconds=seconds)
+
+
+def _states_from_json(names: list[str]) -> tuple[State, ...]:
+    return tuple(map(State, names))
 
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False)
@@ -60,49 +79,186 @@ class JobSpec:
         native: Values by backend name, read by that backend and ignored by the others.
     """
 
-    command: str | tuple[str, ...] | None = None
-    prefix: tuple[str, ...] = ()
-    name: str | None = None
-    cwd: Path | None = None
-    env: Mapping[str, str] = dataclasses.field(default_factory=dict, hash=False)
-    inherit_env: bool | None = None
-    setup: tuple[str, ...] = ()
-    stdin: str | None = None
-    stdout: str | None = None
-    stderr: str | None = None
-    join_output: bool | None = None
-    cpus: int | None = None
-    memory: int | None = None
-    disk: int | None = None
-    gpus: int | None = None
-    gpu_type: str | None = None
-    nodes: int | None = None
-    ranks_per_node: int | None = None
-    hosts: tuple[str, ...] = ()
-    time: timedelta | None = None
-    warn_before: timedelta | None = None
-    warn_signal: str | None = None
-    queue: str | None = None
-    account: str | None = None
-    priority: int | None = None
-    after: "tuple[str | JobSpec, ...]" = dataclasses.field(default=(), hash=False)
-    after_any: "tuple[str | JobSpec, ...]" = dataclasses.field(default=(), hash=False)
-    retries: int | None = None
-    retry_on: tuple[State, ...] = ()
-    grow: float | None = None
-    restartable: bool | None = None
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
-    native: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+    command: str | tuple[str, ...] | None = declare(checks.command, flag=None, configurable=False)
+    name: str | None = declare(checks.name, Flag("TEXT", "The job's name. The default is the program's."))
+
+    # What it asks the scheduler for
+    cpus: int | None = declare(
+        checks.whole(1, 100_000),
+        Flag("N", "CPUs on each node.", aliases=("-c",)),
+        limited=True,
+    )
+    memory: int | None = declare(
+        checks.cached(parse_size),
+        Flag("SIZE", "Memory on each node: 512M, 4G.", aliases=("-m", "--mem")),
+        limited=True,
+    )
+    time: timedelta | None = declare(
+        checks.cached(checks.whole_seconds),
+        Flag("TIME", "The time limit: 90s, 2h30m, 1-12:00:00.", aliases=("-t",)),
+        limited=True,
+        from_json=_duration_from_json,
+    )
+    queue: str | None = declare(
+        checks.cached(checks.identifier),
+        Flag("NAME", "The queue or partition.", aliases=("-q", "--partition")),
+    )
+    account: str | None = declare(
+        checks.cached(checks.identifier),
+        Flag("NAME", "The account or project to charge."),
+    )
+    priority: int | None = declare(
+        checks.whole(-(2**31), 2**31 - 1),
+        Flag("N", "Higher starts sooner."),
+        limited=True,
+    )
+    disk: int | None = declare(
+        checks.cached(parse_size),
+        Flag("SIZE", "Scratch space on each node."),
+        limited=True,
+    )
+    gpus: int | None = declare(
+        checks.whole(0, 10_000),
+        Flag("[TYPE:]N", "GPUs on each node: 2, a100:4."),
+        limited=True,
+    )
+    gpu_type: str | None = declare(checks.identifier, Flag("TYPE", "The model of GPU."))
+    nodes: int | None = declare(
+        checks.whole(1, 1_000_000),
+        Flag("N", "Nodes. The command runs once, on the first."),
+        limited=True,
+    )
+    ranks_per_node: int | None = declare(
+        checks.whole(1, 100_000),
+        Flag("N", "How many ranks share each node's CPUs."),
+        limited=True,
+    )
+    hosts: tuple[str, ...] = declare(
+        checks.each(checks.host),
+        Flag("HOST,...", "Any one of these may run it.", repeatable=True, parse=flags.parse_commas),
+        unset=(),
+    )
+
+    # How the command is started
+    cwd: Path | None = declare(
+        checks.cached(checks.folder),
+        Flag("DIR", "The working folder.", complete="folders"),
+        expanded=True,
+    )
+    env: Mapping[str, str] = declare(
+        checks.environment,
+        Flag("NAME[=VALUE]", "Set a variable.", repeatable=True, parse=flags.parse_variables),
+        unset={},
+        additive=True,
+    )
+    inherit_env: bool | None = declare(
+        checks.boolean,
+        Flag(None, "Give the job this shell's environment."),
+        same_in_batch=True,
+    )
+    setup: tuple[str, ...] = declare(
+        checks.each(checks.shell_code),
+        Flag("LINE", "Run this first, in the command's shell.", repeatable=True),
+        unset=(),
+        additive=True,
+    )
+    prefix: tuple[str, ...] = declare(
+        checks.arguments,
+        Flag("WORDS", "Put these before the command: 'apptainer exec x.sif'.", parse=flags.parse_prefix),
+        unset=(),
+    )
+
+    # Its streams
+    stdin: str | None = declare(
+        checks.path,
+        Flag("FILE", "Its input. Paths may hold {id}, {index} and {name}.", complete="files"),
+        expanded=True,
+    )
+    stdout: str | None = declare(
+        checks.path,
+        Flag("FILE", "Its output. The default is in the spool.", complete="files"),
+        expanded=True,
+    )
+    stderr: str | None = declare(checks.path, Flag("FILE", "Its errors.", complete="files"), expanded=True)
+    join_output: bool | None = declare(checks.boolean, Flag(None, "Send stderr to stdout."))
+
+    # Its parents. They are not hashed, since a parent may be a spec at the end of a long chain.
+    after: "tuple[str | JobSpec, ...]" = declare(
+        checks.each(checks.parent),
+        Flag("ID", "Run once this succeeded.", repeatable=True, parse=flags.parse_parents, complete="ids"),
+        unset=(),
+        hashed=False,
+        configurable=False,
+    )
+    after_any: "tuple[str | JobSpec, ...]" = declare(
+        checks.each(checks.parent),
+        Flag("ID", "Run once this ended.", repeatable=True, parse=flags.parse_parents, complete="ids"),
+        unset=(),
+        hashed=False,
+        configurable=False,
+    )
+
+    # What happens when it fails, or runs out of time
+    retries: int | None = declare(
+        checks.whole(0, 1000),
+        Flag("N", "Further attempts if it does not succeed."),
+        limited=True,
+    )
+    retry_on: tuple[State, ...] = declare(
+        checks.each(checks.retry_state),
+        Flag("STATE,...", "Retry only after these ends.", repeatable=True, parse=flags.parse_commas),
+        unset=(),
+        from_json=_states_from_json,
+    )
+    grow: float | None = declare(
+        checks.growth_factor,
+        Flag("FACTOR", "Multiply memory or time for a retry that ran out of it."),
+    )
+    warn_before: timedelta | None = declare(
+        checks.cached(checks.whole_seconds),
+        Flag("TIME", "Signal the program this long before its limit."),
+        from_json=_duration_from_json,
+    )
+    warn_signal: str | None = declare(checks.warn_signal, Flag("SIGNAL", "That signal. The default is USR1."))
+    restartable: bool | None = declare(
+        checks.boolean,
+        Flag(None, "Let the scheduler start the job again."),
+        same_in_batch=True,
+    )
+
+    # What travels with it
+    inputs: tuple[str, ...] = declare(
+        checks.each(checks.path),
+        Flag("PATH", "Carry this to the job.", repeatable=True, complete="files"),
+        unset=(),
+    )
+    outputs: tuple[str, ...] = declare(
+        checks.each(checks.path),
+        Flag("PATH", "Carry this back.", repeatable=True, complete="files"),
+        unset=(),
+    )
+    native: Mapping[str, Any] = declare(
+        checks.native,
+        Flag(
+            "WORD",
+            "For the scheduler itself: --native=--qos=high.",
+            repeatable=True,
+            parse=flags.parse_native,
+        ),
+        unset={},
+        additive=True,
+        same_in_batch=True,
+    )
 
     def __init__(self, command: str | Sequence[str | PathLike[str]] | None, **fields: Any) -> None:
         # Only what is set is stored, and the class supplies the rest: a million specs stay small.
         vars(self).update(normalise({"command": command, **fields}))
 
-    if not TYPE_CHECKING:
+    if not TYPE_CHECKING:  # or mypy would accept any attribute
 
         def __getattr__(self, name: str) -> dict[str, Any]:
-            if name in ("env", "native"):
+            """A mapping that is not set. The class cannot supply it: all specs would share one dict."""
+            if name in FIELDS:
                 return {}
             raise AttributeError(f"JobSpec has no field {name!r}")
 
@@ -111,19 +267,50 @@ class JobSpec:
         return type(self)(**{"command": None, **vars(self), **changes})
 
     def __repr__(self) -> str:
+        """The fields that are set. It leaves out variables' values, and the specs of parents."""
         shown = [repr(self.command)]
         for name, value in vars(self).items():
+            if name == "command":
+                continue
             if name == "env":
                 value = dict.fromkeys(value, ...)
             elif name in ("after", "after_any"):
                 value = [parent if isinstance(parent, str) else ... for parent in value]
-            if name != "command":
-                shown.append(f"{name}={value!r}")
+            shown.append(f"{name}={value!r}")
         return f"JobSpec({', '.join(shown)})"
 
 
+FIELDS = declared_fields(JobSpec)
+CHECKS = {name: field.check for name, field in FIELDS.items()}
+
+
+def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The fields that are set, each checked and in its one form. `None` and empty lists count as not set."""
+    normalised: dict[str, Any] = {}
+    for name, value in given.items():
+        if name not in CHECKS:
+            raise SpecError(f"unknown field {name!r}{suggest_field(str(name), FIELDS)}")
+        if value is None:
+            continue
+        if name == "gpus" and isinstance(value, str) and ":" in value:
+            gpu_type, _, value = value.rpartition(":")
+            normalised["gpu_type"] = CHECKS["gpu_type"](gpu_type, "gpu_type")
+        value = CHECKS[name](value, name)
+        if value or not isinstance(value, tuple | dict):
+            normalised[name] = value
+    return normalised
+
+
+def suggest_field(unknown: str, known: Collection[str]) -> str:
+    """Like `suggest`, but it knows the other names of the flags: `partition` gets `queue`."""
+    for name, field in FIELDS.items():
+        if name in known and field.flag and f"--{unknown}" in field.flag.aliases:
+            return suggest(name, known)
+    return suggest(unknown, known, strict=True)
+
+
 def restore(fields: Mapping[str, Any]) -> JobSpec:
-    """A spec from fields that are normalised already."""
+    """A spec from fields that are normalised already. `cwd` may be text, as it is in the journal."""
     spec = object.__new__(JobSpec)
     vars(spec).update(fields)
     if "cwd" in fields:

@@ -4,8 +4,9 @@ A command plugin is a click command under the entry point group `anybatch.comman
 or a `TimeoutError` that it raises becomes a one-line message and the exit status 2 or 3.
 """
 
+from anybatch.cli._field_options import job_options
 from anybatch.cli._main import main
-from anybatch.cli._options import client_options, job_options
+from anybatch.cli._options import client_options
 from anybatch.cli._text import safe_text
 
 __all__ = ["client_options", "job_options", "main", "safe_text"]

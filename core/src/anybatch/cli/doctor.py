@@ -14,7 +14,7 @@ from anybatch import _config as config
 from anybatch._client.client import Client
 from anybatch._config import Config
 from anybatch._plugins import discovery
-from anybatch.cli import _attending, _checks, _options, _tables, _trial
+from anybatch.cli import _attending, _checks, _field_options, _options, _tables, _trial
 from anybatch.cli._checks import Finding
 from anybatch.cli._text import safe_text, say, some
 from anybatch.errors import AnybatchError, ConfigError
@@ -54,7 +54,7 @@ def _findings(job: bool, seconds: float, record: Path | None) -> Generator[Findi
 def _from_the_scheduler(
     settings: Config, backend: str, job: bool, seconds: float, record: Path | None
 ) -> Iterator[Finding]:
-    fields = _options.typed_fields([backend])
+    fields = _field_options.typed_fields([backend])
     # A journal of its own keeps the user's jobs out of the recording, and the test job out of `status`.
     with tempfile.TemporaryDirectory(
         dir=settings.state_dir, prefix="doctor-", ignore_cleanup_errors=True
@@ -94,7 +94,7 @@ def _print(finding: Finding, as_json: bool) -> None:
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object per finding and line.")
 @_options.choice_options
-@_options.field_options(without=_options.FLAGS.keys() - _FIELDS)
+@_field_options.field_options(without=_field_options.FLAGS.keys() - _FIELDS)
 def doctor(job: bool, timeout: str, record: Path | None, as_json: bool) -> None:
     """Check the installation, and run a test job.
 

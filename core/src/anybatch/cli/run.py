@@ -10,7 +10,7 @@ import click
 from anybatch._client.client import Client
 from anybatch._client.job import Job
 from anybatch._model.values import ExitInfo, State
-from anybatch.cli import _attending, _command, _following, _options, _tables
+from anybatch.cli import _attending, _command, _field_options, _following, _options, _tables
 from anybatch.cli._text import cause, flush_or_drop, print_json, say
 from anybatch.errors import AnybatchError, UnavailableError
 
@@ -45,7 +45,7 @@ def _cancel(job: Job, follower: _following.Follower | None) -> None:
 @_command.command_options
 @_options.json_option
 @_options.client_options
-@_options.job_options
+@_field_options.job_options
 def run(
     client: Client, fields: dict[str, Any], words: list[str], shell: str | None, dry_run: bool, as_json: bool
 ) -> None:

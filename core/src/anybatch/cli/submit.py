@@ -7,7 +7,7 @@ import click
 
 from anybatch._client.client import Client
 from anybatch._client.submit import MAX_JOBS
-from anybatch.cli import _attending, _command, _options
+from anybatch.cli import _attending, _command, _field_options, _options
 from anybatch.errors import SpecError
 
 _NUMBER = "[0-9]{1,15}"
@@ -41,7 +41,7 @@ def parse_array(text: str) -> tuple[list[int], int | None]:
 @click.option("--pack", metavar="N", type=int, help="Run N of the group in turn in each scheduler job.")
 @_options.json_option
 @_options.client_options
-@_options.job_options
+@_field_options.job_options
 def submit(
     client: Client,
     fields: dict[str, Any],
