@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ from anybatch import (
     UnreadableError,
 )
 from anybatch.testing import ReplayShell
-from anybatch_htcondor import HTCondor, _ads, _events
+from anybatch_htcondor import HTCondor, _accounting, _ads, _event_log, _status
 
 DATA = Path(__file__).with_name("data")
 REPLIES = json.loads((DATA / "replies.json").read_text())
@@ -34,6 +35,7 @@ EVENTS = (DATA / "events").read_text()
 BY_RM = "via condor_rm (by user condorjob)"
 NO_JOBS = [("condor_q", {}), ("condor_q", "empty xml")]
 OVER_DISK = "Job has exceeded allocated disk (1.00 GB). Consider increasing the value of request_disk."
+DECIDING_CODES = re.compile(r'"(?:JobStatus|HoldReasonCode)"\s*:\s*-?\d+')
 BANNER = "[ ] Welcome to login1\n100\n"
 
 
@@ -209,7 +211,7 @@ def test_the_event_log_agrees_with_the_history_and_outlives_it(batch, history):
 )
 def test_what_a_hold_means(code, subcode, reason, state):
     ad = HELD | {"HoldReasonCode": code, "HoldReasonSubCode": subcode, "HoldReason": reason}
-    assert _ads.status(ad) == Status(state, reason, parked=state.ended)
+    assert _status.job_status(ad) == Status(state, reason, parked=state.ended)
 
 
 @pytest.mark.parametrize(
@@ -225,26 +227,29 @@ def test_what_a_hold_means(code, subcode, reason, state):
 )
 def test_a_hold_that_was_released_counts_only_if_it_stopped_the_job(changes, state):
     ad = IDLE | {"JobStatus": 3, "NumJobStarts": 1, "LastHoldReasonCode": 34, "RemoveReason": BY_RM}
-    assert _ads.exit_info(ad | changes).state is state
+    assert _accounting.exit_info(ad | changes).state is state
 
 
 def test_the_event_log_keeps_a_hold_with_a_negative_subcode_or_stray_lines():
     hold = "\tCode 46 Subcode 0\n"
     assert hold in EVENTS
     for changed in (hold.replace(" 0", " -9"), f"a second line\n{hold}"):
-        assert _ads.exit_info(_events.parse(EVENTS.replace(hold, changed))["6.0"]).state is State.TIMEOUT
+        assert (
+            _accounting.exit_info(_event_log.parse(EVENTS.replace(hold, changed))["6.0"]).state
+            is State.TIMEOUT
+        )
 
 
 @pytest.mark.parametrize("code", [9, 10])  # BLOCKED and PREPARING, in proc.h of 25.14
 def test_a_job_that_the_schedd_prepares_is_pending(code):
-    assert _ads.status(IDLE | {"JobStatus": code}) == Status(State.PENDING)
+    assert _status.job_status(IDLE | {"JobStatus": code}) == Status(State.PENDING)
 
 
 def listing(*ads):
     return ("condor_q", {"stdout": json.dumps(ads)})
 
 
-@pytest.mark.parametrize("name", sorted(set(_ads.ATTRIBUTES.split(",")) - {"AnybatchToken", "ClusterId"}))
+@pytest.mark.parametrize("name", sorted(set(_ads.JOB_ATTRIBUTES.split(",")) - {"AnybatchToken", "ClusterId"}))
 @pytest.mark.parametrize("value", ["/Expr(error)/", [1], None])
 def test_an_odd_field_ends_no_job_and_does_not_hinder_find(batch, name, value):
     [job] = handles(batch, ["1.0"])
@@ -334,12 +339,12 @@ def test_a_user_without_an_account_is_sent_to_the_administrator(batch, reason):
 
 def test_a_removed_job_is_alive_until_it_leaves_and_never_succeeds():
     ad = HELD | {"JobStatus": 3, "NumJobStarts": 1, "ExitCode": 0}
-    assert _ads.status(ad).state is State.RUNNING
-    assert (_ads.exit_info(ad).state, _ads.exit_info(ad).exit_code) == (State.CANCELLED, None)
+    assert _status.job_status(ad).state is State.RUNNING
+    assert (_accounting.exit_info(ad).state, _accounting.exit_info(ad).exit_code) == (State.CANCELLED, None)
 
 
 def test_an_unknown_status_keeps_the_job_alive():
-    assert _ads.status(HELD | {"JobStatus": 99}).state is State.RUNNING
+    assert _status.job_status(HELD | {"JobStatus": 99}).state is State.RUNNING
 
 
 SCALARS = (
@@ -348,27 +353,27 @@ SCALARS = (
 ADS = st.builds(
     lambda code, changes: HELD | {"JobStatus": code} | changes,
     st.integers(0, 8),
-    st.dictionaries(st.sampled_from(_ads.ATTRIBUTES.split(",")), SCALARS | st.lists(SCALARS, max_size=1)),
+    st.dictionaries(st.sampled_from(_ads.JOB_ATTRIBUTES.split(",")), SCALARS | st.lists(SCALARS, max_size=1)),
 )
 
 
 @given(st.text() | st.lists(ADS | SCALARS, max_size=2).map(json.dumps) | ADS.map(lambda ad: json.dumps([ad])))
 def test_any_answer_gives_states_or_our_error(text):
     with contextlib.suppress(UnavailableError):
-        for ad in _ads.parse_ads(Reply(("condor_q",), 0, text, "")):
-            end = _ads.exit_info(ad)
-            assert end or not _ads.status(ad).state.ended
+        for ad in _ads.parse(Reply(("condor_q",), 0, text, "")):
+            end = _accounting.exit_info(ad)
+            assert end or not _status.job_status(ad).state.ended
             assert not end or end.state is not State.SUCCEEDED or (ad["JobStatus"], ad["ExitCode"]) == (4, 0)
 
 
 @given(st.integers(0, len(EVENTS)), st.integers(0, 300), st.text())
 def test_a_damaged_event_log_invents_no_success(start, length, noise):
-    ads = _events.parse(EVENTS[:start] + noise + EVENTS[start + length :])
-    assert State.SUCCEEDED not in {end.state for ad in ads.values() if (end := _ads.exit_info(ad))}
+    ads = _event_log.parse(EVENTS[:start] + noise + EVENTS[start + length :])
+    assert State.SUCCEEDED not in {end.state for ad in ads.values() if (end := _accounting.exit_info(ad))}
 
 
 @given(name=st.sampled_from(sorted(REPLIES)), data=st.data())
-def test_any_damage_gives_a_result_or_one_of_our_errors(name, data, tmp_path_factory):
+def test_any_damage_gives_a_result_or_one_of_our_errors_and_ends_no_job(name, data, tmp_path_factory):
     batch = make_batch(tmp_path_factory.getbasetemp() / "damage", token=HELD["AnybatchToken"])
     stream = "stdout" if REPLIES[name]["stdout"] else "stderr"
     text = REPLIES[name][stream]
@@ -378,7 +383,23 @@ def test_any_damage_gives_a_result_or_one_of_our_errors(name, data, tmp_path_fac
     programs += ["condor_qedit", "condor_release"]
     jobs = handles(batch, ["1.0", "6.1"])
     hooks = {"monitor": [jobs], "exit_info": [jobs], "cancel": [jobs], "submit": [batch], "find": [batch]}
+    ended = set()
     for hook, arguments in (hooks | {"capabilities": []}).items():
         backend = HTCondor(ReplayShell([damaged | {"argv": programs}] * 20, match="program"))
         with contextlib.suppress(AnybatchError):
-            getattr(backend, hook)(*arguments)
+            result = getattr(backend, hook)(*arguments)
+            if hook in ("monitor", "exit_info"):
+                ended |= {job.id for job, found in result.items() if found.state.ended}
+    # Damage that leaves another valid status or hold code is no garbage: it says that the job has ended.
+    if set(DECIDING_CODES.findall(damaged[stream])) <= set(DECIDING_CODES.findall(text)):
+        assert ended <= ({"6.1"} if name == "history" else set())
+
+
+@given(st.text() | st.text('[]{}",: \n0123456789'))
+def test_garbage_ends_no_job(tmp_path_factory, garbage):
+    batch = make_batch(tmp_path_factory.getbasetemp() / "garbage", token=HELD["AnybatchToken"])
+    (batch.folder / "events").write_text(garbage, errors="replace")
+    jobs, answer = handles(batch, ["1.0"]), {"stdout": garbage}
+    with contextlib.suppress(UnavailableError):
+        assert answering(*[("condor_q", answer)] * 3).monitor(jobs) == {}
+    assert answering(*NO_JOBS, ("condor_history", answer), ("condor_history", {})).exit_info(jobs) == {}

@@ -11,7 +11,7 @@ from plugins.htcondor.tests.helpers import HOSTILE, condor, ends, handles, make_
 
 from anybatch import RejectedError, Resources, Shell, State, Status, UnavailableError
 from anybatch.testing import ReplayShell
-from anybatch_htcondor import HTCondor
+from anybatch_htcondor import HTCondor, _accounting
 
 pytestmark = pytest.mark.scheduler("htcondor")
 
@@ -148,7 +148,7 @@ def test_a_job_leaves_the_queue_by_itself_and_keeps_its_cause(
 ):
     [from_history] = ends(backend, jobs[name])
     assert from_history.ended.tzinfo
-    monkeypatch.setattr(backend, "_history", lambda *_: [])
+    monkeypatch.setattr(_accounting, "query_history", lambda *_: [])
     for end in (from_history, *ends(backend, jobs[name])):
         assert (end.state, end.exit_code, end.signal) == (state, code, signal)
         assert reason in (end.reason or "")

@@ -22,7 +22,7 @@ import pytest
 
 from anybatch import State
 from anybatch.testing import replay
-from anybatch_htcondor import HTCondor, _ads, _description
+from anybatch_htcondor import HTCondor, _ads, _status
 
 pytestmark = pytest.mark.parametrize("mode", ["shared", "transfer"])
 
@@ -43,12 +43,12 @@ def test_commands_and_answers_are_as_recorded(mode):
 
 
 def test_another_description_is_noticed(mode, monkeypatch):
-    monkeypatch.setattr(_description, "SPARED_HOLDS", (1, 15))
+    monkeypatch.setattr(_ads, "HARMLESS_HOLDS", (1, 15))
     with pytest.raises(AssertionError, match="the input of condor_submit differs"):
         run(mode)
 
 
 def test_another_reading_is_noticed(mode, monkeypatch):
-    monkeypatch.setitem(_ads._LIVE, _ads.RUNNING, State.SUSPENDED)
+    monkeypatch.setitem(_status._STATES, _ads.RUNNING, State.SUSPENDED)
     with pytest.raises(AssertionError, match="outcome differs"):
         run(mode)

@@ -6,115 +6,171 @@ import re
 from pathlib import Path
 
 from anybatch import Batch, Resources, SpecError
-from anybatch_htcondor import _native
+from anybatch_htcondor import _ads, _event_log, _factories, _native
 
-SCRIPT = "job.sh"
-EVENTS = "events"
-INDEX = "ANYBATCH_CONDOR_INDEX"
-HOST = "ANYBATCH_CONDOR_HOST"
-TOKEN = "AnybatchToken"
-SIZE = "AnybatchSize"  # a factory has no TotalSubmitProcs until it has made a job
+SCRIPT = "job.sh"  # in the batch's folder
+INDEX_VARIABLE = "ANYBATCH_CONDOR_INDEX"
+HOST_VARIABLE = "ANYBATCH_CONDOR_HOST"
+ACCOUNTING_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*")  # of a group or a user
 
-# An element that its factory has not yet made cannot be removed or held. It gets a "1" at its own place in
-# one of these strings of its cluster instead, and obeys that when it comes to exist.
-CANCEL_MARK = "AnybatchCancel"
-HOLD_MARK = "AnybatchHold"
-# The attributes by which an element reads its marks. They are set along with the first mark: they name
-# ProcId, so the schedd must match each job that has them on its own.
-MARK_READERS = {
-    "AnybatchCancelled": f'substr(MY.{CANCEL_MARK}, MY.ProcId, 1) =?= "1"',
-    "AnybatchHeld": f'substr(MY.{HOLD_MARK}, MY.ProcId, 1) =?= "1"',
-}
+Commands = dict[str, object]  # submit commands and their values; one that is `None` is left out
 
-SPARED_HOLDS = (1, 15, 16)  # by condor_hold, by `hold = true`, and while input is spooled
-
-NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]*")
-_JOINED = {"requirements": " && ", "periodic_remove": " || ", "require_gpus": " && "}
+_KIB = 1024
+_MIB = 1024 * _KIB
+_KILL_WAIT_SECONDS = 30  # between TERM and KILL
+# A native line for one of these is joined to ours with this operator. Any other replaces ours.
+_OPERATORS = {"requirements": "&&", "periodic_remove": "||", "require_gpus": "&&"}
+# A macro's sign, a backslash, a control character, or a byte that is not UTF-8.
+_UNSAFE_IN_PATH = re.compile(r"[$\\\x00-\x1f\ud800-\udfff]")
+_UNSAFE_IN_STRING = re.compile(rb"[^A-Za-z0-9_./-]")
 
 
-def literal(text: str | Path) -> str:
-    """A ClassAd expression for any text, in which no macro, quote or line break is left."""
-    escaped = re.sub(rb"[^A-Za-z0-9_./-]", lambda found: b"\\%03o" % found[0][0], os.fsencode(text)).decode()
-    # Job ads use the old ClassAd syntax, which has no escapes. eval() reads the new one.
-    return f'eval("\\"{escaped}\\"")' if "\\" in escaped else f'"{escaped}"'
+def describe(batch: Batch, accounting_user: str | None) -> str:
+    """Return the text for condor_submit, to be run in `working_folder(batch)`."""
+    commands: Commands = {
+        **_script_commands(batch),
+        "batch_name": batch.name,
+        f"my.{_ads.TOKEN}": f'"{batch.token}"',
+        f"my.{_ads.SIZE}": batch.size,
+        "job_max_vacate_time": _KILL_WAIT_SECONDS,
+        "should_transfer_files": "YES" if batch.files else "NO",
+        "accounting_group_user": accounting_user,
+        **_resource_commands(batch.resources),
+        **_folder_commands(batch),
+        **_transfer_commands(batch),
+    }
+    if is_throttled(batch):
+        commands["max_materialize"] = batch.max_running
+    if not batch.restartable:
+        commands[f"my.{_ads.RUN_ONCE}"] = "true"
+    commands["requirements"] = _joined("requirements", _start_conditions(batch))
+    commands["periodic_remove"] = _joined("periodic_remove", _remove_conditions(batch))
+
+    for key, value in _native.commands(batch.native, throttled=is_throttled(batch)):
+        if key in _OPERATORS and commands.get(key):
+            commands[key] = _joined(key, [str(commands[key]), value])
+        else:
+            commands[key] = value
+    lines = [f"{key} = {value}\n" for key, value in commands.items() if value is not None]
+    return "".join(lines) + f"queue {batch.size}\n"
+
+
+def for_one_job(description: str) -> str:
+    """Return a description of ours without its throttle and its count, for a dry run."""
+    unthrottled = re.sub(r"^max_materialize = .*\n", "", description, flags=re.MULTILINE)
+    return re.sub(r"^queue \d+$", "queue ", unthrottled, flags=re.MULTILINE)
 
 
 def working_folder(batch: Batch) -> Path:
-    """Where to run condor_submit. HTCondor expands macros even in the name of its working folder."""
-    return (
-        Path("/") if re.search(r"[$\\\x00-\x1f\ud800-\udfff]", str(batch.folder.resolve())) else batch.folder
-    )
+    """Return where to run condor_submit. HTCondor expands macros even in the name of its working folder."""
+    if _UNSAFE_IN_PATH.search(str(batch.folder.resolve())):
+        return Path("/")
+    return batch.folder
 
 
-def throttled(batch: Batch) -> bool:
-    """Whether the schedd makes the batch's elements only as others leave."""
+def is_throttled(batch: Batch) -> bool:
+    """Return True if the batch's `max_running` needs a factory."""
     return batch.max_running is not None and batch.max_running < batch.size
 
 
-def describe(batch: Batch, accounting_user: str | None = None) -> str:
-    """The text for condor_submit, to be run in `working_folder(batch)`."""
-    start, remove = [], [f"JobStatus == 5 && !member(HoldReasonCode, {{{str(SPARED_HOLDS)[1:-1]}}})"]
-    # The script prints only when it cannot work. HTCondor would empty `log` for each element.
-    command = f"exec bash -p {SCRIPT}" if batch.files else f"exec bash -p {SCRIPT} >>log 2>&1"
-    lines: dict[str, object] = {
+def literal(text: str | Path) -> str:
+    """Return a ClassAd expression for any text, in which no macro, quote or line break is left."""
+    escaped = _UNSAFE_IN_STRING.sub(_octal_escape, os.fsencode(text)).decode()
+    if "\\" in escaped:
+        # Job ads use the old ClassAd syntax, which has no escapes. eval() reads the new one.
+        return f'eval("\\"{escaped}\\"")'
+    return f'"{escaped}"'
+
+
+def _octal_escape(byte: re.Match[bytes]) -> bytes:
+    return b"\\%03o" % ord(byte[0])
+
+
+def _joined(key: str, conditions: list[str]) -> str:
+    return f" {_OPERATORS[key]} ".join(f"({condition})" for condition in conditions)
+
+
+def _script_commands(batch: Batch) -> Commands:
+    command = f"exec bash -p {SCRIPT}"
+    if not batch.files:
+        # The script prints only when it cannot work. As `output`, the log would be emptied for each job.
+        command += " >>log 2>&1"
+    return {
         "executable": "/bin/sh",
         "transfer_executable": "false",
         "arguments": f"\"-c '{command}'\"",
-        "environment": f'"{INDEX}=$(ProcId) {HOST}=$$(Machine:)"',
-        "batch_name": batch.name,
-        f"my.{TOKEN}": f'"{batch.token}"',
-        f"my.{SIZE}": batch.size,
-        "job_max_vacate_time": 30,
-        "should_transfer_files": "YES" if batch.files else "NO",
-        "accounting_group_user": accounting_user,
-        **_requests(batch.resources),
+        "environment": f'"{INDEX_VARIABLE}=$(ProcId) {HOST_VARIABLE}=$$(Machine:)"',
     }
-    if working_folder(batch) == batch.folder:
-        lines["log"] = EVENTS
-    else:
-        # Naming ProcId makes the line hold for the elements that a factory makes later, too.
-        lines["my.Iwd"] = f"ifThenElse($(ProcId) >= 0, {literal(batch.folder)}, undefined)"
-        lines |= {"my.UserLog": f'"{EVENTS}"', "skip_filechecks": "true"}
-    if batch.files:
-        lines["when_to_transfer_output"] = "ON_EXIT"
-        lines["transfer_input_files"] = f"{SCRIPT}, in.$(ProcId)"
-        lines["transfer_output_files"] = "out.$(ProcId)"
-        lines["output"] = lines["error"] = "log"
-    if throttled(batch):
-        lines["max_materialize"] = batch.max_running
-    # A site can make a factory of any cluster, so every job obeys marks.
-    start.append("MY.AnybatchCancelled =!= true && MY.AnybatchHeld =!= true")
-    remove.append("AnybatchCancelled =?= true")
-    if not batch.restartable:
-        lines["my.AnybatchOnce"] = "true"
-        start.append("MY.NumJobStarts == 0")
-        remove.append("JobStatus == 1 && NumJobStarts > 0")
-    if hosts := ", ".join(map(literal, batch.resources.hosts)):
-        short = 'split(TARGET.Machine, ".")[0]'
-        start.append(f"member(TARGET.Machine, {{{hosts}}}) || member({short}, {{{hosts}}})")
-    for key, terms in (("requirements", start), ("periodic_remove", remove)):
-        lines[key] = _JOINED[key].join(f"({term})" for term in terms)
-
-    for key, value in _native.lines(batch.native, throttled=throttled(batch)):
-        if key in _JOINED and lines.get(key):
-            value = f"({lines[key]}){_JOINED[key]}({value})"
-        lines[key] = value
-    text = "".join(f"{key} = {value}\n" for key, value in lines.items() if value is not None)
-    return f"{text}queue {batch.size}\n"
 
 
-def _requests(wanted: Resources) -> dict[str, object]:
-    if wanted.account is not None and not NAME.fullmatch(wanted.account):
-        raise SpecError(f"account {wanted.account!r} is no accounting group: use letters, digits and _.@-")
-    model = wanted.gpu_type and literal(re.escape(wanted.gpu_type))
+def _resource_commands(resources: Resources) -> Commands:
+    if resources.account is not None and not ACCOUNTING_NAME.fullmatch(resources.account):
+        raise SpecError(f"account {resources.account!r} is no accounting group: use letters, digits and _.@-")
+    gpu_condition = None
+    if resources.gpu_type:
+        gpu_condition = f'regexp({literal(re.escape(resources.gpu_type))}, DeviceName, "i")'
+    seconds = None if resources.time is None else math.ceil(resources.time.total_seconds())
     return {
-        "request_cpus": wanted.cpus,
-        "request_memory": wanted.memory and -(-wanted.memory // 2**20),
-        "request_disk": wanted.disk and -(-wanted.disk // 2**10),
-        "request_gpus": wanted.gpus,
-        "require_gpus": model and f'regexp({model}, DeviceName, "i")',
+        "request_cpus": resources.cpus,
+        "request_memory": _in_whole_units(resources.memory, _MIB),
+        "request_disk": _in_whole_units(resources.disk, _KIB),
+        "request_gpus": resources.gpus,
+        "require_gpus": gpu_condition,
         # allowed_execute_duration would leave out file transfer, but lets jobs run far past it.
-        "allowed_job_duration": wanted.time and math.ceil(wanted.time.total_seconds()),
-        "accounting_group": wanted.account,
-        "priority": wanted.priority,
+        "allowed_job_duration": seconds,
+        "accounting_group": resources.account,
+        "priority": resources.priority,
     }
+
+
+def _in_whole_units(size: int | None, unit: int) -> int | None:
+    return None if size is None else (size + unit - 1) // unit
+
+
+def _folder_commands(batch: Batch) -> Commands:
+    """Make the batch's folder the jobs' initial folder, with the event log in it."""
+    if working_folder(batch) == batch.folder:
+        return {"log": _event_log.FILE_NAME}
+    return {
+        # Naming ProcId makes the line hold for the jobs that a factory makes later, too.
+        "my.Iwd": f"ifThenElse($(ProcId) >= 0, {literal(batch.folder)}, undefined)",
+        "my.UserLog": f'"{_event_log.FILE_NAME}"',
+        "skip_filechecks": "true",
+    }
+
+
+def _transfer_commands(batch: Batch) -> Commands:
+    if not batch.files:
+        return {}
+    return {
+        "when_to_transfer_output": "ON_EXIT",
+        "transfer_input_files": f"{SCRIPT}, in.$(ProcId)",
+        "transfer_output_files": "out.$(ProcId)",
+        "output": "log",
+        "error": "log",
+    }
+
+
+def _start_conditions(batch: Batch) -> list[str]:
+    """Return what must all hold for a job to start."""
+    # A site can make a factory of any cluster, so every job obeys marks.
+    conditions = [f"MY.{_factories.IS_CANCELLED} =!= true && MY.{_factories.IS_HELD} =!= true"]
+    if not batch.restartable:
+        conditions.append("MY.NumJobStarts == 0")
+    if batch.resources.hosts:
+        hosts = ", ".join(literal(host) for host in batch.resources.hosts)
+        short_name = 'split(TARGET.Machine, ".")[0]'
+        conditions.append(f"member(TARGET.Machine, {{{hosts}}}) || member({short_name}, {{{hosts}}})")
+    return conditions
+
+
+def _remove_conditions(batch: Batch) -> list[str]:
+    """Return the cases in which the schedd removes a job. `_ends` recognises their text in RemoveReason."""
+    harmless_holds = ", ".join(str(code) for code in _ads.HARMLESS_HOLDS)
+    conditions = [
+        f"JobStatus == {_ads.HELD} && !member(HoldReasonCode, {{{harmless_holds}}})",
+        f"{_factories.IS_CANCELLED} =?= true",
+    ]
+    if not batch.restartable:
+        conditions.append(f"JobStatus == {_ads.IDLE} && NumJobStarts > 0")
+    return conditions
