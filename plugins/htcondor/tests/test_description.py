@@ -10,7 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from plugins.htcondor.tests.helpers import HOSTILE, make_batch
 
-from anybatch import Batch, ConfigError, Resources, Shell, SpecError
+from anybatch import Batch, Client, ConfigError, Resources, Shell, SpecError
 from anybatch_htcondor import HTCondor
 from anybatch_htcondor._description import literal
 
@@ -137,4 +137,4 @@ def test_an_account_is_one_plain_word():
 @pytest.mark.parametrize("options", [{"shared_filesystem": "no"}, {"accounting_group_user": "a\nb"}])
 def test_a_bad_option_is_named(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
-        HTCondor(Shell(), **options)
+        Client("htcondor", config={"backends": {"htcondor": options}})

@@ -33,9 +33,7 @@ class HTCondor:
         self, shell: Shell, *, shared_filesystem: bool = True, accounting_group_user: str | None = None
     ) -> None:
         user = accounting_group_user
-        if not isinstance(shared_filesystem, bool):
-            raise ConfigError(f"htcondor: shared_filesystem is true or false, not {shared_filesystem!r}")
-        if user is not None and not (isinstance(user, str) and _description.ACCOUNTING_NAME.fullmatch(user)):
+        if user is not None and not _description.ACCOUNTING_NAME.fullmatch(user):
             raise ConfigError(f"htcondor: accounting_group_user takes letters, digits and _.@-, not {user!r}")
         self._shell = shell
         self._shared_filesystem = shared_filesystem

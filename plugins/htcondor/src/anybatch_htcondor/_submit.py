@@ -6,8 +6,6 @@ import re
 from anybatch import Batch, RejectedError, Reply, Shell, UnavailableError
 from anybatch_htcondor import _accounting, _ads, _description, _errors, _event_log, _factories, _ids, _status
 
-_PREFIX_FAILED = 255  # as ssh exits
-
 
 def submit(shell: Shell, batch: Batch, accounting_user: str | None) -> list[str]:
     """Submit the batch as one cluster, and return its jobs' ids."""
@@ -57,7 +55,7 @@ def _check_by_dry_run(shell: Shell, batch: Batch, description: str) -> None:
         return
     if refusal := _errors.submit_refusal(reply):
         raise refusal
-    if reply.returncode == _PREFIX_FAILED or _errors.is_unreachable(reply) or not reply.message:
+    if reply.prefix_failed or _errors.is_unreachable(reply) or not reply.message:
         raise _errors.command_error(reply)
     # A dry run needs no schedd. If it fails in the same way while other commands work, then it is the
     # description that HTCondor or a site's wrapper objects to, in whatever words.
