@@ -226,7 +226,7 @@ def test_a_warning_is_one_line(cli):
 
 def test_falling_back_to_local_is_said(cli, monkeypatch):
     monkeypatch.delenv("ANYBATCH_BACKEND")
-    monkeypatch.setattr("anybatch._plugins.discovery.probe", lambda config: {"local": False, "other": False})
+    monkeypatch.setattr("anybatch._plugins.detection.probe", lambda config: {"local": False, "other": False})
     assert "found no scheduler, so this machine runs the jobs" in cli("run", "true").err
     assert not cli("run", "-b", "local", "true").err
 

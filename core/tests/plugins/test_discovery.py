@@ -3,7 +3,9 @@ import sys
 import pytest
 from core.tests.sim import BACKENDS, Basic, installed
 
-from anybatch import Client, ConfigError, JobSpec, hookimpl
+from anybatch import Client, ConfigError, JobSpec, _config, hookimpl
+from anybatch._plugins.backend import load_backend
+from anybatch._plugins.discovery import BrokenPlugin
 
 
 class Present(Basic):
@@ -114,3 +116,9 @@ def test_an_unknown_backend_or_option_is_named():
             Client("alpha", config={"backends": {"alpha": {"clustr": "x"}}})
         client = Client("alpha", config={"backends": {"alpha": {"cluster": "x"}}})
         assert client._site.backend.plugin.cluster == "x"
+
+
+def test_a_broken_plugin_gives_its_problem_apart_from_the_advice():
+    with installed(backends={"bad": "no_such_module:X"}), pytest.raises(BrokenPlugin) as caught:
+        load_backend("bad", _config.load())
+    assert str(caught.value) == f"{caught.value.problem}. Repair or uninstall no_such_module:X"

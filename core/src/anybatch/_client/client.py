@@ -33,7 +33,7 @@ from anybatch._model import fields
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import parse_duration
 from anybatch._model.values import Capabilities, ExitInfo, State
-from anybatch._plugins import discovery
+from anybatch._plugins import detection
 from anybatch._spool import layout as spool
 from anybatch.errors import AnybatchError, ConfigError, SpecError, suggest
 
@@ -101,7 +101,7 @@ class Client:
     @functools.cached_property
     def backend(self) -> str:
         """The name of the backend that this client submits to."""
-        return self._config.backend or discovery.detect(self._config)
+        return self._config.backend or detection.detect(self._config)
 
     @property
     def capabilities(self) -> Capabilities:

@@ -18,7 +18,7 @@ from anybatch._engine.troubles import Kind, Trouble
 from anybatch._journal.database import Journal, JournalError, Row
 from anybatch._model import log
 from anybatch._model.values import Capabilities, Handle
-from anybatch._plugins.discovery import BackendFault, load_backend
+from anybatch._plugins.backend import BackendFault, load_backend
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
 DEFAULT_SECONDS = 60.0  # for poll_interval and grace

@@ -17,7 +17,7 @@ from anybatch._engine.closed_queues import ClosedQueues
 from anybatch._engine.cluster import Site
 from anybatch._engine.dependencies import Need
 from anybatch._journal.database import IN, Row, many, printable
-from anybatch._plugins.discovery import BackendFault
+from anybatch._plugins.backend import BackendFault
 from anybatch.errors import (
     ArrayTooLargeError,
     ConfigError,

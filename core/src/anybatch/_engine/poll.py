@@ -19,7 +19,7 @@ from anybatch._engine.troubles import Kind
 from anybatch._journal.database import OUT, Row, decode_info, encode_info, printable
 from anybatch._model import log
 from anybatch._model.values import ExitInfo, Handle, State, Status
-from anybatch._plugins.discovery import BackendFault
+from anybatch._plugins.backend import BackendFault
 from anybatch._spool import layout as spool
 from anybatch._spool import staged as transfer
 from anybatch._spool.exit_record import REVOKED, Record

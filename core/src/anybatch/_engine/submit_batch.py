@@ -18,7 +18,7 @@ from anybatch._engine.ledger import changing
 from anybatch._journal.database import UNSENT, Row, printable
 from anybatch._model import log
 from anybatch._model.values import Batch, ExitInfo, State
-from anybatch._plugins.discovery import BackendFault
+from anybatch._plugins.backend import BackendFault
 from anybatch._spool import layout as spool
 from anybatch.errors import (
     AnybatchError,

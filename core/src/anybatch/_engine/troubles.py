@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from anybatch._journal.database import IN, Journal, many, printable
-from anybatch._plugins.discovery import BackendFault
+from anybatch._plugins.backend import BackendFault
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError, UnreadableError
 
 LASTING = 3  # unreadable answers in a row, after which the fault is called ours

@@ -1,1 +1,11 @@
-"""Finds backends and policies, and calls them."""
+"""Finds backends and policies, and calls them.
+
+- `discovery`: lists entry points and imports what they name.
+- `registration`: checks a plugin's hooks against the specifications.
+- `backend`: loads one backend, and calls its hooks.
+- `options`: checks `[backends.NAME]` against the backend's constructor.
+- `policies`: loads the site's policies, and lets them adjust a job.
+- `detection`: chooses a backend when none is configured.
+- `shell`: runs a scheduler's commands for a backend.
+- `recorder`: writes hook calls to a file, to be replayed in tests.
+"""

@@ -21,6 +21,7 @@ from anybatch._engine import locks
 from anybatch._journal.database import Journal
 from anybatch._model.units import format_duration, format_size
 from anybatch._plugins import discovery
+from anybatch._plugins.policies import check_policy
 from anybatch._spool import layout as spool
 from anybatch.cli import _plugins
 from anybatch.cli._main import BAD_INPUT, load_plugin
@@ -87,7 +88,7 @@ def _load(group: str, point: Any, answers: Mapping[str, bool | AnybatchError]) -
     if group == discovery.COMMANDS:
         load_plugin(point)
     elif group == discovery.POLICIES:
-        discovery.check_policy(point)
+        check_policy(point)
     elif isinstance(answer := answers.get(point.name), ConfigError):
         raise answer
     else:
@@ -95,7 +96,7 @@ def _load(group: str, point: Any, answers: Mapping[str, bool | AnybatchError]) -
 
 
 def plugins(answers: Mapping[str, bool | AnybatchError]) -> Iterator[Finding]:
-    """Each plugin with its version, and whether it loads. `answers` are those of `discovery.probe`."""
+    """Each plugin with its version, and whether it loads. `answers` are those of `detection.probe`."""
     groups = {"backend": discovery.BACKENDS, "policy": discovery.POLICIES, "command": discovery.COMMANDS}
     yield Finding("plugin", "ok", f"anybatch {_plugins.version()} on Python {sys.version.split()[0]}")
     for kind, group in groups.items():

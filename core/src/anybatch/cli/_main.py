@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import click
 
 from anybatch._plugins import discovery
+from anybatch._plugins.backend import BackendFault
 from anybatch.cli._text import cause, flush_or_drop, safe_text, say, warn
 from anybatch.errors import AnybatchError, ConfigError, UnavailableError, suggest
 
@@ -130,7 +131,7 @@ def _run(args: Sequence[str] | None) -> int:
         return BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         return 128 + signal.SIGINT
-    except (UnavailableError, discovery.BackendFault, TimeoutError) as error:
+    except (UnavailableError, BackendFault, TimeoutError) as error:
         _report(error)
         return NO_ANSWER
     except (AnybatchError, OSError) as error:

@@ -6,7 +6,8 @@ from dataclasses import asdict
 import click
 
 from anybatch import _config as config
-from anybatch._plugins import discovery
+from anybatch._plugins import detection, discovery
+from anybatch._plugins.backend import load_backend
 from anybatch.cli import _options, _plugins, _tables
 from anybatch.cli._text import safe_text, warn
 from anybatch.errors import AnybatchError
@@ -21,12 +22,12 @@ def backends(as_json: bool) -> None:
     A star marks the one that jobs go to. `detected` means that its scheduler's commands are here.
     """
     settings = config.load(*_options.choice())
-    answers = discovery.probe(settings)
+    answers = detection.probe(settings)
     default = problem = None
     try:
-        default = settings.backend or discovery.choose(answers)
+        default = settings.backend or detection.choose(answers)
         if default not in answers:
-            discovery.load_backend(default, settings)
+            load_backend(default, settings)
     except AnybatchError as error:
         problem = error
     rows = [("BACKEND", "DISTRIBUTION", "STATUS")]

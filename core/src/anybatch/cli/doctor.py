@@ -13,7 +13,8 @@ import click
 from anybatch import _config as config
 from anybatch._client.client import Client
 from anybatch._config import Config
-from anybatch._plugins import discovery
+from anybatch._plugins import detection, discovery
+from anybatch._plugins.backend import load_backend
 from anybatch.cli import _attending, _checks, _field_options, _options, _tables, _trial
 from anybatch.cli._checks import Finding
 from anybatch.cli._text import safe_text, say, some
@@ -25,8 +26,8 @@ _FIELDS = {"cpus", "memory", "time", "queue", "account", "gpus", "hosts", "nativ
 
 def _choose(settings: Config, answers: dict[str, bool | AnybatchError]) -> Finding:
     try:
-        name = settings.backend or discovery.choose(answers)
-        discovery.load_backend(name, settings, policies=False)
+        name = settings.backend or detection.choose(answers)
+        load_backend(name, settings, policies=False)
     except AnybatchError as error:
         fix = 'write backend = "NAME" in the site\'s configuration, for a backend that is installed and loads'
         return Finding("backend", "fail", str(error), fix)
@@ -44,7 +45,7 @@ def _findings(job: bool, seconds: float, record: Path | None) -> Generator[Findi
         yield from _checks.plugins({})
         return
     yield from _checks.configuration(settings)
-    yield from _checks.plugins(answers := discovery.probe(settings))
+    yield from _checks.plugins(answers := detection.probe(settings))
     basics = [_choose(settings, answers), _checks.journal(settings), _checks.spool_folder(settings)]
     yield from basics
     if all(finding.status != "fail" for finding in basics):

@@ -16,7 +16,7 @@ from anybatch._engine import keeper, reporting
 from anybatch._engine.troubles import Kind
 from anybatch._journal.database import Row
 from anybatch._model.values import State
-from anybatch._plugins.discovery import BackendFault
+from anybatch._plugins.backend import BackendFault
 from anybatch.cli import _attending, _options, _tables
 from anybatch.cli._main import BAD_INPUT, NO_ANSWER
 from anybatch.cli._text import print_json, safe_text, say, some, warn

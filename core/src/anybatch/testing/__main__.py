@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from anybatch import _config as config
-from anybatch._plugins import discovery
+from anybatch._plugins.backend import load_backend
 from anybatch.errors import AnybatchError
 
 MODULE = """\
@@ -55,7 +55,7 @@ def main(
         "scheduler": {"poll_interval": poll_interval},
     }
     try:
-        discovery.load_backend(backend, config.load(backend=backend, overrides=settings))
+        load_backend(backend, config.load(backend=backend, overrides=settings))
     except AnybatchError as error:
         raise click.UsageError(str(error)) from None
     if not importlib.util.find_spec("pytest"):

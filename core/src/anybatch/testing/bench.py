@@ -14,7 +14,7 @@ from unittest import mock
 from anybatch import _config as config
 from anybatch._client.client import Client
 from anybatch._model.values import Action, Batch, Capabilities, ExitInfo, Handle, State, Status
-from anybatch._plugins import discovery
+from anybatch._plugins.backend import load_backend
 from anybatch._plugins.shell import Call, Reply, Shell
 from anybatch.errors import UnavailableError
 from anybatch.hookspecs import hookimpl
@@ -33,8 +33,7 @@ class Hooks:
             def _execute(self, call: Call) -> Reply | None:
                 return hooks._tap(call, super()._execute)
 
-        with mock.patch.object(discovery, "Shell", Tapped):
-            self._backend = discovery.load_backend(name, settings)
+        self._backend = load_backend(name, settings, shell_class=Tapped)
         self._hook = self._backend.manager.hook
 
     def has(self, hook: str) -> bool:
