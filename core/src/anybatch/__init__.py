@@ -1,11 +1,11 @@
 """Write a batch job once, run it on any scheduler, and always learn how it ended.
 
-The names here and in `anybatch.testing` are the public API. Every other module is private.
+The names here, in `anybatch.cli` and in `anybatch.testing` are the public API. Every other module is private.
 """
 
-from anybatch._client.client import Client
-from anybatch._client.job import Job
-from anybatch._client.snapshots import Attempt, Snapshot
+import importlib
+from typing import TYPE_CHECKING
+
 from anybatch._model.log import unknown_state
 from anybatch._model.spec import JobSpec
 from anybatch._model.text import decode_text
@@ -36,6 +36,30 @@ from anybatch.errors import (
     UnreadableError,
 )
 from anybatch.hookspecs import hookimpl
+
+# These load at their first use, since a backend needs none of them, nor the engine and sqlite3 behind them.
+# A name stands here, in the imports below for type checkers and the manual, and in `__all__`.
+_LAZY = {
+    "Attempt": "anybatch._client.snapshots",
+    "Client": "anybatch._client.client",
+    "Job": "anybatch._client.job",
+    "Snapshot": "anybatch._client.snapshots",
+}
+
+if TYPE_CHECKING:
+    from anybatch._client.client import Client
+    from anybatch._client.job import Job
+    from anybatch._client.snapshots import Attempt, Snapshot
+else:  # hidden from type checkers, which would then accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})
+
 
 __all__ = [
     "Action",
