@@ -9,8 +9,8 @@ from pathlib import Path
 
 import click
 
-from anybatch import _config as config
 from anybatch import hookspecs
+from anybatch._config.schema import PROFILE_SCHEMA
 from anybatch._model import fields
 from anybatch.cli._main import anybatch as cli
 
@@ -69,7 +69,7 @@ def lines():
         if hasattr(hook, "anybatch_spec"):
             yield from (line for line in parameters(f"hook {name}", hook) if "requires" not in line)
     yield from (f"field {name}" for name in fields.CHECKS)
-    yield from keys(config._SCHEMA)
+    yield from keys(PROFILE_SCHEMA)
     for point in entry_points(group="anybatch.backends"):
         if point.module.split(".")[0] in PLUGINS:
             yield from (

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from anybatch import _config as config
+from anybatch._config.schema import FILE_SCHEMA
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -60,5 +61,5 @@ def test_console_examples(page, run):
 def test_configuration_examples(page):
     for block in blocks(page, "toml"):
         table = tomllib.loads(block)
-        if not table.keys().isdisjoint(config._FILE_SCHEMA):  # others are pyproject or steps files
+        if not table.keys().isdisjoint(FILE_SCHEMA):  # others are pyproject or steps files
             assert config.load(overrides=table).values

@@ -108,7 +108,7 @@ def test_a_policy_cannot_hide_another_of_the_same_name(cli, install):
 
 def test_the_sites_limits_hold_against_the_user_and_a_retry(cli, configure, tmp_path, monkeypatch):
     (site := tmp_path / "site.toml").write_text('[limits]\nmemory = "200M"')
-    monkeypatch.setattr("anybatch._config.SYSTEM_FILE", site)
+    monkeypatch.setattr("anybatch._config.sources.SYSTEM_FILE", site)
     configure('[limits]\nmemory = "9G"')
     assert cli("run", "-m", "200M", "false").status == 1
     for words in (["submit", "-m", "1G", "true"], ["retry", "last", "-m", "1G"]):

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from anybatch import ConfigError
 from anybatch import _config as config
+from anybatch._config import sources
 
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
-    monkeypatch.setattr(config, "SYSTEM_FILE", tmp_path / "system.toml")
+    monkeypatch.setattr(sources, "SYSTEM_FILE", tmp_path / "system.toml")
     monkeypatch.setattr(sys, "prefix", str(tmp_path))
     paths = dict(zip(["system", "prefix", "user"], dict(config.files()), strict=True))
 
@@ -115,6 +116,7 @@ def test_a_user_with_no_name_and_no_home_is_told_so(write, monkeypatch):
         ('[profiles.a]\nqueue = "x"', r"belongs under \[profiles.a.defaults\]"),
         ('[profile.a]\nqueue = "x"', r"write \[profiles.NAME\]"),
         ('profile = "gone"', "unknown profile 'gone'"),
+        ('[defaults]\npartition = "x"', "did you mean 'queue'"),
         ("[defaults]\ncores = 4", "choose from .*cpus"),
         ("backend = slurm", "not valid TOML.*line 1.*with the quotes"),
         ('\nbackend =\xa0"slurm"', "line 2.*no-break space"),
