@@ -1,20 +1,49 @@
-"""From two witnesses, the exit record and the scheduler's report, to how a job ended. Pure."""
+"""Decides how a job ended, from two witnesses: its exit record, and what the scheduler reported. Pure."""
 
 import signal
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 from anybatch._model.units import format_duration, format_size
 from anybatch._model.values import ExitInfo, State, Usage
-from anybatch._spool.exit_record import Record
+from anybatch._spool.exit_record import Flag, Record
 
+# The states in which a scheduler says why it stopped a job.
 CAUSES = frozenset({State.TIMEOUT, State.OUT_OF_MEMORY, State.NODE_FAILURE, State.PREEMPTED, State.CANCELLED})
+
+# With one of these an ended record is enough, as a plain one is.
+_SELF_EXPLAINING_FLAGS = frozenset({Flag.PACK_WENT_ON, Flag.TIME_LIMIT, Flag.CANCELLED, Flag.WARNED})
+_STREAM_FLAGS = {"stdin": Flag.BAD_STDIN, "stdout": Flag.BAD_STDOUT, "stderr": Flag.BAD_STDERR}
+
+# What schedulers send to a job at its time limit.
 _LIMIT_SIGNALS = frozenset(
     {signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGXCPU, signal.SIGUSR1, signal.SIGUSR2}
 )
+# The scheduler's clock starts before the script's. So a job counts as at its limit a little early: by a
+# twentieth of the limit, and by 30 seconds at most.
+_LIMIT_SLACK_DIVISOR = 20
+_MAX_LIMIT_SLACK_SECONDS = 30
+
+_SIGNAL_CODE_BASE = 128  # a shell gives 128 + N for a command that signal N killed
+_MAX_SIGNAL = 64
+_COMMAND_NOT_FOUND = 127
+_MAX_QUOTED_LENGTH = 200
+
 _NO_RECORD = Record()
+_NO_REPORT = ExitInfo(State.LOST)
+
+
+@dataclass(slots=True)
+class _Evidence:
+    """All that is known about a job's end. `merged` has the code, host and times, but no state yet."""
+
+    record: Record
+    reported: ExitInfo | None
+    merged: ExitInfo
+    fields: Mapping[str, Any]
+    cancel_requested: bool
 
 
 def decide(
@@ -35,163 +64,236 @@ def decide(
         grace_over: The scheduler has answered after the grace period, so nothing more will come.
     """
     record = record or _NO_RECORD
-    facts, finished = record.facts, record.code is not None
-    # The script exits with a code below 64. If a signal killed it after its start, no record follows.
-    grace_over = grace_over or bool(reported and reported.signal and record.started)
-    own = finished and (record.plain or not facts.keys().isdisjoint(("more", "limit", "cancelled", "warned")))
-    if own:
-        reported = None  # not asked, or about a later job of the pack
-    elif not (grace_over or "restart" in facts or (reported and (finished or reported.state in CAUSES))):
+    if _record_is_enough(record):
+        reported = None  # it adds nothing, or is about a later job of the pack
+    elif not (grace_over or _nothing_to_wait_for(record, reported)):
         return None
-    known = _describe(record, reported)
-    state = _state(record, reported, known, fields, cancel_requested)
-    reason = _reason(state, record, reported, known, fields, cancel_requested)
+    merged = _merge(record, reported or _NO_REPORT)
+    evidence = _Evidence(record, reported, merged, fields, cancel_requested)
+    state = _state(evidence)
     return ExitInfo(
-        state, known.exit_code, known.signal, reason, known.host, known.started, known.ended, known.usage
+        state=state,
+        exit_code=merged.exit_code,
+        signal=merged.signal,
+        reason=_reason(state, evidence),
+        host=merged.host,
+        started=merged.started,
+        ended=merged.ended,
+        usage=merged.usage,
     )
 
 
-def _moment(seconds: float | None) -> datetime | None:
-    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+def _record_is_enough(record: Record) -> bool:
+    if record.code is None:
+        return False
+    return record.plain or not _SELF_EXPLAINING_FLAGS.isdisjoint(record.flags)
 
 
-def _describe(record: Record, reported: ExitInfo | None) -> ExitInfo:
-    """The facts of the end, from the record where it has them. The state means nothing yet."""
-    reported = reported or ExitInfo(State.LOST)
-    host, started = record.host or reported.host, _moment(record.started) or reported.started
+def _nothing_to_wait_for(record: Record, reported: ExitInfo | None) -> bool:
+    """Whether the verdict is certain before the grace period is over."""
+    if record.restarted:
+        return True
+    if reported is None:
+        return False
+    if record.code is not None or reported.state in CAUSES:
+        return True
+    # The script's own exit code never looks like a signal. So it was killed, and no `end` line follows.
+    return bool(reported.signal and record.started)
+
+
+def _merge(record: Record, reported: ExitInfo) -> ExitInfo:
+    """The code, signal, host, times and usage of the end, from the record where it has them."""
+    host = record.host or reported.host
+    started = _datetime(record.started) or reported.started
     if record.code is None or record.ended is None:
         code = reported.exit_code or None  # a scheduler's 0 says nothing about the command
         number = reported.signal or _signal_of(code)
         return replace(reported, exit_code=code, signal=number, host=host, started=started)
-    wall = round(max(0.0, record.ended - record.started), 6) if record.started else None
-    usage = Usage(
-        wall,
-        reported.usage.cpu_seconds if "nodes" in record.facts else record.cpu_seconds,
-        reported.usage.max_rss_bytes,
+
+    code = None if Flag.CODE_LOST in record.flags else record.code
+    wall_seconds = round(max(0.0, record.ended - record.started), 6) if record.started else None
+    cpu_seconds = reported.usage.cpu_seconds if Flag.MULTI_NODE in record.flags else record.cpu_seconds
+    return ExitInfo(
+        state=reported.state,
+        exit_code=code,
+        signal=_signal_of(code),
+        host=host,
+        started=started,
+        ended=_datetime(record.ended),
+        usage=Usage(wall_seconds, cpu_seconds, reported.usage.max_rss_bytes),
     )
-    code = None if "unsure" in record.facts else record.code
-    return ExitInfo(reported.state, code, _signal_of(code), None, host, started, _moment(record.ended), usage)
+
+
+def _datetime(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
 
 
 def _signal_of(code: int | None) -> int | None:
-    return code - 128 if code and 128 < code <= 128 + 64 else None
+    if code is not None and 0 < code - _SIGNAL_CODE_BASE <= _MAX_SIGNAL:
+        return code - _SIGNAL_CODE_BASE
+    return None
 
 
-def _state(
-    record: Record,
-    reported: ExitInfo | None,
-    known: ExitInfo,
-    fields: Mapping[str, Any],
-    cancel_requested: bool,
-) -> State:
-    facts = record.facts
-    by_code = State.SUCCEEDED if record.code == 0 and "output" not in facts else State.FAILED
+def _state(evidence: _Evidence) -> State:
+    """The state, by the first rule that applies."""
+    record, reported, flags = evidence.record, evidence.reported, evidence.record.flags
+
+    # What the script knows for certain.
     if record.plain:
-        return by_code
-    if "cancelled" in facts:
+        return _state_by_code(record)
+    if Flag.CANCELLED in flags:
         return State.CANCELLED
-    if "warned" in facts or "limit" in facts:
+    if Flag.WARNED in flags or Flag.TIME_LIMIT in flags:
         return State.TIMEOUT
-    if "restart" in facts:
+    if record.restarted:
         return State.PREEMPTED
+
+    # What the scheduler knows, and what we asked of it.
     if reported and reported.state in CAUSES:
         return reported.state
-    if cancel_requested and "more" not in facts:
+    if evidence.cancel_requested and Flag.PACK_WENT_ON not in flags:
         return State.CANCELLED
-    signalled = "stop" in facts or "signal" in facts or known.signal in _LIMIT_SIGNALS
-    if signalled and _at_limit(known, fields):
+
+    # Nobody names a cause, so infer one from the signals.
+    killed_by = evidence.merged.signal
+    signalled = Flag.STOP_SIGNAL in flags or Flag.USER_SIGNAL in flags or killed_by in _LIMIT_SIGNALS
+    if signalled and _at_time_limit(evidence.merged, evidence.fields):
         return State.TIMEOUT
-    if "oom" in facts and known.signal == signal.SIGKILL:
+    if Flag.OOM_KILL in flags and killed_by == signal.SIGKILL:
         return State.OUT_OF_MEMORY
-    if "stop" in facts:
+    if Flag.STOP_SIGNAL in flags:
         return State.FAILED
+
+    # Only the exit code is left. Without a record there is no success.
     if record.code is not None:
-        return State.LOST if "unsure" in facts else by_code
-    return State.FAILED if reported and reported.state is State.FAILED else State.LOST
+        return State.LOST if Flag.CODE_LOST in flags else _state_by_code(record)
+    if reported and reported.state is State.FAILED:
+        return State.FAILED
+    return State.LOST
 
 
-def _at_limit(known: ExitInfo, fields: Mapping[str, Any]) -> bool:
-    wall = known.usage.wall_seconds
-    if wall is None and known.started and known.ended:
-        wall = (known.ended - known.started).total_seconds()
-    if wall is None or "time" not in fields:
+def _state_by_code(record: Record) -> State:
+    if record.code == 0 and Flag.MISSING_OUTPUT not in record.flags:
+        return State.SUCCEEDED
+    return State.FAILED
+
+
+def _at_time_limit(merged: ExitInfo, fields: Mapping[str, Any]) -> bool:
+    wall_seconds = merged.usage.wall_seconds
+    if wall_seconds is None and merged.started and merged.ended:
+        wall_seconds = (merged.ended - merged.started).total_seconds()
+    if wall_seconds is None or "time" not in fields:
         return False
     limit: float = fields["time"].total_seconds()
-    return wall >= limit - min(30, limit / 20)  # the scheduler's clock starts before the script's
+    slack = min(_MAX_LIMIT_SLACK_SECONDS, limit / _LIMIT_SLACK_DIVISOR)
+    return wall_seconds >= limit - slack
 
 
-def signal_name(number: int) -> str:
-    """`SIGKILL` for 9."""
-    return signal.Signals(number).name if number in set(signal.Signals) else f"signal {number}"
-
-
-def _entry(fields: Mapping[str, Any], name: str, number: str) -> str:
-    entries = fields.get(name, ())
-    return repr(entries[int(number)][:200]) if number.isdecimal() and int(number) < len(entries) else "?"
-
-
-def _failure(record: Record, known: ExitInfo, fields: Mapping[str, Any]) -> str:
-    facts = record.facts
-    if "cwd" in facts:
-        return f"could not enter its working folder {fields.get('cwd')}"
-    for stream in ("stdin", "stdout", "stderr"):
-        if stream in facts:
-            return f"could not open its {stream} ({fields.get(stream, 'in the spool')})"
-    if "input" in facts:
-        return f"did not find its input {_entry(fields, 'inputs', facts['input'])}"
-    if "program" in facts or "mode" in facts:
-        program = (fields.get("prefix") or fields["command"])[0]
-        if "mode" in facts:
-            return f"could not run {program!r} (make it executable with chmod +x)"
-        return f"did not find the program {program!r}"
-    if "stop" in facts:
-        return f"was stopped by SIG{facts['stop']}"
-    if "setup" in facts:
-        return f"its setup {_entry(fields, 'setup', facts['setup'])} failed with code {known.exit_code}"
-    if known.signal:
-        return f"was killed by {signal_name(known.signal)}"
-    if record.code is None:
-        return "left no exit record" if record.started else "did not start"
-    return f"exited with code {record.code}" + (" (command not found)" if record.code == 127 else "")
-
-
-def _reason(
-    state: State,
-    record: Record,
-    reported: ExitInfo | None,
-    known: ExitInfo,
-    fields: Mapping[str, Any],
-    cancel_requested: bool,
-) -> str | None:
+def _reason(state: State, evidence: _Evidence) -> str | None:
+    """The sentence that explains the end to a person."""
     if state is State.SUCCEEDED:
         return None
-    time = f"{format_duration(fields['time'])} limit" if "time" in fields else "time limit"
-    memory = f"{format_size(fields['memory'])} memory limit" if "memory" in fields else "memory limit"
-    if state is State.FAILED:
-        sentence = _failure(record, known, fields)
-    elif state is State.LOST and "unsure" in record.facts:
-        sentence = "ended just as a signal came, which hid its exit code"
-    else:
-        sentence = {
-            State.TIMEOUT: f"ended after the warning of its {time}"
-            if "warned" in record.facts
-            else f"stopped at its {time}",
-            State.OUT_OF_MEMORY: f"went over its {memory}",
-            State.NODE_FAILURE: "lost its node",
-            State.PREEMPTED: "was interrupted by the scheduler",
-            State.CANCELLED: "stopped on request" if cancel_requested else "stopped from outside anybatch",
-            State.LOST: "left no exit record"
-            if reported
-            else "left no exit record, and the scheduler does not know it",
-        }[state]
-    if known.host:
-        sentence += f" on {known.host}"
-    if "output" in record.facts:
-        sentence += f", without writing its output {_entry(fields, 'outputs', record.facts['output'])}"
-    # The scheduler's words help where ours are thin, and not where they repeat the state.
-    telling = (
-        record.code is None if state is State.FAILED else state not in (State.TIMEOUT, State.OUT_OF_MEMORY)
-    )
-    if reported and reported.reason and telling and not (cancel_requested and state is State.CANCELLED):
+    flags, reported = evidence.record.flags, evidence.reported
+    sentence = _what_happened(state, evidence)
+    if evidence.merged.host:
+        sentence += f" on {evidence.merged.host}"
+    if Flag.MISSING_OUTPUT in flags:
+        output = _quote_entry(evidence.fields, "outputs", flags[Flag.MISSING_OUTPUT])
+        sentence += f", without writing its output {output}"
+    if reported and reported.reason and _reported_reason_helps(state, evidence):
         sentence += f": {reported.reason}"
     return sentence
+
+
+def _reported_reason_helps(state: State, evidence: _Evidence) -> bool:
+    """The scheduler's words help where ours are thin, and not where they repeat the state."""
+    if state is State.FAILED:
+        return evidence.record.code is None
+    if state is State.CANCELLED:
+        return not evidence.cancel_requested
+    return state not in (State.TIMEOUT, State.OUT_OF_MEMORY)
+
+
+def _what_happened(state: State, evidence: _Evidence) -> str:
+    flags, fields = evidence.record.flags, evidence.fields
+    match state:
+        case State.FAILED:
+            return _why_not_started(flags, fields) or _why_failed(evidence)
+        case State.TIMEOUT:
+            limit = format_duration(fields["time"]) if "time" in fields else "time"
+            if Flag.WARNED in flags:
+                return f"ended after the warning of its {limit} limit"
+            return f"stopped at its {limit} limit"
+        case State.OUT_OF_MEMORY:
+            if "memory" in fields:
+                return f"went over its {format_size(fields['memory'])} memory limit"
+            return "went over its memory limit"
+        case State.NODE_FAILURE:
+            return "lost its node"
+        case State.PREEMPTED:
+            return "was interrupted by the scheduler"
+        case State.CANCELLED:
+            return "stopped on request" if evidence.cancel_requested else "stopped from outside anybatch"
+        case _:
+            return _why_lost(evidence)
+
+
+def _why_not_started(flags: Mapping[Flag, str], fields: Mapping[str, Any]) -> str | None:
+    """What kept the script from starting the command, if anything did."""
+    if Flag.BAD_CWD in flags:
+        return f"could not enter its working folder {fields.get('cwd')}"
+    for stream, flag in _STREAM_FLAGS.items():
+        if flag in flags:
+            return f"could not open its {stream} ({fields.get(stream, 'in the spool')})"
+    if Flag.MISSING_INPUT in flags:
+        return f"did not find its input {_quote_entry(fields, 'inputs', flags[Flag.MISSING_INPUT])}"
+    if Flag.NOT_EXECUTABLE in flags:
+        return f"could not run {_program(fields)!r} (make it executable with chmod +x)"
+    if Flag.MISSING_PROGRAM in flags:
+        return f"did not find the program {_program(fields)!r}"
+    return None
+
+
+def _why_failed(evidence: _Evidence) -> str:
+    record, merged, flags = evidence.record, evidence.merged, evidence.record.flags
+    if Flag.STOP_SIGNAL in flags:
+        return f"was stopped by SIG{flags[Flag.STOP_SIGNAL]}"
+    if Flag.SETUP_FAILED in flags:
+        entry = _quote_entry(evidence.fields, "setup", flags[Flag.SETUP_FAILED])
+        return f"its setup {entry} failed with code {merged.exit_code}"
+    if merged.signal:
+        return f"was killed by {_signal_name(merged.signal)}"
+    if record.code is None:
+        return "left no exit record" if record.started else "did not start"
+    if record.code == _COMMAND_NOT_FOUND:
+        return f"exited with code {record.code} (command not found)"
+    return f"exited with code {record.code}"
+
+
+def _why_lost(evidence: _Evidence) -> str:
+    if Flag.CODE_LOST in evidence.record.flags:
+        return "ended just as a signal came, which hid its exit code"
+    if evidence.reported:
+        return "left no exit record"
+    return "left no exit record, and the scheduler does not know it"
+
+
+def _program(fields: Mapping[str, Any]) -> str:
+    words: list[str] = fields.get("prefix") or fields["command"]
+    return words[0]
+
+
+def _quote_entry(fields: Mapping[str, Any], field: str, number: str) -> str:
+    """The entry of a list field that a flag names by its number, or `?` if there is none."""
+    entries = fields.get(field, ())
+    if number.isdecimal() and int(number) < len(entries):
+        return repr(entries[int(number)][:_MAX_QUOTED_LENGTH])
+    return "?"
+
+
+def _signal_name(number: int) -> str:
+    """`SIGKILL` for 9."""
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -1,41 +1,132 @@
-"""Reads a claim, which job.sh turns into an exit record by appending lines to it.
+"""Reads a claim, which the job script turns into an exit record by appending lines to it.
 
-    start MICROSECONDS HOST         or `aside`; a restartable job has one for each run
+    start MICROSECONDS HOST         a restartable job has one for each run
     (two lines from bash's `times`)
-    note WORD[=N]                   any number of these
+    note FLAG                       any number of these
     (two lines from bash's `times`)
     end CODE MICROSECONDS FLAG… .
 
-Only a whole `end` line counts, so a record that is half written reads as a job that still runs.
+A deferred job's first line is `aside`. Only a whole `end` line counts, so a record that is half written
+reads as a job that still runs. runner/claim.sh and runner/record.sh write this format, and
+docs/job-script.md describes it. Queued jobs keep the script that they were sent with, so the format may
+gain flags, but what it has must not change.
 """
 
+import enum
 import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-_START = re.compile(r"start ([0-9]{1,17}) ?(.*)")
-_END = re.compile(r"end ([0-9]{1,3}) ([0-9]{1,17})((?: \S+)*) \.")
-_TIMES = re.compile(
-    r"([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{1,9})s ([0-9]{1,12})m([0-9]{1,2})[.,]([0-9]{1,9})s"
-)
+
+class Flag(enum.StrEnum):
+    """What the job script says about a job, as `NAME` or `NAME=VALUE`, in a note or on the `end` line."""
+
+    # On the `end` line, and alone: the record needs no word from the scheduler.
+
+    SUCCEEDED = "ok"
+    """The command exited with 0 and wrote its outputs, and nothing casts doubt on that."""
+    FAILED = "plain"
+    """The command exited with another code below 128, or left out an output, and nothing casts doubt."""
+
+    # On the `end` line: the script knows why the job ended, and the scheduler does not.
+
+    PACK_WENT_ON = "more"
+    """The end is doubtful, but the pack went on. What the scheduler reports is about a later job."""
+    CANCELLED = "cancelled"
+    """The script stopped this one job of a pack, because a client asked it to."""
+    TIME_LIMIT = "limit"
+    """The script stopped the job at its time limit, as it does in a pack and where files are staged."""
+    WARNED = "warned"
+    """The script sent the job's `warn_signal`. It is a note too, in case the script is then killed."""
+
+    # On the `end` line: reasons to wait for what the scheduler reports.
+
+    STOP_SIGNAL = "stop"
+    """`stop=TERM`: the script got this signal, which asks a job to stop."""
+    USER_SIGNAL = "signal"
+    """`signal=USR1`: the script got this signal, which is meant for the program."""
+    CONTINUED = "continued"
+    """The script got CONT, which some schedulers send just before TERM."""
+    OOM_KILL = "oom"
+    """The kernel killed some process on the node for memory while the command ran."""
+    OOM_UNKNOWN = "blind"
+    """The node's count of kills for memory could not be read."""
+    OVERRAN = "late"
+    """The command ended after its time limit."""
+    MULTI_NODE = "nodes"
+    """The job asked for `nodes`. The script sees only the first, so its CPU time is not the job's."""
+    CODE_LOST = "unsure"
+    """Bash lost the command's exit status to a signal, so the code on this line means nothing."""
+
+    # Notes: why the command did not start.
+
+    BAD_CWD = "cwd"
+    """The working folder could not be entered."""
+    BAD_STDIN = "stdin"
+    """The file for stdin could not be opened."""
+    BAD_STDOUT = "stdout"
+    """The file for stdout could not be opened."""
+    BAD_STDERR = "stderr"
+    """The file for stderr could not be opened."""
+    MISSING_INPUT = "input"
+    """`input=N`: entry N of `inputs`, counted from 0, does not exist."""
+    MISSING_PROGRAM = "program"
+    """The program was not found."""
+    NOT_EXECUTABLE = "mode"
+    """The program's path exists, but is not an executable file."""
+    SETUP_FAILED = "setup"
+    """`setup=N`: entry N of `setup` failed, or left the shell."""
+
+    # Other notes.
+
+    MISSING_OUTPUT = "output"
+    """`output=N`: entry N of `outputs` does not exist, or could not be copied back."""
+    RESTARTED = "restart"
+    """The scheduler started the job again. It is not `restartable`, so the script ran nothing."""
+    SAVED_CODE = "code"
+    """`code=N`: a copy of the command's exit code, which the script reads back after a signal."""
+
+
+_FLAGS_BY_NAME = {flag.value: flag for flag in Flag}
+_PLAIN_ENDS = (Flag.SUCCEEDED, Flag.FAILED)
+
+_DEFERRED_LINE = "aside"
+_START_LINE = re.compile(r"start (?P<microseconds>[0-9]{1,17}) ?(?P<host>.*)")
+_NOTE_LINE = re.compile(r"note (?P<flag>.*)")
+_END_LINE = re.compile(r"end (?P<code>[0-9]{1,3}) (?P<microseconds>[0-9]{1,17})(?P<flags>(?: \S+)*) \.")
+_DURATION = r"([0-9]{1,12})m([0-9]{1,2}[.,][0-9]{1,9})s"  # the decimal sign follows the node's locale
+_TIMES_LINE = re.compile(f"{_DURATION} {_DURATION}")  # user time, and system time
+_TIMES_LINES_PER_RUN = 4
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """What a claim says. `code` is `None` until the command has ended."""
+    """What a claim says about a job's latest run.
 
-    revoked: bool = False  # a client took the claim, so the job never runs in this submission
-    deferred: bool = False  # the script took it and left the job to the client
+    Attributes:
+        revoked: A client took the claim, so the job never runs in this submission.
+        deferred: The script took the claim, and left the job to the client without running it.
+        started: When the job started, in seconds since the epoch by the node's clock.
+        host: The node.
+        code: The command's exit code, or `None` until the command has ended.
+        ended: When the command ended.
+        cpu_seconds: The command's user and system time.
+        flags: The value of each flag, or "" if it has none. Of a repeated flag, the first.
+    """
+
+    revoked: bool = False
+    deferred: bool = False
     started: float | None = None
     host: str | None = None
     code: int | None = None
     ended: float | None = None
     cpu_seconds: float | None = None
-    facts: dict[str, str] = field(default_factory=dict)  # notes and flags; the first of each name
+    flags: Mapping[Flag, str] = field(default_factory=dict)
 
     @property
     def plain(self) -> bool:
         """The command ended by itself and nothing casts doubt on that."""
-        return "ok" in self.facts or "plain" in self.facts
+        return Flag.SUCCEEDED in self.flags or Flag.FAILED in self.flags
 
     @property
     def never_ran(self) -> bool:
@@ -45,57 +136,68 @@ class Record:
     @property
     def succeeded(self) -> bool:
         """The command exited with 0 and wrote its outputs, and nothing casts doubt on that."""
-        return "ok" in self.facts
+        return Flag.SUCCEEDED in self.flags
 
     @property
     def restarted(self) -> bool:
         """The scheduler started the job a second time, and the script did not run the command again."""
-        return "restart" in self.facts
+        return Flag.RESTARTED in self.flags
 
     def with_missing_output(self, number: int) -> "Record":
         """A copy that says that this entry of `outputs` is missing, unless it names one already."""
-        return replace(self, facts={"output": str(number), **self.facts})
+        return replace(self, flags={Flag.MISSING_OUTPUT: str(number), **self.flags})
 
 
 REVOKED = Record(revoked=True)
 
 
 def parse(text: str) -> Record:
-    """Read any text. What cannot be understood is left out."""
+    """Read any text. What cannot be understood is left out, such as a flag from a later release."""
+    # NFS shows what another host has yet to write as NULs. After the last line break comes no whole line.
     lines = text.replace("\0", "").split("\n")[:-1]
-    if lines[:1] == ["aside"]:
+    if lines and lines[0] == _DEFERRED_LINE:
         return Record(deferred=True)
+
     started = host = code = ended = None
     times: list[re.Match[str]] = []
-    words: list[str] = []
+    flags: dict[Flag, str] = {}
     for line in lines:
-        if match := _TIMES.fullmatch(line):
+        if match := _TIMES_LINE.fullmatch(line):
             times.append(match)
-        elif match := _START.fullmatch(line):
-            started, host, code, ended, times, words = (
-                int(match[1]) / 1e6,
-                match[2] or None,
-                None,
-                None,
-                [],
-                [],
-            )
-        elif match := _END.fullmatch(line):
-            code, ended = int(match[1]), int(match[2]) / 1e6
-            words += match[3].split()
-        elif line.startswith("note ") and line[5:] not in ("ok", "plain"):
-            words.append(line[5:])
-    facts: dict[str, str] = {}
-    for word in words:
-        name, _, value = word.partition("=")
-        facts.setdefault(name, value)
-    cpu = round(_seconds(times[3]) - _seconds(times[1]), 3) if len(times) == 4 else None
-    return Record(started=started, host=host, code=code, ended=ended, cpu_seconds=cpu, facts=facts)
-
-
-def _seconds(match: re.Match[str]) -> float:
-    return (
-        60 * (int(match[1]) + int(match[4]))
-        + float(f"{match[2]}.{match[3]}")
-        + float(f"{match[5]}.{match[6]}")
+        elif match := _START_LINE.fullmatch(line):
+            started = int(match["microseconds"]) / 1e6
+            host = match["host"] or None
+            # A new run: forget the one before.
+            code = ended = None
+            times.clear()
+            flags.clear()
+        elif match := _END_LINE.fullmatch(line):
+            code = int(match["code"])
+            ended = int(match["microseconds"]) / 1e6
+            _add_flags(flags, match["flags"].split())
+        elif (match := _NOTE_LINE.fullmatch(line)) and not match["flag"].startswith(_PLAIN_ENDS):
+            _add_flags(flags, [match["flag"]])
+    return Record(
+        started=started, host=host, code=code, ended=ended, cpu_seconds=_cpu_seconds(times), flags=flags
     )
+
+
+def _add_flags(flags: dict[Flag, str], texts: Iterable[str]) -> None:
+    for text in texts:
+        name, _, value = text.partition("=")
+        if name in _FLAGS_BY_NAME:
+            flags.setdefault(_FLAGS_BY_NAME[name], value)
+
+
+def _cpu_seconds(times: Sequence[re.Match[str]]) -> float | None:
+    """The command's CPU time. `times` prints a line for the script itself, and one for its children."""
+    if len(times) != _TIMES_LINES_PER_RUN:
+        return None
+    _, children_before, _, children_after = times
+    return round(_total_seconds(children_after) - _total_seconds(children_before), 3)
+
+
+def _total_seconds(times_line: re.Match[str]) -> float:
+    user_minutes, user_seconds, system_minutes, system_seconds = times_line.groups()
+    minutes = int(user_minutes) + int(system_minutes)
+    return 60 * minutes + float(user_seconds.replace(",", ".")) + float(system_seconds.replace(",", "."))
