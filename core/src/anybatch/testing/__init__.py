@@ -1,18 +1,18 @@
-"""Tools for testing a backend. Only `BackendSuite` needs pytest."""
+"""Tools for testing a backend. Only `BackendSuite` needs pytest, so it loads at its first use."""
 
 from typing import TYPE_CHECKING
 
-from anybatch.testing.rerun import replay
-from anybatch.testing.shell import ReplayShell
+from anybatch.testing._replay.hooks import replay
+from anybatch.testing._replay.shell import ReplayShell
 
 if TYPE_CHECKING:
-    from anybatch.testing.suite import BackendSuite
+    from anybatch.testing._suite import BackendSuite
 else:
 
     def __getattr__(name):
         if name != "BackendSuite":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from anybatch.testing.suite import BackendSuite
+        from anybatch.testing._suite import BackendSuite
 
         return BackendSuite
 

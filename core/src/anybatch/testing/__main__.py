@@ -11,12 +11,15 @@ from anybatch import _config as config
 from anybatch._plugins.backend import load_backend
 from anybatch.errors import AnybatchError
 
-MODULE = """\
+_TEST_MODULE = """\
 from anybatch.testing import BackendSuite
 
 
 class TestBackend(BackendSuite):
-    backend, config, folder, patience = {!r}
+    backend = {backend!r}
+    config = {config!r}
+    folder = {folder!r}
+    patience = {patience!r}
 """
 
 
@@ -63,11 +66,12 @@ def main(
     import pytest
 
     with tempfile.TemporaryDirectory() as root:
-        (test := Path(root, "test_conformance.py")).write_text(
-            MODULE.format((backend, settings, folder, patience)), encoding="utf-8"
-        )
-        (ini := Path(root, "pytest.ini")).write_text("[pytest]\n")
-        sys.exit(pytest.main([str(test), "-c", str(ini), "-ra", "-p", "no:cacheprovider", *pytest_options]))
+        module = Path(root, "test_conformance.py")
+        source = _TEST_MODULE.format(backend=backend, config=settings, folder=folder, patience=patience)
+        module.write_text(source, encoding="utf-8")
+        ini = Path(root, "pytest.ini")  # so that pytest reads no settings from the user's own project
+        ini.write_text("[pytest]\n")
+        sys.exit(pytest.main([str(module), "-c", str(ini), "-ra", "-p", "no:cacheprovider", *pytest_options]))
 
 
 if __name__ == "__main__":

@@ -10,49 +10,48 @@ from typing import Any, ClassVar
 import pytest
 
 from anybatch.errors import AnybatchError
-from anybatch.testing import client_checks, hook_checks
-from anybatch.testing.bench import Bench
-from anybatch.testing.trial import Check, Trial, Unsupported
-
-CHECKS: dict[str, Check] = {
-    f"test_{level}_{check.__name__}": check
-    for level, module in (("hooks", hook_checks), ("client", client_checks))
-    for check in module.CHECKS
-}
+from anybatch.testing._checks import CHECKS
+from anybatch.testing._context.check import Unsupported
+from anybatch.testing._context.suite import SuiteContext
 
 
-class _Run:
-    """Starts the chosen checks together. They advance whenever a test waits for its own."""
+class _Runner:
+    """Starts the chosen checks together. They all advance whenever a test waits for its own."""
 
-    def __init__(self, bench: Bench, names: Iterable[str]) -> None:
-        self._bench = bench
+    def __init__(self, suite: SuiteContext, names: Iterable[str]) -> None:
+        self._suite = suite
         self._loop = asyncio.new_event_loop()
         self._tasks: dict[str, asyncio.Task[Exception | None]] = {}
         self.failed = False
-        # Whoever waits for a time limit goes first.
+        # The checks that wait for a time limit are the slowest, so they go first.
         for name in sorted(names, key=lambda name: "time" not in name):
             self._start(name)
 
     def _start(self, name: str) -> None:
-        self._tasks[name] = self._loop.create_task(self._attempt(name))
+        self._tasks[name] = self._loop.create_task(self._run_check(name))
 
-    async def _attempt(self, name: str) -> Exception | None:
-        trial = Trial(self._bench, name.removeprefix("test_"))
+    async def _run_check(self, name: str) -> Exception | None:
+        check = CHECKS[name]
+        context = check.context_class(self._suite, name.removeprefix("test_"))
         try:
-            await CHECKS[name](trial)
+            await check.run(context)
+        except Unsupported as skip:
+            return skip
         except Exception as error:
-            self.failed |= not isinstance(error, Unsupported)
+            self.failed = True
             return error
         finally:
-            trial.close()
+            context.close()
         return None
 
     def outcome(self, name: str) -> Exception | None:
+        """Wait for a check, and return what it raised."""
         if name not in self._tasks:
             self._start(name)
         return self._loop.run_until_complete(self._tasks[name])
 
     def close(self) -> None:
+        """Stop the checks that no test has waited for, which cancels their jobs."""
         for task in self._tasks.values():
             task.cancel()
         if self._tasks:
@@ -88,50 +87,55 @@ class BackendSuite:
     @staticmethod
     def _anybatch_run(
         request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
-    ) -> Iterator[_Run]:
-        suite = request.cls
-        if not isinstance(getattr(suite, "backend", None), str):
-            pytest.fail(f'name the backend: add backend = "NAME" to {suite.__name__}', pytrace=False)
+    ) -> Iterator[_Runner]:
+        cls = request.cls
+        if not isinstance(getattr(cls, "backend", None), str):
+            pytest.fail(f'name the backend: add backend = "NAME" to {cls.__name__}', pytrace=False)
         try:
-            base = Path(suite.folder).expanduser() if suite.folder else tmp_path_factory.mktemp("kit")
+            base = Path(cls.folder).expanduser() if cls.folder else tmp_path_factory.mktemp("kit")
             folder = Path(tempfile.mkdtemp(prefix="anybatch-kit-", dir=base)).resolve()
         except OSError as error:
-            raise pytest.fail.Exception(
-                f"cannot make a folder in {suite.folder}: {error.strerror}", False
-            ) from None
+            message = f"cannot make a folder in {cls.folder}: {error.strerror}"
+            raise pytest.fail.Exception(message, pytrace=False) from None
         try:
-            bench = Bench(suite.backend, suite.config, folder, suite.patience)
+            suite = SuiteContext(cls.backend, cls.config, folder, cls.patience)
         except AnybatchError as error:
             shutil.rmtree(folder)
             raise pytest.fail.Exception(str(error), pytrace=False) from None
-        chosen = [
-            item.name
-            for item in request.session.items
-            if getattr(item, "cls", None) is suite
-            and item.name in CHECKS
-            and not item.get_closest_marker("skip")
-            and getattr(suite, item.name) is getattr(BackendSuite, item.name)
-        ]
-        run = _Run(bench, chosen)
-        yield run
-        run.close()
-        if suite.folder and not run.failed:
+        runner = _Runner(suite, _selected_checks(request))
+        yield runner
+        runner.close()
+        if cls.folder and not runner.failed:  # pytest removes its own temporary folders
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _as_test(name: str, check: Check) -> Callable[[BackendSuite, _Run], None]:
-    def test(self: BackendSuite, _anybatch_run: _Run) -> None:
+def _selected_checks(request: pytest.FixtureRequest) -> Iterator[str]:
+    """The checks that pytest will run for this class, without those that it skips or overrides."""
+    for item in request.session.items:
+        if getattr(item, "cls", None) is not request.cls or item.name not in CHECKS:
+            continue
+        overridden = getattr(request.cls, item.name) is not getattr(BackendSuite, item.name)
+        if not overridden and not item.get_closest_marker("skip"):
+            yield item.name
+
+
+def _as_test(name: str) -> Callable[[BackendSuite, _Runner], None]:
+    """The method that waits for one check, and gives its outcome to pytest."""
+    promise = CHECKS[name].run.__doc__
+
+    def test(self: BackendSuite, _anybatch_run: _Runner) -> None:
         error = _anybatch_run.outcome(name)
         if isinstance(error, Unsupported):
             pytest.skip(f"{name}: {error}")
         if isinstance(error, AssertionError):
-            raise pytest.fail.Exception(f"{error}\nThe promise: {check.__doc__}", pytrace=False)
+            raise pytest.fail.Exception(f"{error}\nThe promise: {promise}", pytrace=False)
         if error:
             raise error
 
-    test.__name__, test.__doc__ = name, check.__doc__
+    test.__name__ = name
+    test.__doc__ = promise
     return test
 
 
-for _name, _check in CHECKS.items():
-    setattr(BackendSuite, _name, _as_test(_name, _check))
+for _name in CHECKS:
+    setattr(BackendSuite, _name, _as_test(_name))
