@@ -28,6 +28,7 @@ hookimpl = pluggy.HookimplMarker("anybatch")
 
 _hookspec = pluggy.HookspecMarker("anybatch")
 
+# The hooks that every backend must have.
 REQUIRED = ("submit", "monitor", "cancel", "exit_info")
 
 

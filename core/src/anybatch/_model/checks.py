@@ -151,7 +151,7 @@ def shell_code(value: Any, field: str) -> str:
 
 def arguments(value: Any, field: str) -> tuple[str, ...]:
     """The words of a command line. Numbers become text."""
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, (list, tuple)):
         raise SpecError(f"{field} must be a list of words, such as ['nice', '-n', '5'], not {value!r:.60}")
     label = f"a word of {field}"
     words = tuple(str(word) if type(word) in (int, float) else text(word, label) for word in value)

@@ -1,4 +1,4 @@
-"""Structured events on the standard `anybatch` logger. Silent, and free, until somebody listens."""
+"""Structured events on the standard `anybatch` logger. They cost nothing until it has a handler."""
 
 import functools
 import logging
@@ -11,6 +11,7 @@ _logger = logging.getLogger("anybatch")
 
 @functools.cache
 def _structured() -> Any:
+    """The logger behind structlog, which writes an event as `key=value` pairs."""
     import structlog  # slow to import
 
     return structlog.wrap_logger(
@@ -25,10 +26,10 @@ def enabled(level: int = logging.INFO) -> bool:
     return _logger.isEnabledFor(level) and _logger.hasHandlers()
 
 
-def event(name: str, /, level: int = logging.INFO, **facts: object) -> None:
-    """Log one event. Facts must never hold the values of environment variables."""
+def event(name: str, /, level: int = logging.INFO, **details: object) -> None:
+    """Log one event. Details must never hold the values of environment variables."""
     if enabled(level):
-        _structured().log(level, name, **facts)
+        _structured().log(level, name, **details)
 
 
 @functools.cache

@@ -296,7 +296,7 @@ def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
             gpu_type, _, value = value.rpartition(":")
             normalised["gpu_type"] = CHECKS["gpu_type"](gpu_type, "gpu_type")
         value = CHECKS[name](value, name)
-        if value or not isinstance(value, tuple | dict):
+        if value or not isinstance(value, (tuple, dict)):
             normalised[name] = value
     return normalised
 

@@ -38,10 +38,10 @@ class State(StrEnum):
     @property
     def ended(self) -> bool:
         """False for `pending`, `held`, `running` and `suspended`."""
-        return self not in _OPEN
+        return self not in _NOT_ENDED
 
 
-_OPEN = frozenset({State.PENDING, State.HELD, State.RUNNING, State.SUSPENDED})
+_NOT_ENDED = frozenset({State.PENDING, State.HELD, State.RUNNING, State.SUSPENDED})
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,7 +139,7 @@ class Handle:
     folder: Path
 
     def __hash__(self) -> int:
-        return hash(self.id)
+        return hash(self.id)  # nearly unique, and far cheaper than hashing the time and the path too
 
 
 @dataclass(frozen=True, slots=True)

@@ -73,10 +73,10 @@ async def unanswered_submit_is_not_repeated(ctx: HookContext) -> None:
     for how, fault in (TIMEOUT | GARBAGE).items():
         batch = ctx.make_batch("exit 0")
         with ctx.hooks.intercept(fault, about=batch) as calls, _allow_only_unavailable("submit", how):
-            ids = ctx.track(batch, ctx.hooks.submit(batch))
+            jobs = ctx.track(batch, ctx.hooks.submit(batch))
             expect(
                 not calls,
-                f"when its command {how}, submit returned {[job.id for job in ids]}. Check the shape of an "
+                f"when its command {how}, submit returned {[job.id for job in jobs]}. Check the shape of an "
                 "id, and raise reply.unavailable() for anything else",
             )
         sent = [(call.argv, call.stdin) for call in calls]

@@ -38,7 +38,7 @@ async def no_resource_is_dropped(ctx: HookContext) -> None:
     def request_text(name: str, value: Any) -> str:
         batch = ctx.make_batch("exit 0", **request_for(name, value))
         text = _sent(ctx, batch) if through_shell else ctx.hooks.preview(batch)
-        return text.replace(batch.token, "")  # which differs in any two batches
+        return text.replace(batch.token, "")  # any two batches differ in their tokens
 
     for name in sorted(RESOURCE_VALUES.keys() & set(ctx.capabilities.resources)):
         one, other = RESOURCE_VALUES[name]
