@@ -56,11 +56,11 @@ class Echo:
         self.shell.run(["sh", "-c", "env; exit 1"])
 
 
-def recorded(path, backend=Echo):
+def recorded(path, backend=Echo, prefix=()):
     recorder = Recorder(path)
     manager = pluggy.PluginManager("anybatch")
     manager.add_hookspecs(hookspecs)
-    manager.register(backend(Shell(listener=recorder.listener)))
+    manager.register(backend(Shell(prefix, listener=recorder.listener)))
     manager.register(recorder)
     return manager.hook
 
@@ -237,3 +237,14 @@ def test_other_echoes(monkeypatch, text, clean):
     monkeypatch.setenv("API_TOKEN", "4f1c4f1c")
     monkeypatch.setenv("MODE", "RUNNING")
     assert scrub(text) == clean
+
+
+def test_looking_for_a_program_behind_a_prefix_replays(tmp_path):
+    class Detects(Echo):
+        @hookimpl
+        def detect(self):
+            return self.shell.which("sh") and not self.shell.which("no-such-program")
+
+    path = tmp_path / "calls.jsonl"
+    assert recorded(path, Detects, prefix=["sh", "-c", 'eval "$*"', "far"]).detect() is True
+    assert replay(path, Detects) == 1

@@ -21,7 +21,7 @@ from anybatch.testing._replay.arguments import Sandbox, decode_arguments
 from anybatch.testing._replay.recording import Recording, Row, read_rows
 from anybatch.testing._replay.shell import ReplayShell
 
-_WHICH = ["sh", "-c", 'command -v "$0"']  # what `Shell.which` runs behind a prefix
+_WHICH = ["sh", "-c", 'command -v "$0" || exit 1']  # what `Shell.which` runs behind a prefix
 
 
 def replay(recording: Recording, backend: Callable[..., object], /, **options: Any) -> int:
