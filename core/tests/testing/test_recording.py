@@ -239,12 +239,14 @@ def test_other_echoes(monkeypatch, text, clean):
     assert scrub(text) == clean
 
 
-def test_looking_for_a_program_behind_a_prefix_replays(tmp_path):
-    class Detects(Echo):
+def test_looking_for_a_program_behind_a_prefix_replays(tmp_path, handle):
+    class Looks(Echo):
         @hookimpl
-        def detect(self):
-            return self.shell.which("sh") and not self.shell.which("no-such-program")
+        def cancel(self, handles):
+            for program in filter(self.shell.which, ["no-such-program", "true"]):
+                self.shell.run([program])
 
     path = tmp_path / "calls.jsonl"
-    assert recorded(path, Detects, prefix=["sh", "-c", 'eval "$*"', "far"]).detect() is True
-    assert replay(path, Detects) == 1
+    recorded(path, Looks, prefix=["sh", "-c", 'eval "$*"', "far"]).cancel(handles=[handle])
+    assert [call["rc"] for call in lines(path)[0]["calls"]] == [1, 0, 0]
+    assert replay(path, Looks) == 1
