@@ -1,10 +1,13 @@
 """`anybatch farm`, on the local backend."""
 
 import contextlib
+import gzip
+import io
 import os
 import pty
 import re
 import signal
+import zipfile
 
 import pytest
 from plugins.farm.tests.helpers import WAIT, farm, items, start, states, until, words, write_jobs
@@ -131,3 +134,26 @@ def test_refusals(here, args, message):
     assert (ran.returncode, ran.stdout, ran.stderr.count("\n")) == (2, "", 1)
     assert message in ran.stderr
     assert not Client("local").jobs()
+
+
+def workbook(text):
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", text)
+    return data.getvalue()
+
+
+@pytest.mark.parametrize("pack", [workbook, gzip.compress])
+@pytest.mark.parametrize("args", [[], ["--cmd", "echo {true}"], ["--encoding", "latin-1"]])
+def test_a_file_that_is_no_text_runs_nothing(here, pack, args):
+    (here / "jobs").write_bytes(pack(b"\ntrue\ntrue\n"))
+    ran = farm("jobs", *args)
+    assert (ran.returncode, ran.stdout, ran.stderr.count("\n")) == (2, "", 1)
+    assert "jobs, line " in ran.stderr
+    assert "Save a workbook as CSV, and unpack a compressed file" in ran.stderr
+    assert not Client("local").jobs()
+
+
+def test_a_named_encoding(here):
+    (here / "s.csv").write_bytes("name\r\ncafé\r\n".encode("cp1252"))
+    ran = farm("s.csv", "--cmd", "echo {name}", "--encoding", "cp1252")
+    assert [item["name"] for item in items(ran.stdout)] == ["café"]

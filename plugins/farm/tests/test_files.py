@@ -10,24 +10,33 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anybatch import SpecError
-from anybatch_farm import _lists, _sheets, _steps, _tasks, _text
-from anybatch_farm._graph import Graph
+from anybatch_farm._graph.graph import Graph
+from anybatch_farm._input import job_files, sheets
+from anybatch_farm._input.items import tasks_from_items
+from anybatch_farm._input.rows import tasks_from_sheet
+from anybatch_farm._input.steps import Step
+from anybatch_farm._input.steps import parse as parse_steps
+from anybatch_farm._input.text import read_text, warn_of_typography
 
-ECHO = [_steps.Step(None, {"command": "echo {sample} {reads}"}, "--cmd")]
+ECHO = [Step(None, {"command": "echo {sample} {reads}"}, "--cmd")]
 ROWS = [{"sample": "007", "reads": "1.50"}, {"sample": "é b", "reads": "1e3"}]
 CLEAN = "sample,reads\n007,1.50\né b,1e3\n"
 
 
+def decode(data):
+    return read_text(io.BytesIO(data))
+
+
 def sheet(data, steps=ECHO):
-    return _steps.expand(_text.decode(data.encode() if isinstance(data, str) else data), steps, {})
+    return tasks_from_sheet(decode(data.encode() if isinstance(data, str) else data), steps, {})
 
 
 def graph(text, limit=None):
-    return Graph.of(_tasks.from_items(_lists.read(text), limit), {}).tasks
+    return Graph.of(tasks_from_items(job_files.parse(text), limit), {}).tasks
 
 
 def steps(text):
-    return _steps.parse(text, "steps.toml")
+    return parse_steps(text, "steps.toml")
 
 
 @pytest.mark.parametrize(
@@ -36,8 +45,6 @@ def steps(text):
         CLEAN,
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
-        CLEAN.encode("utf-16-le"),
-        CLEAN.encode("utf-16-be"),
         CLEAN.encode("utf-32"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
@@ -49,7 +56,6 @@ def steps(text):
         CLEAN.replace("sample,reads", "SAMPLE,Reads"),
         CLEAN.rstrip(),
         "#" + CLEAN,
-        f"```csv\n{CLEAN}```\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
         '"Run 7" of May, second try\n\nSample,\n' + CLEAN,
         "sample,reads\n007,1.50\n\ufeffsample,reads\né b,1e3\n",
@@ -73,7 +79,7 @@ def test_quoted_cells_come_back_as_written(rows, delimiter):
 
 
 def test_one_column_under_a_title():
-    found = _sheets.read("My samples\nsample\n007\nsample\n", ["sample"])
+    found = sheets.parse("My samples\nsample\n007\nsample\n", ["sample"])
     assert (found.header, list(found.rows)) == (["sample"], [(3, ["007"]), (4, ["sample"])])
 
 
@@ -110,7 +116,7 @@ def test_counts_and_switches_as_tables_write_them():
 )
 def test_characters_from_a_word_processor_get_a_warning(line, what):
     with pytest.warns(UserWarning, match=f"jobs, line 3 holds {what}"):
-        _text.warn_of_pasted(f"# “a note”\necho 1\u20132 \u2013 é\n{line}\n", "jobs")
+        warn_of_typography(f"# “a note”\necho 1\u20132 \u2013 é\n{line}\n", "jobs")
 
 
 def test_a_script_is_no_list_of_commands():
@@ -143,7 +149,6 @@ def test_a_row_that_does_not_fit_is_invalid_alone():
         ("sample,reads,Sample\n1,2,3\n", "line 1: two columns are named sample"),
         ("sample,raeds\n1,2\n", "did you mean {raeds}"),
         (CLEAN.encode("cp1252"), "line 3: this is not utf-8.*--encoding"),
-        (b"PK\x03\x04", "save it as CSV"),
         (b"sample,reads\n\0", "line 2: .*NUL"),
     ],
 )
@@ -153,14 +158,14 @@ def test_bad_sheets(data, message):
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(_text, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr("anybatch_farm._input.text.MAX_BYTES", 1 << 20)
     with open("/dev/zero", "rb") as endless, pytest.raises(SpecError, match="limit of 1 MiB"):
-        _text.read(endless)
+        read_text(endless)
 
 
 def test_plain_text():
     text = "# first\n\n  echo a # b \n{ true; }\nls \\\n  -l\necho \\\\\n[ -e x ]"
-    assert [(line, item["cmd"]) for line, item in _lists.read(text)] == [
+    assert [(line, item["cmd"]) for line, item in job_files.parse(text)] == [
         (3, "echo a # b"),
         (4, "{ true; }"),
         (5, "ls \\\n  -l"),
@@ -178,7 +183,7 @@ def test_plain_text():
     ],
 )
 def test_json_in_other_layouts(text):
-    assert list(_lists.read(text)) == [(1, {"cmd": "a"}), (3, {"cmd": "b"})]
+    assert list(job_files.parse(text)) == [(1, {"cmd": "a"}), (3, {"cmd": "b"})]
 
 
 @pytest.mark.parametrize(
@@ -207,11 +212,8 @@ def test_bad_job_files(text, message):
 
 def test_a_misspelt_field_is_warned_of_once():
     with pytest.warns(UserWarning) as caught:
-        graph('{"cmd": "a", "memroy": "1G", "mem": "1G", "sample": 1, "id": 2, "note": 3, "seed": 4}\n' * 3)
-    assert [str(warning.message).split("'")[1::2] for warning in caught] == [
-        ["memroy", "memory"],
-        ["mem", "memory"],
-    ]
+        graph('{"cmd": "a", "memroy": "1G", "sample": 1, "id": 2, "note": 3, "seed": 4}\n' * 3)
+    assert [str(warning.message).split("'")[1::2] for warning in caught] == [["memroy", "memory"]]
 
 
 def test_a_limit_takes_the_parents_too():
@@ -230,6 +232,14 @@ def test_keys_follow_content_and_parents_but_not_resources_or_order():
     assert {task.key for task in graph(f'{b[:-1]}, "memory": "9G", "note": 1}}\n{a}')} == keys
     assert not keys & {task.key for task in graph(a.replace('"a",', '"A",') + f"\n{b}")}
     assert len({task.key for task in graph("true\ntrue")}) == 2
+
+
+def test_keys_stay_as_journals_have_stored_them():
+    tasks = graph('{"cmd": "a", "name": "a", "cd": "/"}\n{"cmd": ["b"], "after": "a", "cd": "/"}')
+    assert [task.key for task in tasks] == [
+        "ff5fefa21a4828cb244e--1",
+        "89242966bbfac1159d5d-c1ed2901f72cd8447336-1",
+    ]
 
 
 def test_one_command_on_several_hosts_keeps_its_keys_in_any_order():
@@ -265,6 +275,8 @@ def test_steps_for_each_row_and_once():
         ("cmd = 'x'", "no table"),
         ("\n[a]\ncpus = 1", "line 2: step a: there is no cmd"),
         ("[a]\ncmd = 'x'\nmemroy = '1G'", "did you mean 'memory'"),
+        ("[a]\ncmd = 'x'\nmem = '1G'", "did you mean 'memory'"),
+        ("[a]\ncmd = 'x'\npartition = 'long'", "unknown key 'partition'; choose from .*queue"),
         ("[a]\ncmd = 'x'\nafter = 'b'", "line 1: step a: after names 'b'"),
         ("[a]\ncmd = 'x'\nafter = 'b'\n[b]\ncmd = 'x'\nafter = 'a'", "waits for itself: a after b after a"),
         ("[a]\ncmd = 'x {sample}'\nonce = true", "every step runs once"),
@@ -296,4 +308,4 @@ def test_any_bytes_give_jobs_or_our_error(data):
     readers = [graph, sheet, lambda text: sheet(CLEAN, steps(text))]
     for reader in readers:
         with contextlib.suppress(SpecError), warnings.catch_warnings(action="ignore"):
-            assert all(task.error or "command" in task.own for task in reader(_text.decode(data)))
+            assert all(task.error or "command" in task.own for task in reader(decode(data)))

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anybatch import SpecError
-from anybatch_farm._templates import Templates
+from anybatch_farm._input.templates import Templates
 
 COLUMNS = {"a": 0, "sample_id": 1}
 NASTY = [

@@ -1,4 +1,8 @@
-"""Run a file of jobs, or a command for each row of a sheet, on any scheduler."""
+"""Run a file of jobs, or a command for each row of a sheet, on any scheduler.
+
+`_input` reads files into a `_graph` of tasks, which `_run` submits and follows. `_cli` and `_api` are the
+two ways in.
+"""
 
 from anybatch_farm._api import run
 

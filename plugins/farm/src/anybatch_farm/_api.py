@@ -5,15 +5,11 @@ from collections.abc import Generator, Iterable, Mapping
 from typing import Any
 
 from anybatch import Client, JobSpec, SpecError
-from anybatch_farm import _tasks
-from anybatch_farm._batch import Batch
-from anybatch_farm._campaign import Campaign, Options
-from anybatch_farm._graph import Graph
-
-
-def nameless() -> str:
-    """The label of jobs that come from no file."""
-    return f"farm in {os.getcwd()}"
+from anybatch_farm._graph.graph import Graph
+from anybatch_farm._input.fields import DEPENDENCY_KEYS
+from anybatch_farm._input.items import tasks_from_items
+from anybatch_farm._run.batch import Batch
+from anybatch_farm._run.campaign import Campaign, Options, label_for
 
 
 def run(
@@ -45,29 +41,32 @@ def run(
     """
     if isinstance(jobs, Mapping | str | bytes | os.PathLike):
         raise SpecError('run takes a list of dicts, such as [{"cmd": "make all"}]')
-    for name in sorted({"command", *_tasks.KINDS} & set(defaults)):
-        raise SpecError(f"{name} cannot be a default: set it in each job")
-    JobSpec(None, **defaults)
+    for name in (*DEPENDENCY_KEYS, "command"):
+        if name in defaults:
+            raise SpecError(f"{name} cannot be a default: set it in each job")
+    JobSpec(None, **defaults)  # a bad default raises here, and does not make every job invalid
     defaults = {name: value for name, value in defaults.items() if value is not None}
-    graph = Graph.of(_tasks.from_items(enumerate(jobs, 1)), defaults)
+    graph = Graph.of(tasks_from_items(enumerate(jobs, 1)), defaults)
     options = Options(
-        label=nameless() if label is None else f"farm {label}",
+        label=label_for(label),
         exclusive=label is not None,
         resume=resume,
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
     )
-    results = _follow(Campaign(graph, Batch(client or Client(), graph, options), fail_fast=fail_fast))
+    runner = Batch(client or Client(), graph, options)
+    results = _results(Campaign(graph, runner, fail_fast=fail_fast))
     next(results)
     return results
 
 
-def _follow(campaign: Campaign) -> Generator[dict[str, Any], None, None]:
+def _results(campaign: Campaign) -> Generator[dict[str, Any], None, None]:
     try:
-        yield {}  # taken by `run`, so that closing always reaches the end of this block
+        # `run` takes this first value. Closing a generator that has not started would skip the `finally`.
+        yield {}
         while not campaign.finished:
-            for _, result in campaign.advance():
-                yield result
+            for _, output in campaign.next_results():
+                yield output
     finally:
         campaign.runner.leave()

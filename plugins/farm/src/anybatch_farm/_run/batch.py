@@ -6,12 +6,13 @@ import warnings
 from collections import Counter
 
 from anybatch import AnybatchError, Client, Job, State
-from anybatch_farm import _history, _plan
-from anybatch_farm._campaign import Ends, Options
-from anybatch_farm._graph import Graph
-from anybatch_farm._history import RESUME
-from anybatch_farm._results import End
-from anybatch_farm._tasks import Task
+from anybatch_farm._graph.graph import Graph
+from anybatch_farm._graph.task import Task
+from anybatch_farm._run import history
+from anybatch_farm._run.campaign import Ends, Options
+from anybatch_farm._run.history import RESUME_HINT
+from anybatch_farm._run.plan import make as make_plan
+from anybatch_farm._run.results import End
 
 _MOMENT = 0.25  # seconds
 _OUTAGES = ("not sent yet: ", "its submit got no answer: ")
@@ -27,8 +28,8 @@ class Batch:
 
     def preview(self) -> tuple[Ends, str]:
         options = self._options
-        history = _history.read(self._client, self._graph, options)
-        plan = _plan.make(self._client, self._graph, history, fail_fast=options.fail_fast)
+        earlier = history.read(self._client, self._graph, options)
+        plan = make_plan(self._client, self._graph, earlier, fail_fast=options.fail_fast)
         indices = [task.index for task in plan.new]
         sent = self._client.preview(
             plan.new.values(), max_running=options.max_running, pack=options.pack, indices=indices
@@ -37,8 +38,8 @@ class Batch:
 
     def start(self) -> tuple[Ends, str]:
         options = self._options
-        with _history.starting(self._client, self._graph, options) as history:
-            plan = _plan.make(self._client, self._graph, history, fail_fast=options.fail_fast)
+        with history.starting(self._client, self._graph, options) as earlier:
+            plan = make_plan(self._client, self._graph, earlier, fail_fast=options.fail_fast)
             jobs = self._client.submit_many(
                 plan.new.values(),
                 max_running=options.max_running,
@@ -90,7 +91,6 @@ class Batch:
         if all(task.hidden for task, _ in self._open.values()):
             return None
         if self._client.detach():
-            return f"the open jobs go on: {RESUME}"
-        return (
-            f"some jobs need a client, and this site forbids a keeper: {RESUME}, or run `anybatch wait --all`"
-        )
+            return f"the open jobs go on: {RESUME_HINT}"
+        fix = f"{RESUME_HINT}, or run `anybatch wait --all`"
+        return f"some jobs need a client, and this site forbids a keeper: {fix}"

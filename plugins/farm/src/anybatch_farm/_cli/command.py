@@ -1,30 +1,33 @@
-"""`anybatch farm`."""
+"""The command, and the checks of its options."""
 
 import contextlib
 import importlib.util
 import os
 import sys
 import warnings
-from collections.abc import Iterator
-from typing import Any, TextIO
+from typing import Any
 
 import click
 
-from anybatch import Client, ConfigError, SpecError, State
+from anybatch import Client, ConfigError, State
 from anybatch.cli import client_options, job_options, safe_text
-from anybatch_farm import _inputs
-from anybatch_farm._api import nameless
-from anybatch_farm._attending import attend, noting_signals
-from anybatch_farm._batch import Batch
-from anybatch_farm._campaign import Campaign, Options, Runner
-from anybatch_farm._progress import Bar, Log, tally
+from anybatch_farm._cli import files
+from anybatch_farm._cli.follow import deferred_signals, follow
+from anybatch_farm._cli.progress import Bar, Log, tally
+from anybatch_farm._graph.graph import Graph
+from anybatch_farm._input.load import STDIN, load, regular_file
+from anybatch_farm._run.batch import Batch
+from anybatch_farm._run.campaign import Campaign, Options, Runner, label_for
 
 _COUNT = click.IntRange(1, 1_000_000)
-_EXCLUSIVE = [
+_INCOMPATIBLE_FLAGS = [
     ("cmd", "steps"),
     ("detach", "fail-fast"),
-    *(("workers", other) for other in ("detach", "pack", "max-running")),
+    ("workers", "detach"),
+    ("workers", "pack"),
+    ("workers", "max-running"),
 ]
+_SIGNAL_STATUS_BASE = 128  # as in a shell
 
 
 @click.command()
@@ -85,88 +88,105 @@ def farm(
     The job options are defaults for every job. Ctrl-C cancels the jobs. Losing the terminal does not:
     run the same command with --resume. The exit status is 1 if a job did not succeed.
     """
-    given = click.get_current_context().params
-    for pair in _EXCLUSIVE:
-        if all(given[name.replace("-", "_")] not in (None, False) for name in pair):
-            raise click.UsageError("--{} and --{} do not go together: leave one out".format(*pair))
-    if workers is None and (slots, listen, interface) != (None, None, None):
-        raise click.UsageError("--slots, --listen and --interface go with --workers")
-    if file is not None and source is not None:
-        raise click.UsageError("give the jobs as FILE or with -i, not both")
-    path = next(name for name in (file, source, "-") if name is not None)
-    real = _inputs.regular(path)
-    _protect({"the jobs": real, "--steps": steps, "-o": output, "-l": log_path})
-    if path == "-" and sys.stdin and sys.stdin.isatty():
+    _check_flags(click.get_current_context().params)
+    path = _input_path(file, source)
+    real_path = regular_file(path)
+    files.refuse_overlap({"the jobs": real_path, "--steps": steps, "-o": output, "-l": log_path})
+    if path == STDIN and sys.stdin and sys.stdin.isatty():
         Log(sys.stderr).say("anybatch: reading jobs from the terminal; Ctrl-D ends them")
-    graph = _inputs.load(path, fields, cmd=cmd, steps=steps, limit=limit, encoding=encoding)
+    graph = load(path, fields, cmd=cmd, steps=steps, limit=limit, encoding=encoding)
+
+    is_sheet = cmd is not None or steps is not None
     options = Options(
-        label=f"farm {real}" if real else nameless(),
-        exclusive=bool(real) and cmd is None and steps is None,  # one sheet can serve several commands
+        label=label_for(real_path),
+        exclusive=real_path is not None and not is_sheet,  # one sheet can serve several commands
         resume=resume,
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
     )
-    runner: Runner = Batch(client, graph, options)
+    runner: Runner
     if workers:
         if importlib.util.find_spec("anybatch_dask") is None:
             raise ConfigError("--workers needs Dask: pip install 'anybatch-farm[workers]'")
-        from anybatch_farm._workers import Workers
+        from anybatch_farm._run.workers.runner import Workers
 
-        runner = Workers(
-            client, graph, options, workers, slots or 1, {"host": listen, "interface": interface}
-        )
+        network = {"host": listen, "interface": interface}
+        runner = Workers(client, graph, options, workers, slots or 1, network)
+    else:
+        runner = Batch(client, graph, options)
+
     if dry_run:
-        ruled_out, text = runner.preview()
-        print(safe_text(text, keep="\n\t"))
-        for _, end in ruled_out:
-            if end.error:
-                Log(sys.stderr).say(f"anybatch: invalid: {end.error}")
-        sys.exit(bool(ruled_out))
+        sys.exit(_preview(runner))
+    sys.exit(_run(graph, runner, options, output, log_path, detach=detach, outlive_terminal=bool(workers)))
+
+
+def _check_flags(given: dict[str, Any]) -> None:
+    def is_set(flag: str) -> bool:
+        return given[flag.replace("-", "_")] not in (None, False)
+
+    for one, other in _INCOMPATIBLE_FLAGS:
+        if is_set(one) and is_set(other):
+            raise click.UsageError(f"--{one} and --{other} do not go together: leave one out")
+    if not is_set("workers") and (is_set("slots") or is_set("listen") or is_set("interface")):
+        raise click.UsageError("--slots, --listen and --interface go with --workers")
+
+
+def _input_path(argument: str | None, flag: str | None) -> str:
+    if argument is not None and flag is not None:
+        raise click.UsageError("give the jobs as FILE or with -i, not both")
+    if argument is not None:
+        return argument
+    return STDIN if flag is None else flag
+
+
+def _preview(runner: Runner) -> int:
+    """Print what would be sent, and return the exit status."""
+    ruled_out, text = runner.preview()
+    print(safe_text(text, keep="\n\t"))
+    for _, end in ruled_out:
+        if end.error:
+            Log(sys.stderr).say(f"anybatch: invalid: {end.error}")
+    return 1 if ruled_out else 0
+
+
+def _run(
+    graph: Graph,
+    runner: Runner,
+    options: Options,
+    output_path: str | None,
+    log_path: str | None,
+    *,
+    detach: bool,
+    outlive_terminal: bool,
+) -> int:
+    """Start the jobs, write their results, and return the exit status."""
     with contextlib.ExitStack() as stack:
-        results = stack.enter_context(_writing(output, sys.stdout))
-        stream = stack.enter_context(_writing(log_path, sys.stderr))
-        log = Bar(stream) if stream.isatty() and os.environ.get("TERM") != "dumb" else Log(stream)
+        output = stack.enter_context(files.appending(output_path, default=sys.stdout))
+        log_stream = stack.enter_context(files.appending(log_path, default=sys.stderr))
+        can_draw = log_stream.isatty() and os.environ.get("TERM") != "dumb"
+        log = Bar(log_stream) if can_draw else Log(log_stream)
         stack.callback(log.close)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: log.say(f"anybatch: warning: {message}")
-        signals = stack.enter_context(noting_signals(outlive_terminal=bool(workers)))
+        signals = stack.enter_context(deferred_signals(outlive_terminal=outlive_terminal))
         stack.callback(_leave, runner, log)
-        campaign = Campaign(graph, runner, fail_fast=fail_fast)
+
+        campaign = Campaign(graph, runner, fail_fast=options.fail_fast)
         # Only now, so that a refused start costs no earlier results.
-        for name, opened in ((output, results), (None if resume else log_path, stream)):
-            if name not in (None, "-") and _inputs.regular(name or ""):
-                opened.truncate(0)
+        files.empty(output_path, output)
+        if not options.resume:
+            files.empty(log_path, log_stream)
         log.say(f"anybatch: {campaign.summary}")
-        attend(campaign, results, log, signals, detach=detach)
+        follow(campaign, output, log, signals, detach=detach)
         log.close()
         if campaign.finished and campaign.total:
             log.say(f"anybatch: {tally(campaign.ended)}")
-    sys.exit(128 + signals[0] if signals else campaign.ended[State.SUCCEEDED] != campaign.ended.total())
+    if signals:
+        return _SIGNAL_STATUS_BASE + signals[0]
+    return 0 if campaign.ended[State.SUCCEEDED] == campaign.ended.total() else 1
 
 
 def _leave(runner: Runner, log: Log) -> None:
     if note := runner.leave():
         log.say(f"anybatch: {note}")
-
-
-def _protect(paths: dict[str, str | None]) -> None:
-    seen: dict[object, str] = {}
-    for role, path in paths.items():
-        if path and path != "-" and (os.path.isfile(path) or not os.path.exists(path)):
-            same = os.stat(path)[1:3] if os.path.exists(path) else os.path.realpath(path)
-            if seen.setdefault(same, role) != role:
-                raise SpecError(f"{path} is given for both {seen[same]} and {role}: choose another name")
-
-
-@contextlib.contextmanager
-def _writing(path: str | None, default: TextIO) -> Iterator[TextIO]:
-    if path is None or path == "-":
-        yield default
-        return
-    try:
-        file = open(path, "a", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
-    except OSError as error:
-        raise SpecError(f"cannot write {path}: {error.strerror}") from None
-    with file:
-        yield file

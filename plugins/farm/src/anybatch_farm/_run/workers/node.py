@@ -18,7 +18,7 @@ from distributed.core import Status
 from distributed.utils import sync
 
 from anybatch import State
-from anybatch_farm import _records
+from anybatch_farm._run.workers import records as _records
 
 _DOUBT_SECONDS = 2.0  # for a worker that is being stopped to notice
 _KILL_SECONDS = 5.0

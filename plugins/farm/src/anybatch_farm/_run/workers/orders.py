@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import AnybatchError, Client, JobSpec, SpecError, format_duration
-from anybatch_farm._tasks import Task
+from anybatch_farm._graph.task import Task
 
 DASK_BYTES = 256 * 1024**2
 _SIZES = ("cpus", "memory", "disk", "gpus")

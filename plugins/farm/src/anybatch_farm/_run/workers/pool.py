@@ -16,7 +16,7 @@ import distributed
 
 from anybatch import AnybatchError, Client
 from anybatch_dask import Cluster
-from anybatch_farm import _node
+from anybatch_farm._run.workers import node as _node
 
 _EXIT_SECONDS = 15  # for idle workers to leave by themselves
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import ExitInfo, State
-from anybatch_farm._results import End
+from anybatch_farm._run.results import End
 
 
 def begin(folder: Path, keys: Iterable[str]) -> Path:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from anybatch import ExitInfo, Snapshot, State
-from anybatch_farm._tasks import Task
+from anybatch_farm._graph.task import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,28 +23,35 @@ class End:
 
     @classmethod
     def of(cls, job: Snapshot) -> "End":
-        """For a job that has ended."""
+        """Describe a job of the journal that has ended."""
         info = job.info or ExitInfo(job.state)
-        streams = (str(job.stdout), str(job.stderr)) if info.started else ()
-        return cls(info, job.id, job.native_id, job.submitted, job.attempts, *streams)
+        return cls(
+            info,
+            id=job.id,
+            engine_id=job.native_id,
+            submitted=job.submitted,
+            attempts=job.attempts,
+            stdout=str(job.stdout) if info.started else None,
+            stderr=str(job.stderr) if info.started else None,
+        )
 
     @classmethod
     def invalid(cls, task: Task, why: object) -> "End":
-        """For a job that cannot be submitted."""
+        """Describe a job that cannot be submitted."""
         error = f"{task.where}: {why}"
         return cls(ExitInfo(State.FAILED, reason=error), error=error)
 
     @classmethod
     def unrun(cls, state: State, reason: str | None) -> "End":
-        """For a job that was never started."""
+        """Describe a job that was never started."""
         return cls(ExitInfo(state, reason=reason))
 
 
-def result(task: Task, end: End) -> dict[str, Any]:
-    """The object that is printed."""
+def output_object(task: Task, end: End) -> dict[str, Any]:
+    """Return the object that is printed for a job. docs/farm.md lists the keys of its `result`."""
     info = end.info
     elapsed = info.ended - info.started if info.ended and info.started else None
-    found = {
+    result = {
         "id": end.id,
         "state": str(info.state),
         "code": info.exit_code,
@@ -52,10 +59,10 @@ def result(task: Task, end: End) -> dict[str, Any]:
         "reason": info.reason,
         "host": info.host,
         "engine_id": end.engine_id,
-        "submitted": end.submitted and end.submitted.isoformat(),
-        "started": info.started and info.started.isoformat(),
-        "completed": info.ended and info.ended.isoformat(),
-        "received": datetime.now(UTC).isoformat(),
+        "submitted": _iso(end.submitted),
+        "started": _iso(info.started),
+        "completed": _iso(info.ended),
+        "received": _iso(datetime.now(UTC)),
         "elapsed": None if elapsed is None else str(elapsed),
         "seconds": None if elapsed is None else elapsed.total_seconds(),
         "attempts": end.attempts,
@@ -64,7 +71,12 @@ def result(task: Task, end: End) -> dict[str, Any]:
         "line": task.line,
     }
     if task.is_row:
-        found |= {"step": task.step, "cmd": task.own.get("command")}
+        result["step"] = task.step
+        result["cmd"] = task.own.get("command")
     if end.error:
-        found["error"] = end.error
-    return {**task.item, "result": found}
+        result["error"] = end.error
+    return {**task.item, "result": result}
+
+
+def _iso(moment: datetime | None) -> str | None:
+    return moment.isoformat() if moment else None

@@ -10,13 +10,15 @@ from typing import Any
 
 from anybatch import AnybatchError, Client, Job, JobSpec, SpecError, State
 from anybatch_dask import WorkersFailedError
-from anybatch_farm import _history, _plan, _records
-from anybatch_farm._campaign import Ends, Options
-from anybatch_farm._graph import Graph
-from anybatch_farm._orders import Shape, nowhere
-from anybatch_farm._pool import Event, Pool
-from anybatch_farm._results import End
-from anybatch_farm._tasks import Task
+from anybatch_farm._graph.graph import Graph
+from anybatch_farm._graph.task import Task
+from anybatch_farm._run import history as _history
+from anybatch_farm._run import plan as _plan
+from anybatch_farm._run.campaign import Ends, Options
+from anybatch_farm._run.results import End
+from anybatch_farm._run.workers import records as _records
+from anybatch_farm._run.workers.orders import Shape, nowhere
+from anybatch_farm._run.workers.pool import Event, Pool
 
 _MOMENT = 0.25  # seconds
 _VERDICT_SECONDS = 90  # for the job of a vanished worker to end

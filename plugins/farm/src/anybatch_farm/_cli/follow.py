@@ -1,0 +1,70 @@
+"""Follows a campaign to its end: writes its results, and acts on signals."""
+
+import contextlib
+import json
+import os
+import signal
+import time
+from collections.abc import Iterator
+from typing import TextIO
+
+from anybatch_farm._cli.progress import Bar, Log
+from anybatch_farm._run.campaign import Campaign
+
+_CANCEL_WAIT_SECONDS = 60
+_STDOUT_FD, _STDERR_FD = 1, 2
+
+
+def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, detach: bool) -> None:
+    """Write results until all are there. `signals` is the list of `deferred_signals`.
+
+    Ctrl-C cancels the jobs, and waits a while for their results. Any other signal leaves them running.
+    """
+    cancel_deadline: float | None = None
+    results = campaign.results_at_hand()
+    while True:
+        if signal.SIGINT in signals and cancel_deadline is None:
+            log.say("anybatch: cancelling; press Ctrl-C again to stop waiting for that")
+            campaign.cancel()
+            cancel_deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
+        with log.hidden():
+            for task, item in results:
+                output.write(json.dumps(item) + "\n")
+                log.job_ended(campaign.ended.total(), campaign.total, task, item["result"])
+            output.flush()
+        told_to_leave = any(number != signal.SIGINT for number in signals)
+        cancel_is_overdue = cancel_deadline is not None and time.monotonic() > cancel_deadline
+        if campaign.finished or detach or told_to_leave or cancel_is_overdue:
+            return
+        if isinstance(log, Bar):
+            log.update(campaign.ended + campaign.runner.counts())
+        results = campaign.next_results()
+
+
+@contextlib.contextmanager
+def deferred_signals(*, outlive_terminal: bool) -> Iterator[list[int]]:
+    """Yield a list to which INT, HUP and TERM only add, so that none cuts a submit or a result in two.
+
+    A second Ctrl-C raises. With `outlive_terminal`, HUP only sends the terminal's output to /dev/null.
+    """
+    received: list[int] = []
+    terminals = [descriptor for descriptor in (_STDOUT_FD, _STDERR_FD) if os.isatty(descriptor)]
+
+    def handle(number: int, _frame: object) -> None:
+        if number == signal.SIGINT and number in received:
+            raise KeyboardInterrupt
+        if number == signal.SIGHUP and outlive_terminal:
+            for descriptor in terminals:
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+        else:
+            received.append(number)
+
+    old_handlers = {}
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            old_handlers[number] = signal.signal(number, handle)
+    try:
+        yield received
+    finally:
+        for number, handler in old_handlers.items():
+            signal.signal(number, handler)

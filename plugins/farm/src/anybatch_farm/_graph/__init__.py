@@ -1,0 +1,1 @@
+"""The jobs of a file as values: their fields, their order, and the keys that `--resume` uses."""

@@ -1,0 +1,60 @@
+"""Reads a file as text, and warns of characters that a word processor put into it."""
+
+import re
+import warnings
+from typing import BinaryIO
+
+from anybatch import SpecError, decode_text
+from anybatch_farm._errors import LineError
+
+_MIB = 1024**2
+MAX_BYTES = 256 * _MIB
+
+_BINARY_FILE_FIX = "Save a workbook as CSV, and unpack a compressed file"
+_TYPOGRAPHY = re.compile(
+    r"""
+    ^(?![ \t]*+\#) .*?                                  # in a line that is no comment
+    (?P<character> \xa0 | [“”]
+      | (?<!\S) [\u2013\u2014] (?=[A-Za-z])             # a dash only where it starts a flag
+    )
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+_CHARACTER_NAMES = {
+    "\xa0": "a no-break space",
+    "“": "a curly quote",
+    "”": "a curly quote",
+    "\u2013": "a long dash",
+    "\u2014": "a long dash",
+}
+
+
+def read_text(file: BinaryIO, encoding: str | None = None) -> str:
+    """Read all of a file, up to the limit. Raises `SpecError` if it is no text in that encoding."""
+    data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise SpecError(f"the file is larger than the limit of {MAX_BYTES // _MIB} MiB: split it")
+    try:
+        text = decode_text(data, encoding)
+    except SpecError as error:
+        if encoding:
+            raise
+        raise LineError(
+            f"{error}, or name its encoding, as in --encoding cp1252. {_BINARY_FILE_FIX}"
+        ) from None
+    if "\0" in text:  # no command can hold one, and the rest of a binary file must not run
+        line = _line_at(text, text.index("\0"))
+        raise LineError(f"line {line}: this holds a NUL byte, so it is no text file. {_BINARY_FILE_FIX}")
+    # In files that were joined with `cat`, a byte order mark would hide a comment or a repeated header.
+    return text.replace("\n\N{BYTE ORDER MARK}", "\n")
+
+
+def warn_of_typography(code: str, file_name: str) -> None:
+    """Word processors and web pages swap spaces, quotes and dashes for others that bash does not know."""
+    if match := _TYPOGRAPHY.search(code):
+        line, what = _line_at(code, match.start()), _CHARACTER_NAMES[match["character"]]
+        warnings.warn(f"{file_name}, line {line} holds {what}: retype it, unless it is data", stacklevel=2)
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
