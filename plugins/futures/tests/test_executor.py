@@ -12,7 +12,7 @@ import pytest
 
 import anybatch_futures
 from anybatch import Client, JobSpec, RejectedError, SpecError, State
-from anybatch_futures import Executor, JobError
+from anybatch_futures import Executor, JobError, _dispatcher
 
 LONG = 200
 scheduler = pytest.mark.scheduler
@@ -65,8 +65,8 @@ def test_the_main_cases(backend, config, tmp_path):
 
 
 def test_a_burst_is_one_group_and_sends_its_function_once(client, monkeypatch):
-    monkeypatch.setattr(anybatch_futures.executor, "_QUIET", LONG)  # so only the shutdown ends the burst
-    monkeypatch.setattr(anybatch_futures.executor, "_LONGEST", LONG)
+    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)  # so only the shutdown ends the burst
+    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
     with Executor(client) as pool:
         futures = [pool.submit(abs, -n) for n in range(6)]
     assert [future.result() for future in futures] == list(range(6))
@@ -105,7 +105,6 @@ def test_cancelling_a_future_cancels_its_job(client):
 @pytest.mark.parametrize("where", ["in the block", "as it is left"])
 def test_ctrl_c_cancels_the_calls_of_a_block(client, where):
     def interrupt(*_):
-        vars(pool).pop("_join", None)
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt), Executor(client) as pool:
@@ -115,7 +114,7 @@ def test_ctrl_c_cancels_the_calls_of_a_block(client, where):
         fresh = pool.submit(time.sleep, 600)
         if where == "in the block":
             interrupt()
-        pool._join = interrupt
+        pool._dispatcher.wait_until_resolved = interrupt
     assert started.exception(LONG).info.state is State.CANCELLED
     assert not cf.wait([fresh], LONG).not_done
     assert {info.state for info in client.wait(client.jobs(), LONG)} == {State.CANCELLED}
@@ -243,3 +242,11 @@ Executor(Client("local")).submit(make)
     assert anybatch_futures.result("make", timeout=LONG).x == 7
     assert client.clean() == 1
     assert not list(Path(os.environ["ANYBATCH_SPOOL_DIR"]).rglob("*.result"))
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [("executor", "Executor"), ("results", "JobError"), ("results", "result")]
+)
+def test_the_names_that_queued_calls_and_stored_results_hold_still_load(module, name):
+    reference = f"canybatch_futures.{module}\n{name}\n.".encode()  # a pickle of one global
+    assert pickle.loads(reference) is getattr(anybatch_futures, name)

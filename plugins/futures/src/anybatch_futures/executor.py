@@ -1,39 +1,24 @@
-"""The executor, and the two threads that submit its calls and collect their results."""
+"""The executor: it pickles calls, and hands them to its dispatcher."""
 
-import atexit
 import concurrent.futures
-import contextlib
 import itertools
 import pickle
-import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
 
 import cloudpickle
 
-from anybatch import AnybatchError, Client, Job, State
-from anybatch_futures import results
-from anybatch_futures.future import JobFuture
-from anybatch_futures.packing import Module, Packer, Work
+from anybatch import Client
+from anybatch_futures._dispatcher import Dispatcher, Request
+from anybatch_futures._future import JobFuture
+from anybatch_futures._packing import Module, Packer, Work
+from anybatch_futures.results import Outcome
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_QUIET, _LONGEST = 0.1, 2.0  # a burst ends after this many seconds without a call, or at the latest
-_PATIENCE = 5  # failures in a row to read the journal, before every future gets that error
-
-
-def _dumps(value: object, what: str) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception as error:
-        raise pickle.PicklingError(f"{what} cannot be pickled: {error}") from error
-
-
-def _name(function: object) -> str:
-    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))[:200]
+_LONGEST_JOB_NAME = 200
 
 
 class Executor(concurrent.futures.Executor):
@@ -59,30 +44,21 @@ class Executor(concurrent.futures.Executor):
         pack: int | None = None,
         **job_fields: Any,
     ) -> None:
-        self._client = client or Client()
-        self._options: dict[str, Any] = {"max_running": max_running, "pack": pack}
-        self._client.submit_many([], **self._options)  # checks them
-        self._packer = Packer(self._client, python, modules, job_fields)
-        self._changed = threading.Condition()
-        self._queue: list[tuple[JobFuture[Any], Work]] = []
-        self._unresolved: set[JobFuture[Any]] = set()
-        self._out: dict[Job, JobFuture[Any]] = {}
-        self._doomed: list[Job] = []
-        self._threads: dict[str, threading.Thread] = {}
-        self._last_call = 0.0
-        self._closed = False
-        _executors.add(self)
+        client = client or Client()
+        client.submit_many([], max_running=max_running, pack=pack)  # only to check the two options
+        packer = Packer(client, python, modules, job_fields)
+        self._dispatcher = Dispatcher(client, packer, max_running=max_running, pack=pack)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> JobFuture[T]:
         """Schedule `fn(*args, **kwargs)`. Calls that follow each other closely go out as one array."""
         future: JobFuture[T] = JobFuture()
         try:
-            work = Work(_name(fn), _dumps(fn, "the function"), [_dumps((args, kwargs), "an argument")])
+            work = Work(_job_name(fn), _pickle(fn, "the function"), [_pickle((args, kwargs), "an argument")])
         except pickle.PicklingError as error:
-            self._enqueue([])
+            self._dispatcher.check_open()
             future._fail(error)
         else:
-            self._enqueue([(future, work)])
+            self._dispatcher.enqueue([Request(future, work)])
         return future
 
     def map(
@@ -96,191 +72,85 @@ class Executor(concurrent.futures.Executor):
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
         deadline = None if timeout is None else time.monotonic() + timeout
-        rows = zip(*iterables, strict=False)
-        futures: list[JobFuture[list[results.Outcome]]] = []
-        entries, function = [], b""
-        while chunk := list(itertools.islice(rows, chunksize)):
-            calls, failure = [], None
-            try:
-                function = function or _dumps(fn, "the function")
-                for args in chunk:
-                    calls.append(_dumps((args, {}), "an argument"))
-            except pickle.PicklingError as error:
-                failure = error
-            if calls:
-                futures.append(JobFuture(chunk=True))
-                entries.append((futures[-1], Work(_name(fn), function, calls)))
-            if failure:  # the results end here, as they do at any exception
-                futures.append(JobFuture())
-                futures[-1]._fail(failure)
-                break
-        self._enqueue(entries)
-        return _in_order(futures, deadline)
+        works, error = _pickle_chunks(fn, zip(*iterables, strict=False), chunksize)
+        requests = [Request(JobFuture(chunk=True), work) for work in works]
+        futures = [request.future for request in requests]
+        if error:  # the results end here, as they do at any exception
+            failed: JobFuture[Any] = JobFuture()
+            failed._fail(error)
+            futures.append(failed)
+        self._dispatcher.enqueue(requests)
+        return _values_in_order(futures, deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Take no more calls. `wait` for the open ones; `cancel_futures` cancels those not running."""
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-            unresolved = list(self._unresolved)
+        self._dispatcher.close()
         if cancel_futures:
-            with contextlib.suppress(AnybatchError):
-                self._note_starts()
-            for future in unresolved:
-                future.cancel()
+            self._dispatcher.cancel_pending()
         if wait:
-            self._join("submit", "collect")
+            self._dispatcher.wait_until_resolved()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> Literal[False]:
-        """Ctrl-C stops the calls, as it does those of a process pool."""
+        """Wait for the calls. Ctrl-C, in the block or during that wait, stops them as in a process pool."""
+        if kind is not None and issubclass(kind, KeyboardInterrupt):
+            self._stop_all_calls()
+            return False
         try:
-            if kind is None or not issubclass(kind, KeyboardInterrupt):
-                self.shutdown()
-                return False
+            self.shutdown()
         except KeyboardInterrupt:
-            self._stop()
+            self._stop_all_calls()
             raise
-        self._stop()
         return False
 
-    def _stop(self) -> None:
+    def _stop_all_calls(self) -> None:
         self.shutdown(wait=False, cancel_futures=True)
-        self._join("submit")
-        with contextlib.suppress(AnybatchError):  # the journal keeps the wish through an outage
-            self._client.cancel(self._client.jobs(label=self._packer.label))
+        self._dispatcher.cancel_jobs()
 
-    def _join(self, *names: str) -> None:
-        with self._changed:
-            if threading.current_thread() not in self._threads.values():
-                self._changed.wait_for(lambda: self._threads.keys().isdisjoint(names))
 
-    def _enqueue(self, entries: list[tuple[JobFuture[Any], Work]]) -> None:
-        with self._changed:
-            if self._closed:
-                raise RuntimeError("cannot schedule new futures after shutdown")
-            self._start("submit", self._submit_bursts)
-            for future, _ in entries:
-                future.add_done_callback(self._resolved)
-                self._unresolved.add(future)
-            self._queue += entries
-            self._last_call = time.monotonic()
+def _pickle(value: object, what: str) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps(value))
+    except Exception as error:
+        raise pickle.PicklingError(f"{what} cannot be pickled: {error}") from error
 
-    def _start(self, name: str, target: Callable[[], None]) -> None:
-        """Threads run only while they have work. The caller holds the condition."""
-        if name not in self._threads:
-            thread = threading.Thread(target=target, name=f"anybatch-futures-{name}", daemon=True)
-            thread.start()  # which fails at a login node's limit on processes
-            self._threads[name] = thread
 
-    def _leave(self, name: str) -> None:
-        del self._threads[name]
-        self._changed.notify_all()
-
-    def _resolved(self, future: Any) -> None:
-        future._begin()
-        with self._changed:
-            self._unresolved.discard(future)
-            if future._job and self._out.pop(future._job, None) and future.cancelled():
-                self._doomed.append(future._job)
-                self._start("submit", self._submit_bursts)
-
-    def _submit_bursts(self) -> None:
-        while True:
-            latest = time.monotonic() + _LONGEST
-            with self._changed:
-                if not self._queue and not self._doomed:
-                    return self._leave("submit")
-                while (
-                    not self._closed
-                    and (left := min(self._last_call + _QUIET, latest) - time.monotonic()) > 0
-                ):
-                    self._changed.wait(left)
-                burst, self._queue, doomed, self._doomed = self._queue, [], self._doomed, []
-            if doomed:
-                with contextlib.suppress(AnybatchError):  # the journal keeps the wish through an outage
-                    self._client.cancel(doomed)
-            self._submit([(future, work) for future, work in burst if not future.cancelled()])
-            for future, _ in burst:
-                future._sent.set()
-
-    def _submit(self, burst: list[tuple[JobFuture[Any], Work]]) -> None:
+def _pickle_chunks(
+    function: object, arguments: Iterator[tuple[Any, ...]], chunksize: int
+) -> tuple[list[Work], pickle.PicklingError | None]:
+    """Return the work of each job, up to the first call that cannot be pickled, and that call's error."""
+    works: list[Work] = []
+    name, pickled_function = _job_name(function), b""
+    while chunk := list(itertools.islice(arguments, chunksize)):
+        calls = []
         try:
-            specs = self._packer.specs([work for _, work in burst]) if burst else []
-            jobs = self._client.submit_many(specs, label=self._packer.label, **self._options)
-            with self._changed:
-                for (future, _), job in zip(burst, jobs, strict=True):
-                    future._job = job
-                    if future.cancelled():
-                        self._doomed.append(job)
-                    else:
-                        self._out[job] = future
-                self._start("collect", self._collect)
-        except BaseException as error:
-            for future, _ in burst:  # first, since a callback may read the job of any of them
-                future._sent.set()
-            for future, _ in burst:
-                future._fail(error)
-
-    def _note_starts(self) -> None:
-        for job in self._client.jobs(state=[State.RUNNING, State.SUSPENDED], label=self._packer.label):
-            if future := self._out.get(job):
-                future._begin()
-
-    def _collect(self) -> None:
-        failures = 0
-        while True:
-            with self._changed:
-                if not (out := dict(self._out)):
-                    return self._leave("collect")
-            try:
-                self._note_starts()
-                # Each pass costs what is open, so a large map gets longer ones.
-                with contextlib.suppress(TimeoutError):
-                    for job in self._client.as_completed(out, timeout=0.25 + len(out) / 2000):
-                        self._resolve(job, out[job])
-                failures = 0
-            except Exception as error:
-                if (failures := failures + 1) >= _PATIENCE:
-                    for future in out.values():
-                        future._fail(error)
-                time.sleep(1)
-
-    def _resolve(self, job: Job, future: JobFuture[Any]) -> None:
-        if not future._begin():
-            return
-        try:
-            info = job.wait()
-            results.bring_home(job, self._packer.cwd)
-            outcomes = results.outcomes(job, info)
-        except Exception as error:
-            future._fail(error)
-            return
-        future._end(*((outcomes, None) if future._chunk else outcomes[0]))
+            if not pickled_function:
+                pickled_function = _pickle(function, "the function")
+            for args in chunk:
+                calls.append(_pickle((args, {}), "an argument"))
+        except pickle.PicklingError as error:
+            if calls:
+                works.append(Work(name, pickled_function, calls))
+            return works, error
+        works.append(Work(name, pickled_function, calls))
+    return works, None
 
 
-def _in_order(futures: list[JobFuture[list[results.Outcome]]], deadline: float | None) -> Iterator[Any]:
-    futures.reverse()
+def _job_name(function: object) -> str:
+    inner = getattr(function, "func", function)  # of a `functools.partial`
+    name = getattr(inner, "__name__", type(function).__name__)
+    return str(name)[:_LONGEST_JOB_NAME]
+
+
+def _values_in_order(futures: list[JobFuture[list[Outcome]]], deadline: float | None) -> Iterator[Any]:
+    """Yield the values of a `map`. If the caller stops early or a call raises, cancel the rest."""
+    futures.reverse()  # so that each can be dropped from the end, and its values freed
     try:
         while futures:
-            outcomes = futures[-1].result(None if deadline is None else deadline - time.monotonic())
+            timeout = None if deadline is None else deadline - time.monotonic()
+            outcomes = futures[-1].result(timeout)
             futures.pop()
-            for value, error in outcomes:
-                if error is not None:
-                    raise error
-                yield value
+            for outcome in outcomes:
+                yield outcome.unwrap()
     finally:
         for future in futures:
             future.cancel()
-
-
-_executors: weakref.WeakSet[Executor] = weakref.WeakSet()
-
-
-@atexit.register
-def _hand_over() -> None:
-    """Jobs outlive the program: submit the last burst, and leave what needs a client to the keeper."""
-    for executor in list(_executors):
-        executor.shutdown(wait=False)
-        executor._join("submit")
-        with contextlib.suppress(AnybatchError):
-            executor._client.detach()

@@ -1,18 +1,20 @@
-"""Reads what came of a job's calls."""
+"""Reads what came of a job's calls. `_runner.py` describes the file."""
 
 import contextlib
 import os
 import pickle
 import shutil
 import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from anybatch import AnybatchError, Client, ExitInfo, Job, SpecError, State
-from anybatch_futures.packing import HOME
+from anybatch_futures._packing import CALLS_FOLDER, RESULT_SUFFIX
 
-Outcome = tuple[Any, BaseException | None]
-_LATE_SECONDS = 10  # a shared file system may show the exit record before the result
+_LATE_RESULT_SECONDS = 10  # a shared file system may show the exit record before the result
+_POLL_SECONDS = 0.2
+_STDERR_TAIL_BYTES = 2000
 
 
 class JobError(AnybatchError):
@@ -36,67 +38,18 @@ class RemoteTraceback(Exception):
     """The cause of an exception from a node: its traceback there, as text."""
 
 
-def _died(job: Job, info: ExitInfo) -> JobError:
-    message = f"job {job.id} {info.state}: {info.reason or 'its result is missing from the spool'}"
-    with contextlib.suppress(OSError), open(job.stderr, "rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 2000))
-        if tail := file.read().decode(errors="replace").strip():
-            message += f"\nThe end of {file.name}:\n{tail}"
-    return JobError(message, info, job.id)
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """What one call returned, or what it raised."""
 
+    value: Any = None
+    error: BaseException | None = None
 
-def _outcome(worked: bool, stored: bytes, text: str) -> Outcome:
-    try:
-        value = pickle.loads(stored)
-    except BaseException as error:
-        what = "result" if worked else f"exception ({text.strip().splitlines()[-1]})"
-        worked, value = (
-            False,
-            pickle.UnpicklingError(f"the call's {what} cannot be unpickled here: {error!r}"),
-        )
-    if worked:
-        return value, None
-    if text:
-        value.__cause__ = RemoteTraceback(f"\n{text.rstrip()}")
-    return None, value
-
-
-def outcomes(job: Job, info: ExitInfo) -> list[Outcome]:
-    """The value or the exception of each call of a job that has ended. Raises `JobError` if it died."""
-    spec = job.spec
-    path = Path(spec.cwd or "", spec.command[-1] if isinstance(spec.command, tuple) else "")
-    if path.suffix != ".result" or HOME not in path.parts:
-        raise SpecError(f"job {job.id} was not made by an Executor")
-    if info.state not in (State.SUCCEEDED, State.FAILED):
-        raise _died(job, info)
-    # A job can fail before it has a result, so that is not waited for.
-    deadline = time.monotonic() + _LATE_SECONDS * (info.state is State.SUCCEEDED)
-    while not path.exists() and path.parent.is_dir():
-        os.listdir(path.parent)  # makes NFS look again
-        if time.monotonic() >= deadline:
-            break
-        time.sleep(0.2)
-    try:
-        attempt, stored = pickle.loads(path.read_bytes())
-    except (OSError, EOFError, pickle.UnpicklingError):
-        raise _died(job, info) from None
-    if info.state is State.FAILED and (
-        attempt != len(job.attempts()) or all(worked for worked, _, _ in stored)
-    ):
-        raise _died(job, info)
-    return [_outcome(*entry) for entry in stored]
-
-
-def bring_home(job: Job, cwd: Path) -> None:
-    """Move the `outputs` of a job whose files were carried from the spool to the user's folder."""
-    spec = job.spec
-    for path in spec.outputs[:-1] if spec.cwd and spec.cwd != cwd else ():
-        source, target = Path(spec.cwd or "", path), cwd / path
-        if source.is_dir():
-            shutil.copytree(source, target, dirs_exist_ok=True)
-        elif source.exists():
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(source, target)
+    def unwrap(self) -> Any:
+        """Return the value, or raise the error."""
+        if self.error is not None:
+            raise self.error
+        return self.value
 
 
 def result(job_id: str, client: Client | None = None, timeout: float | None = None) -> Any:
@@ -105,9 +58,83 @@ def result(job_id: str, client: Client | None = None, timeout: float | None = No
     A job that made several calls, for `map` with a `chunksize`, gives a list.
     """
     job = (client or Client()).get(job_id)
-    values = []
-    for value, error in outcomes(job, job.wait(timeout)):
-        if error is not None:
-            raise error
-        values.append(value)
+    values = [outcome.unwrap() for outcome in read_outcomes(job, job.wait(timeout))]
     return values[0] if len(values) == 1 else values
+
+
+def read_outcomes(job: Job, info: ExitInfo) -> list[Outcome]:
+    """Return the outcome of each call of a job that has ended. Raises `JobError` if the job died."""
+    path = _result_path(job)
+    if info.state is State.SUCCEEDED:
+        _wait_for_file(path, _LATE_RESULT_SECONDS)
+    elif info.state is State.FAILED:
+        _wait_for_file(path, 0)  # a job can fail before it has a result
+    else:
+        raise _job_error(job, info)
+    try:
+        attempt, stored = pickle.loads(path.read_bytes())
+    except (OSError, EOFError, pickle.UnpicklingError):
+        raise _job_error(job, info) from None
+    if info.state is State.FAILED:
+        is_from_last_attempt = attempt == len(job.attempts())
+        a_call_raised = not all(returned for returned, _, _ in stored)
+        if not (is_from_last_attempt and a_call_raised):  # so the file does not explain the failure
+            raise _job_error(job, info)
+    return [_unpickle_outcome(*entry) for entry in stored]
+
+
+def move_outputs(job: Job, cwd: Path) -> None:
+    """Move the `outputs` of a staged job from the spool, where it ran, to the user's folder."""
+    spec = job.spec
+    if not spec.cwd or spec.cwd == cwd:
+        return
+    for path in spec.outputs[:-1]:  # the last is the result, which stays
+        source, target = Path(spec.cwd, path), cwd / path
+        if source.is_dir():
+            shutil.copytree(source, target, dirs_exist_ok=True)
+        elif source.exists():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(source, target)
+
+
+def _result_path(job: Job) -> Path:
+    spec = job.spec
+    if isinstance(spec.command, tuple):
+        path = Path(spec.cwd or "", spec.command[-1])
+        if path.suffix == RESULT_SUFFIX and CALLS_FOLDER in path.parts:
+            return path
+    raise SpecError(f"job {job.id} was not made by an Executor")
+
+
+def _wait_for_file(path: Path, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not path.exists() and path.parent.is_dir():
+        os.listdir(path.parent)  # makes NFS look again
+        if time.monotonic() >= deadline:
+            return
+        time.sleep(_POLL_SECONDS)
+
+
+def _job_error(job: Job, info: ExitInfo) -> JobError:
+    message = f"job {job.id} {info.state}: {info.reason or 'its result is missing from the spool'}"
+    with contextlib.suppress(OSError), open(job.stderr, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(0, size - _STDERR_TAIL_BYTES))
+        if tail := file.read().decode(errors="replace").strip():
+            message += f"\nThe end of {file.name}:\n{tail}"
+    return JobError(message, info, job.id)
+
+
+def _unpickle_outcome(returned: bool, pickled: bytes, traceback: str) -> Outcome:
+    try:
+        value = pickle.loads(pickled)
+    except BaseException as cause:
+        what = "result" if returned else f"exception ({traceback.strip().splitlines()[-1]})"
+        error = pickle.UnpicklingError(f"the call's {what} cannot be unpickled here: {cause!r}")
+    else:
+        if returned:
+            return Outcome(value=value)
+        error = value
+    if traceback:
+        error.__cause__ = RemoteTraceback(f"\n{traceback.rstrip()}")
+    return Outcome(error=error)
