@@ -4,11 +4,14 @@ Grid Engine's and slurm-drmaa's messages were seen with Son of Grid Engine 8.1.9
 on Slurm 22.05 and 24.11, unless a comment names another source.
 """
 
+import contextlib
 import os
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from plugins.sge.tests.helpers import handle, make_batch, states
 
 from anybatch import (
@@ -24,6 +27,8 @@ from anybatch import (
     UnreadableError,
 )
 from anybatch_drmaa import Drmaa, _backend, _session, _slurm
+from anybatch_drmaa._accounting import exit_info
+from anybatch_drmaa._errors import Code, translated
 
 JOB = handle("7")
 SBATCH = "slurm_submit_batch_job error"
@@ -281,3 +286,28 @@ UNKNOWN = ended(255, aborted=True, signal="unknown signal?!")
 def test_an_end_that_slurm_drmaa_makes_up_is_not_believed(library, waits, word, expected):
     found = library(wait=gives(*waits), jobStatus=gives(word)).exit_info([JOB])
     assert [info.state for info in found.values()] == expected
+
+
+@given(
+    st.dictionaries(st.sampled_from(["cpu", "ru_maxrss", "end_time"]), st.text() | st.floats().map(str)),
+    st.text(),
+)
+def test_any_usage_leaves_a_killed_job_failed(usage, signal):
+    info = SimpleNamespace(hasSignal=True, terminatedSignal=signal, exitStatus=0, resourceUsage=usage)
+    assert exit_info(info).state is State.FAILED
+
+
+@given(code=st.integers(0, 30), words=st.text())
+def test_any_error_of_the_library_is_one_of_ours_and_ends_no_job(library, code, words):
+    with pytest.raises(AnybatchError, match=r"^DRMAA: "), translated():
+        raise Exception(f"code {code}: {words}")
+    if code != Code.NO_RUSAGE:  # which does say that the job has ended
+        drmaa = library(jobStatus=fails(f"{code}: {words}"), wait=fails(f"{code}: {words}"))
+        for hook in (drmaa.monitor, drmaa.exit_info):
+            with contextlib.suppress(AnybatchError):
+                assert hook([JOB]) == {}
+
+
+@given(state=st.text(min_size=1).filter(lambda state: state not in ("done", "failed")))
+def test_any_other_state_keeps_the_job_alive(library, state):
+    assert not library(jobStatus=gives(state)).monitor([JOB])[JOB].state.ended

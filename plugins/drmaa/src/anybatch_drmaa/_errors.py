@@ -5,8 +5,11 @@ code, and call much an internal error. So each library's own messages come first
 line, since a site's verifier or plugin can add any words.
 """
 
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 
 from anybatch import (
     AnybatchError,
@@ -19,32 +22,79 @@ from anybatch import (
     UnreadableError,
 )
 
-# By the number that the DRMAA standard gives each error.
-NO_SESSION = 5
-NO_SUCH_JOB = 18
-WRONG_STATE = (19, 20, 21, 22)
-STILL_OPEN = 23
-NO_USAGE = 24
-DENIED = 17
-_NOT_AUTHORISED = 3
-_BAD_CONTACT = (7, 8, 9)
-_ALREADY_ACTIVE = 11
-_BAD_REQUEST = (4, 13, 14, 15)
-_TRY_LATER = 16
-_NO_ANSWER = (1, 2, NO_SESSION, 6, 10, 12, _TRY_LATER, STILL_OPEN)
+
+class Code(IntEnum):
+    """The standard's error codes, by their names after `DRMAA_ERRNO_`."""
+
+    INTERNAL_ERROR = 1
+    DRM_COMMUNICATION_FAILURE = 2
+    AUTH_FAILURE = 3
+    INVALID_ARGUMENT = 4
+    NO_ACTIVE_SESSION = 5
+    NO_MEMORY = 6
+    INVALID_CONTACT_STRING = 7
+    DEFAULT_CONTACT_STRING_ERROR = 8
+    NO_DEFAULT_CONTACT_STRING_SELECTED = 9
+    DRMS_INIT_FAILED = 10
+    ALREADY_ACTIVE_SESSION = 11
+    DRMS_EXIT_ERROR = 12
+    INVALID_ATTRIBUTE_FORMAT = 13
+    INVALID_ATTRIBUTE_VALUE = 14
+    CONFLICTING_ATTRIBUTE_VALUES = 15
+    TRY_LATER = 16
+    DENIED_BY_DRM = 17
+    INVALID_JOB = 18
+    RESUME_INCONSISTENT_STATE = 19
+    SUSPEND_INCONSISTENT_STATE = 20
+    HOLD_INCONSISTENT_STATE = 21
+    RELEASE_INCONSISTENT_STATE = 22
+    EXIT_TIMEOUT = 23
+    NO_RUSAGE = 24
 
 
-def _lines(*messages: str) -> re.Pattern[str]:
+INCONSISTENT_STATE = (
+    Code.RESUME_INCONSISTENT_STATE,
+    Code.SUSPEND_INCONSISTENT_STATE,
+    Code.HOLD_INCONSISTENT_STATE,
+    Code.RELEASE_INCONSISTENT_STATE,
+)
+_BAD_CONTACT = (
+    Code.INVALID_CONTACT_STRING,
+    Code.DEFAULT_CONTACT_STRING_ERROR,
+    Code.NO_DEFAULT_CONTACT_STRING_SELECTED,
+)
+_JOB_REFUSED = (
+    Code.INVALID_ARGUMENT,
+    Code.INVALID_ATTRIBUTE_FORMAT,
+    Code.INVALID_ATTRIBUTE_VALUE,
+    Code.CONFLICTING_ATTRIBUTE_VALUES,
+    Code.DENIED_BY_DRM,
+    Code.INVALID_JOB,
+)
+_NO_ANSWER = (
+    Code.INTERNAL_ERROR,
+    Code.DRM_COMMUNICATION_FAILURE,
+    Code.NO_ACTIVE_SESSION,
+    Code.NO_MEMORY,
+    Code.DRMS_INIT_FAILED,
+    Code.DRMS_EXIT_ERROR,
+    Code.TRY_LATER,
+    Code.EXIT_TIMEOUT,
+)
+
+
+def _whole_lines(*messages: str) -> re.Pattern[str]:
+    """Return a pattern for a line that holds one of these and nothing else, but for a full stop."""
     return re.compile(rf"^(?:{'|'.join(messages)})\.? *$", re.MULTILINE)
 
 
-def _slurm(*texts: str) -> str:
-    """slurm-drmaa's message for a submission that failed with one of these texts of `slurm_strerror`."""
+def _slurm_message(*texts: str) -> str:
+    """Return a pattern for slurm-drmaa's failed submission, with one of these texts of `slurm_strerror`."""
     return rf"slurm_submit_batch_job error(?: \(-?[0-9]+\))?: (?:{'|'.join(map(re.escape, texts))})"
 
 
-def _lsf(*starts: str) -> str:
-    """lsf-drmaa's message for a submission that failed in any way. It always has the code for a denial."""
+def _lsf_message(*starts: str) -> str:
+    """Return a pattern for lsf-drmaa's failed submission, which always has the code for a denial."""
     return rf"Submission failed: '(?:{'|'.join(starts)}).*"
 
 
@@ -54,7 +104,7 @@ _SLURM_LOGIN = (
     "Authentication credential expired",
     "Incompatible versions of client and server code",
 )
-_MAY_NOT = _lines(
+_NOT_AUTHORISED = _whole_lines(
     # Grid Engine
     'denied: host ".*" is (?:not an?|no|neither) (?:submit|submit nor admin|admin) host',
     r"denied: client \(.*\) uses (?:\w+ )?GDI version .*",
@@ -68,25 +118,27 @@ _MAY_NOT = _lines(
     "job rejected: your (?:user|group) id [0-9]+ is lower than minimum .*",
     r"warning: \S+ (?:your )?job is not allowed to run in any queue",
     # slurm-drmaa
-    _slurm(*_SLURM_LOGIN, "Access/permission denied", "Invalid user id"),
+    _slurm_message(*_SLURM_LOGIN, "Access/permission denied", "Invalid user id"),
     rf"slurm_(?:load_jobs|update_job|terminate_job) error: (?:{'|'.join(_SLURM_LOGIN)}),job_id: .*",
     # pbs-drmaa
     "(?:PBS error: )?(?i:(?:invalid|expired) credential).*",
     # lsf-drmaa
-    _lsf("User permission denied", "External authentication failed", "Request from (?:a )?non-LSF host"),
+    _lsf_message(
+        "User permission denied", "External authentication failed", "Request from (?:a )?non-LSF host"
+    ),
 )
-_NO_SETTINGS = _lines(
+_NO_SETTINGS = _whole_lines(
     "Please set the environment variable SGE_ROOT",
     "(?:SGE_ROOT|cell) directory .* doesn't exist",
     "could not get environment variable SGE_QMASTER_PORT or service .*",
 )
 # These come with the code for a denial.
-_OUTAGE = _lines(
+_OUTAGE = _whole_lines(
     "unable to (?:send message to|contact) qmaster using port .*",
     "failed (?:sending|receiving) gdi request.*",
     'request limit ".*" exceeded',
-    _slurm("Slurm backup controller in standby mode"),
-    _lsf(
+    _slurm_message("Slurm backup controller in standby mode"),
+    _lsf_message(
         "Failed in an LSF library call",
         "(?:Master LIM|LIM|LSF) is down",
         "Cannot connect to LSF",
@@ -95,26 +147,26 @@ _OUTAGE = _lines(
         "Timeout on connect call",
     ),
 )
-_TOO_LARGE = _lines(
+_TOO_LARGE = _whole_lines(
     "job rejected: [Yy]ou tr(?:y|ied) to submit a job with more than [0-9]+ tasks",
-    _slurm("Invalid job array specification"),
-    _lsf("Job array index too large"),
+    _slurm_message("Invalid job array specification"),
+    _lsf_message("Job array index too large"),
 )
-_FULL = _lines(
+_QUEUE_FULL = _whole_lines(
     "job rejected: [Oo]nly [0-9]+ jobs are allowed per (?:user|cluster).*",
-    _slurm(
+    _slurm_message(
         "Resource temporarily unavailable",
         "Unable to create job record, try again",
         "MaxJobCount limit reached",
     ),
     "(?:PBS error: )?(?:would exceed .* limit|Maximum number of jobs already in ).*",
-    _lsf("Pending (?:job |slot |job slots? )threshold reached"),
+    _lsf_message("Pending (?:job |slot |job slots? )threshold reached"),
 )
-_CLOSED = _lines(
+_QUEUE_CLOSED = _whole_lines(
     "JSV temporarily rejected job",
     'got no response from JSV script ".*"',
     "job [0-9]+ was rejected (?:be)?cause it (?:can't|couldn't) be written.*",
-    _slurm(
+    _slurm_message(
         "Required partition not available (inactive or drain)",
         "Partition in DOWN state",
         "System submissions disabled",
@@ -124,94 +176,120 @@ _CLOSED = _lines(
         "I/O error writing script/environment to file",
     ),
     "(?:PBS error: )?Queue is not enabled.*",
-    _lsf("Queue has been closed"),
+    _lsf_message("Queue has been closed"),
 )
 
 # Slurm has one error for every limit, and names the limit on stderr. So does a job_submit plugin its reason.
-_SLURM_POLICY = _lines(_slurm("Job violates accounting/QOS policy") + ".*")
-_SLURM_SUBMIT_LIMIT = _lines(
+_SLURM_POLICY = _whole_lines(_slurm_message("Job violates accounting/QOS policy") + ".*")
+_SLURM_SUBMIT_LIMIT = _whole_lines(
     "(?:Assoc|QOS)GrpSubmitJobsLimit|AssocMaxSubmitJobLimit|QOSMaxSubmitJobPerUserLimit|MaxSubmitJobsPerAccount"
 )
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    """An error of the library: its code, and its words."""
+    """An error of the library. `code` is usually a `Code`."""
 
     code: int
-    words: str
+    text: str
 
     @classmethod
     def of(cls, error: Exception) -> "Failure | None":
-        """The package raises a bare `Exception` for some errors, but starts every message with `code N:`."""
-        match = re.match(r"code ([0-9]{1,9}): ?(.*)", str(error), re.DOTALL)
-        return cls(int(match[1]), match[2]) if match else None
+        """Read an exception of the `drmaa` package, or return `None` for any other.
+
+        The package raises a bare `Exception` for some errors, but starts every message with `code N:`.
+        """
+        match = re.match(r"code (?P<code>[0-9]{1,9}): ?(?P<text>.*)", str(error), re.DOTALL)
+        return cls(int(match["code"]), match["text"]) if match else None
+
+    def exception(self) -> Exception:
+        """Return the exception that the package would raise for it."""
+        return Exception(f"code {self.code:d}: {self.text}")
 
     @property
     def message(self) -> str:
-        return "DRMAA: " + "; ".join(
-            " ".join(line.split()) for line in self.words.splitlines() if line.strip()
-        )
+        """The text on one line, for the user."""
+        lines = [" ".join(line.split()) for line in self.text.splitlines() if line.strip()]
+        return "DRMAA: " + "; ".join(lines)
 
 
 def code_of(error: Exception) -> int | None:
+    """Return the code in an exception of the `drmaa` package."""
     failure = Failure.of(error)
     return failure.code if failure else None
 
 
-def of_query(failure: Failure) -> AnybatchError:
-    """The error for a call that starts a session or asks about a job."""
-    if error := _to_mend(failure):
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    """Turn the package's exceptions in the block into anybatch's, as for a query."""
+    try:
+        yield
+    except AnybatchError:
+        raise
+    except ValueError as error:  # bytes that are not UTF-8, or usage that the package cannot split
+        raise UnreadableError(f"the DRMAA library gave an answer that cannot be read: {error}") from None
+    except Exception as error:
+        if failure := Failure.of(error):
+            raise query_error(failure) from None
+        raise
+
+
+def query_error(failure: Failure) -> AnybatchError:
+    """Return the error for a call that starts a session or asks about a job."""
+    if error := _config_error(failure):
         return error
-    if failure.code in _NO_ANSWER or _OUTAGE.search(failure.words):
+    if failure.code in _NO_ANSWER or _OUTAGE.search(failure.text):
         return UnavailableError(failure.message)
-    if failure.code == DENIED:
+    if failure.code == Code.DENIED_BY_DRM:
         return ConfigError(f"{failure.message}: ask the cluster's administrators for access")
     return UnreadableError(f"{failure.message} (code {failure.code}, which makes no sense here)")
 
 
-def of_control(failure: Failure) -> AnybatchError:
-    """The error for a cancel, hold or release."""
-    if failure.code == DENIED and not (_to_mend(failure) or _OUTAGE.search(failure.words)):
+def control_error(failure: Failure) -> AnybatchError:
+    """Return the error for a cancel, hold or release."""
+    if failure.code == Code.DENIED_BY_DRM and not _affects_any_call(failure):
         return RejectedError(failure.message)
-    return of_query(failure)
+    return query_error(failure)
 
 
-def of_submit(failure: Failure, size: int, logged: str = "") -> AnybatchError:
-    """The error for a submission of `size` jobs. `logged` holds the errors that Slurm printed meanwhile."""
-    words = failure.words
-    message = Failure(failure.code, f"{logged}\n{words}").message
-    if size > 1 and _TOO_LARGE.search(words):
+def submit_error(failure: Failure, size: int, slurm_errors: str) -> AnybatchError:
+    """Return the error for a submission of `size` jobs, during which Slurm printed `slurm_errors`."""
+    message = Failure(failure.code, f"{slurm_errors}\n{failure.text}").message
+    if size > 1 and _TOO_LARGE.search(failure.text):
         return ArrayTooLargeError(message)
-    if _FULL.search(words):
+    if _QUEUE_FULL.search(failure.text):
         return QueueFullError(message)
-    if _CLOSED.search(words):
+    if _QUEUE_CLOSED.search(failure.text):
         return QueueClosedError(message)
-    if _SLURM_POLICY.search(words):
-        return (
-            QueueFullError(message)
-            if _SLURM_SUBMIT_LIMIT.search(logged) or not logged
-            else RejectedError(message)
-        )
-    if _to_mend(failure) or _OUTAGE.search(words):
-        return of_query(failure)
-    if failure.code == _TRY_LATER:
+    if _SLURM_POLICY.search(failure.text):
+        if slurm_errors and not _SLURM_SUBMIT_LIMIT.search(slurm_errors):
+            return RejectedError(message)
         return QueueFullError(message)
-    if failure.code in (*_BAD_REQUEST, DENIED, NO_SUCH_JOB):
+    if _affects_any_call(failure):
+        return query_error(failure)
+    if failure.code == Code.TRY_LATER:
+        return QueueFullError(message)
+    if failure.code in _JOB_REFUSED:
         return RejectedError(message)
-    return of_query(failure)
+    return query_error(failure)
 
 
-def _to_mend(failure: Failure) -> ConfigError | None:
-    if failure.code == _ALREADY_ACTIVE:
+def _affects_any_call(failure: Failure) -> bool:
+    """Return True for an outage or a fault in the set-up, which says nothing about the request."""
+    return bool(_config_error(failure) or _OUTAGE.search(failure.text))
+
+
+def _config_error(failure: Failure) -> ConfigError | None:
+    """Return the error for a failure that a person must mend, if it is one."""
+    if failure.code == Code.ALREADY_ACTIVE_SESSION:
         return ConfigError(
             "DRMAA: this program has a session of its own, and a process can hold only one: close it first"
         )
     if failure.code in _BAD_CONTACT:
         return ConfigError(f"{failure.message}: set contact under [backends.drmaa]")
-    if _NO_SETTINGS.search(failure.words):
+    if _NO_SETTINGS.search(failure.text):
         return ConfigError(f"{failure.message}: load the cluster's settings.sh")
-    if failure.code == _NOT_AUTHORISED or _MAY_NOT.search(failure.words):
+    if failure.code == Code.AUTH_FAILURE or _NOT_AUTHORISED.search(failure.text):
         return ConfigError(
             f"{failure.message}: use a submit host, renew your credentials, or ask the site for access"
         )

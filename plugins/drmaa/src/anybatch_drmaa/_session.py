@@ -1,59 +1,62 @@
-"""The process's one DRMAA session. Nothing else touches the `drmaa` package."""
+"""The process's one DRMAA session. Nothing else calls the `drmaa` package."""
 
 import atexit
 import contextlib
 import os
 import re
-import signal
 import threading
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from typing import Any
 
-from anybatch import AnybatchError, ConfigError, ExitInfo, State, UnreadableError, Usage
-from anybatch_drmaa import _errors, _slurm
-from anybatch_drmaa._errors import (
-    DENIED,
-    NO_SESSION,
-    NO_SUCH_JOB,
-    NO_USAGE,
-    STILL_OPEN,
-    WRONG_STATE,
-    Failure,
-    code_of,
-)
+from anybatch import ConfigError, ExitInfo, State, UnreadableError
+from anybatch_drmaa import _accounting, _errors, _slurm
+from anybatch_drmaa._errors import Code, Failure
 
+_LIBRARY_VARIABLE = "DRMAA_LIBRARY_PATH"
+_NO_WAIT = 0  # a timeout for `wait`
 # Grid Engine queues the job of a user whom no queue admits, and reports a denial all the same.
-_TAKEN_ANYWAY = re.compile(r'^Your job(?:-array)? ([0-9]+)\S* \(".*"\) has been submitted', re.MULTILINE)
-_NO_WAIT = 0
-_LATEST_SECOND = 1e11  # since 1970
+_QUEUED_ANYWAY = re.compile(
+    r'^Your job(?:-array)? (?P<id>[0-9]+)\S* \(".*"\) has been submitted', re.MULTILINE
+)
 
 
 def load(library: str | None) -> Any:
-    """Import `drmaa`, which loads the C library that the environment names."""
-    before = os.environ.get("DRMAA_LIBRARY_PATH")
-    if library:
-        os.environ["DRMAA_LIBRARY_PATH"] = library
+    """Import `drmaa`, which loads the C library, and return the package's session object."""
     try:
-        import drmaa
+        with _library_in_environment(library):
+            import drmaa
     except ImportError as error:
         raise ConfigError(f"cannot import drmaa ({error}): run `pip install drmaa`") from None
     except (RuntimeError, OSError, AttributeError) as error:
-        fix = "set library under [backends.drmaa], or DRMAA_LIBRARY_PATH, to your scheduler's libdrmaa.so"
-        if "static TLS" in str(error):
+        if "static TLS" in str(error):  # the dynamic loader's message
             fix = "start Python with LD_PRELOAD=libjemalloc.so.2"
+        else:
+            fix = "set library under [backends.drmaa], or DRMAA_LIBRARY_PATH, to your scheduler's libdrmaa.so"
         raise ConfigError(f"cannot load the DRMAA library ({error}): {fix}") from None
-    finally:
-        if library:
-            os.environ.pop("DRMAA_LIBRARY_PATH")
-            os.environ.update({} if before is None else {"DRMAA_LIBRARY_PATH": before})
     return drmaa.Session()
 
 
-class Session:
-    """A process can hold only one session, and the package shares one error buffer: hence the lock.
+@contextlib.contextmanager
+def _library_in_environment(library: str | None) -> Iterator[None]:
+    """Name the library where the package looks for it, for as long as the block lasts."""
+    if not library:
+        yield
+        return
+    previous = os.environ.get(_LIBRARY_VARIABLE)
+    os.environ[_LIBRARY_VARIABLE] = library
+    try:
+        yield
+    finally:
+        if previous is None:
+            del os.environ[_LIBRARY_VARIABLE]
+        else:
+            os.environ[_LIBRARY_VARIABLE] = previous
 
-    The library tells of each job's end once, so ends are kept here.
+
+class Session:
+    """The session, for one thread at a time: a process can have only one, and one error buffer.
+
+    The library tells of each job's end only once, so ends are kept here.
     """
 
     def __init__(self) -> None:
@@ -61,206 +64,161 @@ class Session:
         self._api: Any = None
         self._system = ""
         self._contact: str | None = None
-        self._pid: int | None = None
-        self._open: set[str] = set()
+        self._owner_pid: int | None = None  # the process that started the session, while there is one
+        self._open_jobs: set[str] = set()
         self._ends: dict[str, ExitInfo] = {}
 
     def system(self, library: str | None) -> str:
-        """The scheduler's name and version. It needs no session."""
-        with self._lock, _translated():
-            self._api = self._api or load(library)
-            # Grid Engine's library leaves out its own name when another thread asks.
-            self._system = self._system or str(self._api.drmsInfo)
+        """Load the library if need be, and return the scheduler's name and version. Call this first."""
+        with self._lock, _errors.translated():
+            if self._api is None:
+                self._api = load(library)
+            if not self._system:  # only once: Grid Engine's library leaves out its name for another thread
+                self._system = str(self._api.drmsInfo)
             return self._system
 
-    @property
-    def is_slurm(self) -> bool:
-        """Known once `system` has been asked."""
-        return self._system.upper().startswith("SLURM")
-
     @contextlib.contextmanager
-    def joined(self, contact: str | None) -> Iterator[None]:
-        """Hold the session, starting it if need be. The methods below work only inside."""
-        if self._pid not in (None, os.getpid()):
+    def connected(self, contact: str | None) -> Iterator[None]:
+        """Hold the session, starting it if need be. The methods below work only inside this block."""
+        if self._owner_pid not in (None, os.getpid()):
             raise ConfigError("a DRMAA session does not survive fork(): start workers with the spawn method")
-        with self._lock, _translated():
-            if self._pid is not None and contact != self._contact:
-                self._close()
-            if self._pid is None:
+        with self._lock, _errors.translated():
+            if self._owner_pid is not None and contact != self._contact:
+                self._collect_and_exit()
+            if self._owner_pid is None:
                 self._start(contact)
             try:
                 yield
             except Exception as error:
-                if code_of(error) == NO_SESSION:  # the program closed it, so the next call starts another
-                    self._leave()
+                if _errors.code_of(error) == Code.NO_ACTIVE_SESSION:
+                    self._exit()  # the program closed it, so the next call starts another
                 raise
 
-    def rejoin(self) -> None:
+    def reconnect(self) -> None:
         """Start the session anew, which takes in the jobs that other processes have put in it."""
-        self._close()
+        self._collect_and_exit()
         self._start(self._contact)
 
-    def run(self, attributes: Mapping[str, object], size: int) -> list[str]:
+    def run_jobs(self, attributes: Mapping[str, object], size: int) -> list[str]:
+        """Submit a job template with these attributes, as a bulk job if `size` is over 1. Return the ids."""
         template = self._api.createJobTemplate()
-        logged: list[str] = []
+        slurm_errors: list[str] = []
         try:
             for name, value in attributes.items():
                 setattr(template, name, value)
-            if self.is_slurm:
-                with _slurm.logged_errors() as logged, _slurm.naming_the_error():
-                    ids = self._send(template, size)
+            if _slurm.is_slurm(self._system):
+                with _slurm.capture_logged_errors() as slurm_errors, _slurm.recover_error_from_errno():
+                    ids = self._run_template(template, size)
             else:
-                ids = self._send(template, size)
+                ids = self._run_template(template, size)
         except Exception as error:
-            if not (failure := Failure.of(error)) or failure.code == NO_SESSION:
+            failure = Failure.of(error)
+            if failure is None or failure.code == Code.NO_ACTIVE_SESSION:
                 raise
-            if taken := _TAKEN_ANYWAY.search(failure.words):
-                self._api.control(taken[1], "terminate")
-            raise _errors.of_submit(failure, size, "\n".join(logged)) from None
+            if queued := _QUEUED_ANYWAY.search(failure.text):
+                self._api.control(queued["id"], "terminate")
+            raise _errors.submit_error(failure, size, "\n".join(slurm_errors)) from None
         finally:
             with contextlib.suppress(Exception):  # must not hide a submission that worked
                 self._api.deleteJobTemplate(template)
         if len(ids) != size:
             raise UnreadableError(f"the DRMAA library gave {len(ids)} ids for {size} jobs")
-        for job in ids:
-            self._ends.pop(job, None)
-        self._open.update(ids)
+        for job_id in ids:
+            self._ends.pop(job_id, None)  # the end of an earlier job with the same id
+        self._open_jobs.update(ids)
         return ids
 
-    def status(self, job: str) -> str | None:
-        """The job's state word, or `None` if it is not open. One request to the scheduler."""
+    def job_state(self, job_id: str) -> str | None:
+        """Return DRMAA's state for the job, or `None` if it is ended or unknown. This asks the scheduler."""
         try:
-            word = str(self._api.jobStatus(job))
-        except KeyError as error:  # the package has no word for a state that the standard lacks
+            state = str(self._api.jobStatus(job_id))
+        except KeyError as error:  # the package has no name for a state that the standard lacks
             return f"state {error}"
         except Exception as error:
-            if code_of(error) != NO_SUCH_JOB:
-                raise
-            return None
-        return None if word in ("done", "failed") else word
+            if _errors.code_of(error) == Code.INVALID_JOB:
+                return None
+            raise
+        return None if state in ("done", "failed") else state
 
-    def holds(self, job: str) -> bool:
-        """Whether the job is in this session, open or ended. Collects its end if it has one."""
-        if job in self._ends:
+    def contains(self, job_id: str) -> bool:
+        """Return True if the job is in this session, ended or not. This collects its end, if it has one."""
+        if job_id in self._ends:
             return True
         try:
-            if end := self._collect(job):
-                self._ends[job] = end
+            if end := self._reap(job_id):
+                self._ends[job_id] = end
         except Exception as error:
-            if code_of(error) == STILL_OPEN:
-                self._open.add(job)
+            code = _errors.code_of(error)
+            if code == Code.EXIT_TIMEOUT:  # it has not ended
+                self._open_jobs.add(job_id)
                 return True
-            if code_of(error) == NO_USAGE:
-                self._ends[job] = ExitInfo(
-                    State.FAILED, reason="DRMAA says that the job ended without running"
-                )
-            elif code_of(error) != NO_SUCH_JOB:
+            if code == Code.NO_RUSAGE:
+                reason = "DRMAA says that the job ended without running"
+                self._ends[job_id] = ExitInfo(State.FAILED, reason=reason)
+            elif code != Code.INVALID_JOB:
                 raise
-        self._open.discard(job)
-        return job in self._ends
+        self._open_jobs.discard(job_id)
+        return job_id in self._ends
 
-    def end(self, job: str) -> ExitInfo | None:
-        return self._ends.get(job) if self.holds(job) else None
+    def end_of(self, job_id: str) -> ExitInfo | None:
+        """Return how the job ended, if it has and is in this session."""
+        return self._ends.get(job_id) if self.contains(job_id) else None
 
-    def control(self, job: str, action: str) -> None:
+    def control(self, job_id: str, action: str) -> None:
+        """Terminate, hold or release a job. That it has ended, or is in no state for that, is no error."""
         try:
-            self._api.control(job, action)
+            self._api.control(job_id, action)
         except Exception as error:
-            if not (failure := Failure.of(error)) or failure.code == NO_SESSION:
+            failure = Failure.of(error)
+            if failure is None or failure.code == Code.NO_ACTIVE_SESSION:
                 raise
-            # To several libraries, a job that has just ended is an internal error.
-            if failure.code not in (NO_SUCH_JOB, *WRONG_STATE) and self.status(job):
-                raise _errors.of_control(failure) from None
+            if failure.code == Code.INVALID_JOB or failure.code in _errors.INCONSISTENT_STATE:
+                return
+            if self.job_state(job_id):  # to several libraries, a job that has just ended is an internal error
+                raise _errors.control_error(failure) from None
 
-    def _send(self, template: Any, size: int) -> list[str]:
+    def _run_template(self, template: Any, size: int) -> list[str]:
         try:
-            return list(
-                self._api.runBulkJobs(template, 1, size, 1) if size > 1 else [self._api.runJob(template)]
-            )
+            if size > 1:
+                first, last, step = 1, size, 1
+                return list(self._api.runBulkJobs(template, first, last, step))
+            return [self._api.runJob(template)]
         except UnicodeDecodeError as error:
-            # The package cannot decode the error's words, and loses its code. Libraries write ASCII, so these
-            # are a site's, which come with a refusal.
-            raise Exception(f"code {DENIED}: {error.object.decode(errors='replace')}") from None
+            # The package cannot decode the error's text, and loses its code. Libraries write ASCII, so the
+            # text is a site's, which comes with a refusal.
+            raise Failure(Code.DENIED_BY_DRM, error.object.decode(errors="replace")).exception() from None
 
-    def _collect(self, job: str) -> ExitInfo | None:
-        info = self._api.wait(job, _NO_WAIT)
-        end = _ending(info)
-        if not self.is_slurm:
+    def _reap(self, job_id: str) -> ExitInfo | None:
+        """Take the job's end from the library, which raises if there is none yet."""
+        info = self._api.wait(job_id, _NO_WAIT)
+        end = _accounting.exit_info(info)
+        if not _slurm.is_slurm(self._system):
             return end
-        # It also gives exit 0 for a job that was cancelled before its start, or that ran and is now
+        # slurm-drmaa also gives exit 0 for a job that was cancelled before its start, or that ran and is now
         # forgotten. The wait has cleared its memory of the job, so these questions reach Slurm.
-        if end.state is State.SUCCEEDED and self._api.jobStatus(job) != "done":
-            info = self._api.wait(job, _NO_WAIT)
+        if end.state is State.SUCCEEDED and self._api.jobStatus(job_id) != "done":
+            info = self._api.wait(job_id, _NO_WAIT)
             end = ExitInfo(State.FAILED, reason="Slurm ended the job, and DRMAA does not say why")
-        return None if _slurm.is_unknown(info) else end
+        return None if _slurm.is_made_up_end(info) else end
 
     def _start(self, contact: str | None) -> None:
         self._api.initialize(contact)
-        self._contact, self._pid = contact, os.getpid()
-        atexit.register(self._leave)
+        self._contact = contact
+        self._owner_pid = os.getpid()
+        atexit.register(self._exit)
 
-    def _close(self) -> None:
-        for job in list(self._open):  # ends that are not collected now are gone
-            self.holds(job)
-        self._leave()
+    def _collect_and_exit(self) -> None:
+        for job_id in list(self._open_jobs):  # ends that are not collected now are lost
+            self.contains(job_id)
+        self._exit()
 
-    def _leave(self) -> None:
+    def _exit(self) -> None:
         """Tell the scheduler to stop sending events. The jobs carry on."""
-        if self._pid == os.getpid():
-            self._pid = None
-            atexit.unregister(self._leave)
+        if self._owner_pid == os.getpid():
+            self._owner_pid = None
+            atexit.unregister(self._exit)
             with self._lock, contextlib.suppress(Exception):
                 self._api.exit()
 
 
 SESSION = Session()
-
-
-@contextlib.contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except AnybatchError:
-        raise
-    except ValueError as error:  # bytes that are not UTF-8, or usage that the package cannot split
-        raise UnreadableError(f"the DRMAA library gave an answer that cannot be read: {error}") from None
-    except Exception as error:
-        if not (failure := Failure.of(error)):
-            raise
-        raise _errors.of_query(failure) from None
-
-
-def _ending(info: Any) -> ExitInfo:
-    """`exitStatus` is 0 after a signal or an abort too, so it counts only with `hasExited`."""
-    used = info.resourceUsage
-    rss = _number(used, "ru_maxrss")
-    usage = Usage(_number(used, "ru_wallclock"), _number(used, "cpu"), round(rss * 1024) if rss else None)
-    state, code, number, reason = State.FAILED, None, None, None
-    if info.hasSignal:
-        number = getattr(signal.Signals, info.terminatedSignal, None)
-        number, code = (int(number), 128 + number) if isinstance(number, int) else (None, None)
-        reason = None if number else f"killed by {info.terminatedSignal}"
-    elif info.hasExited and not info.wasAborted:
-        code = info.exitStatus
-        state = State.FAILED if code else State.SUCCEEDED
-    else:
-        reason = "the scheduler aborted the job, and DRMAA does not say why"
-    return ExitInfo(
-        state, code, number, reason, None, _moment(used, "start_time"), _moment(used, "end_time"), usage
-    )
-
-
-def _number(used: Mapping[str, str], key: str, limit: float = 1e14) -> float | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return value if 0 <= (value := float(used[key])) < limit else None
-    return None
-
-
-def _moment(used: Mapping[str, str], key: str) -> datetime | None:
-    """Univa counts in milliseconds and Open Cluster Scheduler in microseconds, which only the size tells."""
-    count = _number(used, key, _LATEST_SECOND * 1e6)
-    if not count:
-        return None
-    while count > _LATEST_SECOND:
-        count /= 1000
-    return datetime.fromtimestamp(count, UTC)

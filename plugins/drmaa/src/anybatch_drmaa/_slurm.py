@@ -8,38 +8,51 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from anybatch_drmaa._errors import DENIED, Failure
+from anybatch_drmaa._errors import Code, Failure
 
 _STDERR = 2
 _UNSPECIFIED = "slurm_submit_batch_job error (-1): Unspecified error"
 # Values of errno. The controller passes on the -1 with which a site's plugin refuses a job.
 _PLUGIN_REFUSED = -1
-_FIRST_OF_SLURM = 1000
+_FIRST_SLURM_ERRNO = 1000
 _CONTROLLER_REFUSED = range(2000, 4000)
-# Two parts are hours and minutes to this library, and it reads them rightly.
-_TIME = re.compile(r"(?<!\S)(--time=|--time_limit=|-t +)(?:([0-9]+):([0-9]+):([0-9]+)|([0-9]+))(?!\S)")
+_MADE_UP_EXIT_STATUS = 255  # the status -1
+# A time limit as H:M:S or in minutes. Two parts are hours and minutes to this library, and need no help.
+_TIME_OPTION = re.compile(
+    r"(?<!\S)(?P<option>--time=|--time_limit=|-t +)"
+    r"(?:(?P<hours>[0-9]+):(?P<minutes>[0-9]+):(?P<seconds>[0-9]+)|(?P<only_minutes>[0-9]+))(?!\S)"
+)
 _LOGGED_ERROR = re.compile(r"^\S+: error: (.*)$", re.MULTILINE)
 
 
-def in_whole_minutes(native: str) -> str:
+def is_slurm(system: str) -> bool:
+    """Return True if this is what slurm-drmaa gives as the scheduler's name and version."""
+    return system.upper().startswith("SLURM")
+
+
+def in_whole_minutes(specification: str) -> str:
     """Round each time limit up. The library drops seconds, so 20 s would be no limit, and it refuses `90`."""
-
-    def rounded(match: re.Match[str]) -> str:
-        hours, minutes, seconds, bare_minutes = (int(part or 0) for part in match.groups()[1:])
-        total = hours * 60 + minutes + bare_minutes + -(-seconds // 60)
-        return f"{match[1]}{total // 60:02}:{total % 60:02}:00"
-
-    return _TIME.sub(rounded, native)
+    return _TIME_OPTION.sub(_rounded_time_option, specification)
 
 
-def is_unknown(info: Any) -> bool:
-    """Whether this end is the status -1, which the library makes up for a job that Slurm does not know."""
-    return bool(info.wasAborted and info.hasSignal and info.exitStatus == 255)
+def _rounded_time_option(match: re.Match[str]) -> str:
+    if match["only_minutes"]:
+        total_minutes = int(match["only_minutes"])
+    else:
+        seconds_as_minutes = (int(match["seconds"]) + 59) // 60
+        total_minutes = int(match["hours"]) * 60 + int(match["minutes"]) + seconds_as_minutes
+    hours, minutes = divmod(total_minutes, 60)
+    return f"{match['option']}{hours:02}:{minutes:02}:00"
+
+
+def is_made_up_end(info: Any) -> bool:
+    """Return True for the end that the library makes up for a job that Slurm does not know."""
+    return bool(info.wasAborted and info.hasSignal and info.exitStatus == _MADE_UP_EXIT_STATUS)
 
 
 @contextlib.contextmanager
-def naming_the_error() -> Iterator[None]:
-    """Give a submission that failed in the block the code and words of its real error.
+def recover_error_from_errno() -> Iterator[None]:
+    """Give a submission that failed in the block the code and text of its real error.
 
     From Slurm 24.11 on, the library takes the -1 that Slurm returns for the error, and so a closed partition,
     a wrong account and a dead controller all look alike. The error is still in this thread's errno. Nothing
@@ -52,25 +65,26 @@ def naming_the_error() -> Iterator[None]:
     except Exception as error:
         number = errno.value
         failure = Failure.of(error)
-        if not failure or failure.words != _UNSPECIFIED:
+        if not failure or failure.text != _UNSPECIFIED:
             raise
         if number == _PLUGIN_REFUSED or number in _CONTROLLER_REFUSED:
-            raise Exception(f"code {DENIED}: slurm_submit_batch_job error: {_strerror(number)}") from None
-        if number >= _FIRST_OF_SLURM:
-            words = f"slurm_submit_batch_job error ({number}): {_strerror(number)}"
-            raise Exception(f"code {failure.code}: {words}") from None
+            text = f"slurm_submit_batch_job error: {_strerror(number)}"
+            raise Failure(Code.DENIED_BY_DRM, text).exception() from None
+        if number >= _FIRST_SLURM_ERRNO:
+            text = f"slurm_submit_batch_job error ({number}): {_strerror(number)}"
+            raise Failure(failure.code, text).exception() from None
         raise
 
 
 def thread_errno() -> ctypes.c_int:
-    """C's own variable. `ctypes.get_errno` is only a copy, which the `drmaa` package does not ask for."""
+    """Return C's own errno. `ctypes.get_errno` is a copy, which the `drmaa` package does not ask for."""
     locate = ctypes.CDLL(None)["__errno_location"]
     locate.restype = ctypes.c_void_p
     return ctypes.c_int.from_address(locate())
 
 
 def _strerror(number: int) -> str:
-    """The package loads the library globally, so Slurm's functions are in reach."""
+    """Return Slurm's text for an errno. The package loads the library globally, and Slurm's with it."""
     try:
         strerror = ctypes.CDLL(None)["slurm_strerror"]
     except AttributeError:
@@ -80,7 +94,7 @@ def _strerror(number: int) -> str:
 
 
 @contextlib.contextmanager
-def logged_errors() -> Iterator[list[str]]:
+def capture_logged_errors() -> Iterator[list[str]]:
     """Gather the errors that Slurm's own library prints meanwhile, and then pass all of stderr on.
 
     They hold the reason for a refusal, which slurm-drmaa leaves out. The list is filled at the end.
