@@ -14,8 +14,8 @@ import psutil
 from tests.waiting import waiter
 
 from anybatch import Batch, Handle, Resources, Shell
-from anybatch_local import channel
-from anybatch_local.backend import Local
+from anybatch_local import _starter
+from anybatch_local._backend import Local
 
 MIB = 1 << 20
 
@@ -41,7 +41,7 @@ def hog(mebibytes, then="time.sleep(600)"):
 def patch_supervisor(monkeypatch, code):
     """Have new supervisors run this code first."""
     start = "import errno, os, signal, sys; sys.path += sys.argv[1:]"
-    monkeypatch.setattr(channel, "_BOOT", f"{start}\n{code}\n{channel._BOOT}")
+    monkeypatch.setattr(_starter, "_BOOTSTRAP", f"{start}\n{code}\n{_starter._BOOTSTRAP}")
 
 
 class Queue:

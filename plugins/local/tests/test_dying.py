@@ -9,8 +9,8 @@ from plugins.local.tests.helpers import patch_supervisor, until
 from anybatch import ConfigError, State, UnavailableError
 
 DIE_ON = """
-from anybatch_local.supervisor import Supervisor
-from anybatch_local.runs import Runs
+from anybatch_local._supervisor.supervisor import Supervisor
+from anybatch_local._supervisor.spawner import Spawner
 def die(*arguments, **keywords):
     {death}
 {method} = die
@@ -46,11 +46,11 @@ def test_five_that_are_killed_as_they_start_cost_no_submit(queue, monkeypatch, t
 def test_one_that_answers_and_dies_later_loses_no_job(queue, monkeypatch, death, words):
     later = """
 signal.signal(signal.SIGALRM, die)
-from anybatch_local import launch
-def ready(self, real=launch.Launcher.ready):
+from anybatch_local._supervisor.launcher import Launcher
+def ready(self, real=Launcher.report_ready):
     real(self)
     signal.setitimer(signal.ITIMER_REAL, 0.2)
-launch.Launcher.ready = ready
+Launcher.report_ready = ready
 """
     running, waiting = queue.array("echo $i >> ran; gate go", 2, cpus=2)
     queue.pids("ran", 1)
@@ -76,7 +76,7 @@ def test_one_that_dies_of_the_request(queue, monkeypatch):
 def test_a_submit_that_may_be_in_the_queue_is_not_called_refused(queue, monkeypatch):
     batch = queue.batch("echo ran >> ran")
     with monkeypatch.context() as patch:
-        patch_supervisor(patch, DIE_ON.format(method="Runs.spawn", death=KILL))
+        patch_supervisor(patch, DIE_ON.format(method="Spawner.spawn", death=KILL))
         with pytest.raises(UnavailableError, match=r"keeps dying: .*signal 9"):
             queue.send(batch)
         with pytest.raises(ConfigError, match="signal 9"):

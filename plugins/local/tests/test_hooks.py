@@ -14,9 +14,9 @@ import psutil
 import pytest
 from plugins.local.tests.helpers import MIB, Queue, alive, python, until
 
-from anybatch import ConfigError, RejectedError, Shell, SpecError, State
-from anybatch_local import channel
-from anybatch_local.backend import Local
+from anybatch import Client, ConfigError, RejectedError, Shell, SpecError, State
+from anybatch_local import _connection
+from anybatch_local._backend import Local
 
 
 def test_codes_signals_and_times(queue):
@@ -171,9 +171,9 @@ def test_this_host_may_be_named(queue):
     "options",
     [{"cpus": 0}, {"cpus": "2"}, {"cpus": True}, {"memory": "lots"}, {"memory": [1]}, {"kill_wait": 5}],
 )
-def test_bad_options_name_their_key(tmp_path, options):
+def test_bad_options_name_their_key(options):
     with pytest.raises(ConfigError, match=rf"\[backends.local\] {next(iter(options))}"):
-        Local(Shell(), state_dir=tmp_path, **options)
+        Client("local", config={"backends": {"local": options}})
 
 
 def test_the_default_is_the_cpus_that_we_may_use(queue, monkeypatch):
@@ -208,7 +208,7 @@ def test_a_long_path_with_any_characters(tmp_path):
     assert queue.end(job).state is State.SUCCEEDED
     assert (job.folder / "log").read_text() == "said\n"
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(channel.sys, "platform", "darwin")
+        patch.setattr(sys, "platform", "darwin")
         assert queue.end(job).state is State.SUCCEEDED
 
 
@@ -240,8 +240,8 @@ def test_clients_that_start_together_share_one_queue(queue):
 
 def test_a_stalled_or_garbled_client_holds_up_nobody(queue):
     job = queue.job("gate go")
-    assert b"failed" in channel._exchange(queue.folder, b"\xff not JSON")
-    with socket.socket(socket.AF_UNIX) as stalled, channel._address(queue.folder) as address:
+    assert b"failed" in _connection._exchange(queue.folder, b"\xff not JSON")
+    with socket.socket(socket.AF_UNIX) as stalled, _connection._address(queue.folder) as address:
         stalled.connect(address)
         stalled.send(b'["sta')
         queue.open("go")
@@ -288,7 +288,8 @@ def test_a_job_has_its_submitters_umask(queue):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="psutil is needed elsewhere")
 def test_the_supervisor_imports_only_the_standard_library():
-    code = "import sys; old = set(sys.modules); import anybatch_local.daemon; print(*set(sys.modules) - old)"
+    modules = "anybatch_local._supervisor.main, anybatch_local._supervisor.linux"
+    code = f"import sys; old = set(sys.modules); import {modules}; print(*set(sys.modules) - old)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {name.partition(".")[0] for name in loaded.split()} - sys.stdlib_module_names == {"anybatch_local"}
 

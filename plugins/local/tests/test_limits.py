@@ -1,16 +1,17 @@
 """Limits, cancelling and leftovers, with the process table from /proc and from psutil."""
 
+import sys
 from datetime import timedelta
 
 import pytest
 from plugins.local.tests.helpers import MIB, alive, hog, python, until
 
 from anybatch import State
-from anybatch_local import channel
+from anybatch_local import _starter
 
 PORTABLE = (
-    "import sys; sys.path += sys.argv[1:] + {path!r}; from anybatch_local import daemon, portable; "
-    "daemon.this_system = portable.Portable; daemon.main()"
+    "import sys; sys.path += sys.argv[1:] + {path!r}; from anybatch_local._supervisor import main, portable; "
+    "main._this_system = portable.Portable; main.main()"
 )
 
 
@@ -23,7 +24,7 @@ def escapee(prefix=""):
 @pytest.fixture(params=["native", "psutil"], autouse=True)
 def system(request, monkeypatch):
     if request.param == "psutil":
-        monkeypatch.setattr(channel, "_BOOT", PORTABLE.format(path=channel.sys.path))
+        monkeypatch.setattr(_starter, "_BOOTSTRAP", PORTABLE.format(path=sys.path))
     return request.param
 
 
@@ -70,7 +71,7 @@ def test_leftovers_are_removed_and_do_not_change_the_end(queue):
 
 
 def test_an_orphan_with_no_session_and_no_environment_is_still_found(queue, system):
-    if system == "psutil" or channel.sys.platform != "linux":
+    if system == "psutil" or sys.platform != "linux":
         pytest.skip("only Linux has a mark that survives this")
     job = queue.job(f"{escapee('env -i')}; until [ -s pids ]; do :; done")
     assert queue.end(job).state is State.SUCCEEDED
@@ -95,7 +96,7 @@ def test_memory_counts_the_whole_tree(queue):
 
 
 def test_shared_pages_count_once(queue, system):
-    if system == "psutil" or channel.sys.platform != "linux":
+    if system == "psutil" or sys.platform != "linux":
         pytest.skip("only Linux says which pages are shared")
     forks = hog(60, "os.fork(); os.fork(); time.sleep(2)")
     end = queue.end(queue.job(forks, memory=150 * MIB))
@@ -110,7 +111,7 @@ def test_usage_of_a_brief_peak(queue):
 
 
 def test_helpers_that_exit_with_the_script_cost_no_clean_up(queue, system):
-    if system == "psutil" or channel.sys.platform != "linux":
+    if system == "psutil" or sys.platform != "linux":
         pytest.skip("elsewhere orphans do not come to the supervisor")
     queue.wait(*queue.array("exec 9> >(read -r)", 100))
     assert (queue.folder / "events").read_text().count('"stop"') < 50

@@ -14,12 +14,13 @@ import pytest
 from plugins.local.tests.helpers import alive, python, until
 
 from anybatch import ConfigError, State, UnavailableError
-from anybatch_local import ledger
+from anybatch_local._supervisor import queue_store
+from anybatch_local._supervisor.events import parse_events
 
 
 def edit_events(queue, change):
     path = queue.folder / "events"
-    events = map(change, ledger.parse_events(path.read_bytes().splitlines()))
+    events = map(change, parse_events(path.read_bytes().splitlines()))
     path.write_text("".join(f"{json.dumps(event)}\n" for event in events if event))
 
 
@@ -77,8 +78,9 @@ def test_a_job_that_the_supervisor_had_no_time_to_write_down_is_adopted(queue):
 
 def test_a_supervisor_started_by_a_job_outlives_that_job(queue):
     code = (
-        f"import sys, pathlib; sys.path += {sys.path!r}; from anybatch_local import channel\n"
-        f"channel.ask(next(pathlib.Path({str(queue.state)!r}).glob('local/*')), 'find', token='x')"
+        f"import sys, pathlib; sys.path += {sys.path!r}; from anybatch_local import _connection\n"
+        f"folder = next(pathlib.Path({str(queue.state)!r}).glob('local/*'))\n"
+        "_connection.request(folder, 'find', token='x')"
     )
     job = queue.job(f"gate go; {python(code)}; echo $? > asked; sleep 600")
     other = queue.job("sleep 600")
@@ -178,14 +180,14 @@ def test_a_long_history_is_compacted_around_running_jobs(queue):
 
 
 @pytest.mark.parametrize(
-    ("limit", "value"), [("KEEP_SECONDS", 9000), ("KEEP_BATCHES", 3), ("KEEP_BYTES", 35)]
+    ("limit", "value"), [("_KEEP_SECONDS", 9000), ("_KEEP_BATCHES", 3), ("_KEEP_BYTES", 35)]
 )
 def test_the_oldest_results_are_deleted(tmp_path, monkeypatch, limit, value):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ledger, limit, value)
+    monkeypatch.setattr(queue_store, limit, value)
     os.mkdir("ended")
     for hours in range(6):
-        ledger.write_file(f"ended/{hours}", b"x" * 10)
+        queue_store.replace_file(f"ended/{hours}", b"x" * 10)
         os.utime(f"ended/{hours}", (time.time() - hours * 3600,) * 2)
-    ledger.prune()
+    queue_store.prune_archive()
     assert sorted(os.listdir("ended")) == ["0", "1", "2"]

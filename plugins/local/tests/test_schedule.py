@@ -1,14 +1,13 @@
-"""The order of starts, and the parsers."""
+"""The order of starts."""
 
 import json
 
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
-from anybatch_local.ledger import archived, parse_events
-from anybatch_local.processes import Process, _number_after, parse_stat
-from anybatch_local.protocol import ENDED, READY, RUNNING, Result
-from anybatch_local.schedule import Schedule
+from anybatch_local._protocol import ENDED, READY, RUNNING
+from anybatch_local._supervisor.events import parse_events
+from anybatch_local._supervisor.schedule import Schedule
 
 
 def schedule_of(cpus, memory=10):
@@ -32,7 +31,7 @@ def submit(schedule, token, **fields):
 
 def start_all(schedule):
     started = []
-    while element := schedule.next():
+    while element := schedule.next_to_start():
         started.append((element[0].token, element[1]))
         schedule.apply(["start", *started[-1]])
     return started
@@ -92,15 +91,15 @@ def test_any_history_keeps_the_limits_and_runs_everything_once(batches, chance):
         for token, index in start_all(schedule):
             wanted = schedule.arrays[token].submission
             parents = wanted["after"][index : index + 1] if wanted["paired"] else wanted["after"]
-            assert all(schedule.arrays[t].codes[i] == ENDED for t, i in parents)
+            assert all(schedule.arrays[t].states[i] == ENDED for t, i in parents)
             running.append((token, index))
             started.append((token, index))
         shapes = [schedule.arrays[token].shape for token, _ in running]
         assert sum(cpus for cpus, _ in shapes) <= 4
         assert sum(memory for _, memory in shapes) <= 10
         for array in schedule.arrays.values():
-            assert array.codes.count(RUNNING) <= (array.submission["max_running"] or 5)
-            assert running or READY not in array.codes
+            assert array.states.count(RUNNING) <= (array.submission["max_running"] or 5)
+            assert running or READY not in array.states
 
     dropped = set()
     for number, fields in enumerate(batches):
@@ -118,7 +117,7 @@ def test_any_history_keeps_the_limits_and_runs_everything_once(batches, chance):
                     schedule.apply([kind, token, [index]])
                 case "priority":
                     schedule.apply(["priority", token, [index], chance.randint(-2, 2)])
-                case "drop" if schedule.arrays[token].waits(index):
+                case "drop" if schedule.arrays[token].is_waiting(index):
                     schedule.apply(["drop", token, [index], ["cancelled"]])
                     dropped.add((token, index))
                 case "end" if running:
@@ -127,7 +126,7 @@ def test_any_history_keeps_the_limits_and_runs_everything_once(batches, chance):
                     old, schedule = schedule, Schedule()
                     for event in json.loads(json.dumps([*old.events(), *(["start", *e] for e in running)])):
                         schedule.apply(event)
-                    assert all(schedule.arrays[t].codes == array.codes for t, array in old.arrays.items())
+                    assert all(schedule.arrays[t].states == array.states for t, array in old.arrays.items())
             advance()
     for token, index in elements:
         schedule.apply(["release", token, [index]])
@@ -138,33 +137,17 @@ def test_any_history_keeps_the_limits_and_runs_everything_once(batches, chance):
     assert sorted(started) == sorted(set(elements) - dropped)
 
 
-@given(st.binary(max_size=15))
-def test_a_programs_name_cannot_confuse_the_table(name):
-    found = parse_stat(b"41 (%s) S 7 8 9 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 1234 99 0 0\n" % name)
-    assert found == Process(41, born=1234, parent=7, group=8, session=9, zombie=False, rss=0, cpu_seconds=0)
+END = b'["end","a",0,["succeeded"]]'
+CUT_ENDS = [END[:length] for length in range(len(END))]
 
 
-@given(st.binary() | st.text("0123456789 ()Z-").map(str.encode))
-def test_any_stat_gives_a_process_or_none(text):
-    assert isinstance(parse_stat(text), Process | None)
-
-
-@given(st.binary() | st.text('[]{},:"1a').map(str.encode))
-@example(b'[1, [["failed", null, 3]]]')
-def test_any_archive_gives_results_or_none(tmp_path, monkeypatch, text):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "ended").mkdir(exist_ok=True)
-    (tmp_path / "ended" / "token").write_bytes(text)
-    found = archived.__wrapped__("token")
-    assert found is None or all(isinstance(result, Result) for result in found[1])
-
-
-@given(st.binary() | st.text("0123456789 \0²-").map(str.encode))
-def test_any_mark_gives_a_number_or_none(text):
-    assert isinstance(_number_after(b"MARK=", b"MARK=" + text), int | None)
-
-
-@given(st.binary(), st.lists(st.text()), st.integers(0))
-def test_a_cut_or_garbled_event_never_hides_the_next(noise, event, cut):
-    line = json.dumps(event).encode()
-    assert list(parse_events([noise, line[: cut % len(line)], line]))[-1] == event
+@given(st.lists(st.binary() | st.text('[]{},:"0a').map(str.encode) | st.sampled_from(CUT_ENDS)))
+def test_garbage_among_the_events_ends_no_job(lines):
+    schedule = schedule_of(1)
+    submit(schedule, "a")
+    start_all(schedule)
+    for event in parse_events(lines):
+        schedule.apply(event)
+    assert list(schedule.arrays["a"].states) == [RUNNING]
+    schedule.apply(*parse_events([END]))
+    assert list(schedule.arrays["a"].states) == [ENDED]

@@ -1,7 +1,7 @@
 """The `local` backend of anybatch. It is used through its entry point and has no public names.
 
-`backend`, `machine` and `channel` run in the client. The other modules make up the supervisor, which has to
-start fast: they import neither `anybatch` nor, on Linux, anything else outside the standard library.
+`_backend` has the hooks, which run in the client and send requests to the process in `_supervisor`.
+`_protocol` is all that the two share. The supervisor imports this file too, so it imports nothing.
 """
 
 __all__: list[str] = []

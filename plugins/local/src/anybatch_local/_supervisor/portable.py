@@ -1,4 +1,4 @@
-"""The process table where there is no /proc, as on macOS."""
+"""The process table from psutil, where there is no /proc, as on macOS."""
 
 import contextlib
 import os
@@ -6,12 +6,14 @@ import subprocess
 
 import psutil  # type: ignore[import-untyped,import-not-found,unused-ignore]
 
-from anybatch_local.processes import Process
-from anybatch_local.protocol import MARK_VARIABLE
+from anybatch_local._protocol import MARK_VARIABLE
+from anybatch_local._supervisor.processes import Process
 
 
 class Portable:
-    def boot(self) -> str:
+    """See `System`."""
+
+    def boot_id(self) -> str:
         # The time of boot moves when the clock is set, so it is only the second choice.
         with contextlib.suppress(OSError, subprocess.CalledProcessError):
             argv = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
@@ -22,15 +24,16 @@ class Portable:
         try:
             found = psutil.Process(pid)
             with found.oneshot():
+                cpu = found.cpu_times()
                 return Process(
                     pid=pid,
-                    born=found.create_time(),
+                    start_time=found.create_time(),
                     parent=found.ppid(),
                     group=os.getpgid(pid),
                     session=os.getsid(pid),
                     zombie=found.status() == psutil.STATUS_ZOMBIE,
                     rss=found.memory_info().rss,
-                    cpu_seconds=sum(found.cpu_times()[:4]),
+                    cpu_seconds=cpu.user + cpu.system + cpu.children_user + cpu.children_system,
                 )
         except (psutil.Error, OSError):
             return None
@@ -44,11 +47,11 @@ class Portable:
     def set_mark(self, mark: int | None) -> None:
         """Only the environment carries the mark here."""
 
-    def mark(self, pid: int) -> int | None:
+    def mark_of(self, pid: int) -> int | None:
         try:
             return int(psutil.Process(pid).environ()[MARK_VARIABLE])
         except (psutil.Error, OSError, KeyError, ValueError):
             return None
 
-    def share(self, process: Process) -> int:
+    def proportional_rss(self, process: Process) -> int:
         return process.rss

@@ -1,0 +1,141 @@
+"""The hooks. Each is one request to the supervisor."""
+
+import signal
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    Shell,
+    SpecError,
+    Status,
+    hookimpl,
+    parse_duration,
+    parse_size,
+)
+from anybatch_local import _connection, _ids, _machine, _status, _submit
+from anybatch_local._protocol import INDEX_VARIABLE, MARK_VARIABLE, MAX_ARRAY_SIZE, BatchState, Limits, Result
+
+
+class Local:
+    """A queue on this machine, shared by all clients with the same `state_dir`.
+
+    Args:
+        shell: Not used: this scheduler has no commands.
+        state_dir: The queue lives in a folder for this host below it.
+        cpus: CPUs that jobs may use together. The default is all that this process may use.
+        memory: Memory that jobs may ask for together. The default is the machine's.
+        kill_wait: How long a job has between TERM and KILL.
+    """
+
+    def __init__(
+        self,
+        shell: Shell,
+        *,
+        state_dir: Path,
+        cpus: int | None = None,
+        memory: str | int | None = None,
+        kill_wait: str | timedelta = "5s",
+    ) -> None:
+        if cpus is not None and cpus < 1:
+            raise ConfigError(f"[backends.local] cpus must be a whole number from 1 up, not {cpus!r}")
+        self._cpus = cpus
+        try:
+            self._memory = None if memory is None else parse_size(memory)
+            self._kill_wait = parse_duration(kill_wait, "kill_wait")
+        except SpecError as error:
+            raise ConfigError(f"[backends.local] {error}") from None
+        self._host = socket.gethostname()
+        self._folder = Path(state_dir).absolute() / "local" / quote(self._host, safe="")
+
+    @hookimpl
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            resources=frozenset({"cpus", "memory", "time", "hosts", "priority", "ranks_per_node"}),
+            max_array_size=MAX_ARRAY_SIZE,
+            index_variable=INDEX_VARIABLE,
+            throttle=True,
+            ordering=True,
+            job_variables=(INDEX_VARIABLE, MARK_VARIABLE),
+            site=self._host,
+            poll_interval=timedelta(seconds=0.5),
+            grace=timedelta(seconds=2),
+        )
+
+    @hookimpl
+    def submit(self, batch: Batch) -> list[str]:
+        limits = self._limits()
+        submission = _submit.submission(batch, limits, self._host)
+        number = self._request("submit", submission=submission, limits=limits)
+        return _ids.job_ids(number, batch.size)
+
+    @hookimpl
+    def find(self, batch: Batch) -> list[str] | None:
+        number = self._request("find", token=batch.token)
+        return None if number is None else _ids.job_ids(number, batch.size)
+
+    @hookimpl
+    def preview(self, batch: Batch) -> str:
+        return _submit.describe(batch, self._limits(), self._host)
+
+    @hookimpl
+    def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
+        by_token = _ids.group_by_token(handles)
+        found: dict[Handle, Status] = {}
+        for token, row in self._request("states", tokens=list(by_token)).items():
+            found |= _status.statuses(by_token[token], BatchState(*row))
+        return found
+
+    @hookimpl
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        rows = self._request("results", elements=_ids.elements(handles))
+        return {
+            handle: _status.exit_info(Result(*row), self._host)
+            for handle, row in zip(handles, rows, strict=True)
+            if row
+        }
+
+    @hookimpl
+    def cancel(self, handles: Sequence[Handle]) -> None:
+        self._request("cancel", elements=_ids.elements(handles))
+
+    @hookimpl
+    def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
+        elements = _ids.elements(handles)
+        if action == "signal":
+            self._request("signal", elements=elements, number=_signal_number(value))
+        elif action == "priority":
+            if type(value) is not int:
+                raise SpecError(f"a priority is a whole number, not {value!r}")
+            self._request("priority", elements=elements, value=value)
+        else:
+            self._request(action, elements=elements)
+
+    def _request(self, operation: str, **arguments: Any) -> Any:
+        return _connection.request(self._folder, operation, **arguments)
+
+    def _limits(self) -> Limits:
+        affinity = _machine.affinity()
+        return Limits(
+            cpus=self._cpus or len(affinity),
+            memory=self._memory or _machine.memory(),
+            kill_wait=self._kill_wait.total_seconds(),
+            affinity=affinity,
+        )
+
+
+def _signal_number(name: str | int | None) -> int:
+    bare_name = str(name).upper().removeprefix("SIG")
+    try:
+        return signal.Signals[f"SIG{bare_name}"].value
+    except KeyError:
+        raise SpecError(f"this machine has no signal {name!r}: use a name such as USR1") from None
