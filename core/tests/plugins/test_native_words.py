@@ -15,6 +15,7 @@ def words(native):
         (None, []),
         ("", []),
         ([], []),
+        (["--comment", "-5 degrees"], ["--comment", "-5 degrees"]),
         ("--qos=high -C 'a b'", ["--qos=high", "-C", "a b"]),
         ("-R '-x y'", ["-R", "-x y"]),
         (["--qos high", "-x"], ["--qos", "high", "-x"]),

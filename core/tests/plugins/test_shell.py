@@ -1,3 +1,4 @@
+import contextlib
 import os
 import sys
 
@@ -6,7 +7,8 @@ from core.tests.sim import until
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from anybatch import ConfigError, Shell, UnavailableError
+from anybatch import ConfigError, RejectedError, Shell, UnavailableError
+from anybatch._model.values import Command
 from anybatch.testing import ReplayShell
 
 FAR = ["sh", "-c", 'exec sh -c "$*"', "far"]  # joins its words and gives them to a shell, as ssh does
@@ -96,3 +98,14 @@ def test_a_reply_says_when_the_prefix_failed():
 def test_a_recorded_reply_says_when_the_prefix_failed():
     shell = ReplayShell([{"argv": ["qstat"], "rc": 255}, {"argv": ["qstat"], "rc": 1}])
     assert [shell.run(["qstat"], check=False).prefix_failed for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("word", "forbidden"),
+    [("--mem", True), ("--mem=1G", True), ("--mem-per-cpu=1G", False), ("-M4000", True), ("-m", False)],
+)
+def test_a_shell_says_what_it_would_refuse(word, forbidden):
+    shell = Shell(commands={"echo": Command(forbidden_flags=["--mem", "-M"])})
+    assert (shell.forbids("echo", word), shell.forbids("true", word)) == (forbidden, False)
+    with pytest.raises(RejectedError, match="forbids echo") if forbidden else contextlib.nullcontext():
+        shell.run(["echo", word])

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from anybatch.errors import SpecError
 
 # An option's name and then a space, as in "--qos high" or "-R select[big]", but not "--comment=a b".
-_OPTION_THEN_SPACE = re.compile(r"\s*-[\w@-]+\s")
+_OPTION_THEN_SPACE = re.compile(r"\s*--?[A-Za-z@][\w-]*\s")
 
 Action = Literal["hold", "release", "signal", "priority"]
 """What the `control` hook can be asked to do."""

@@ -6,6 +6,6 @@
 - `options`: checks `[backends.NAME]` against the backend's constructor.
 - `policies`: loads the site's policies, and lets them adjust a job.
 - `detection`: chooses a backend when none is configured.
-- `shell`: runs a scheduler's commands for a backend.
+- `shell`: runs a scheduler's commands for a backend, through `process`.
 - `recorder`: writes hook calls to a file, to be replayed in tests.
 """

@@ -31,22 +31,30 @@ _Wrapper = Generator[None, Any, Any]
 # Innermost, so that what a policy changes is not taken for the backend's doing.
 _wrapper = hookimpl(wrapper=True, trylast=True)
 
-_LARGEST_FILE = 4 << 20
-_SECRET = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|COOKIE|JWT", re.IGNORECASE)
-# Where schedulers echo a job's environment. Each list is emptied and the layout around it is kept.
-_ECHOES = [
+_MAX_FILE_BYTES = 4 * 1024**2
+_SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|COOKIE|JWT", re.IGNORECASE)
+_MIN_SECRET_LENGTH = 8  # a shorter value may be in an answer by chance
+# Where schedulers echo a job's environment, and what replaces each. The list is emptied, even if it was cut
+# off, and the layout around it is kept.
+_ENVIRONMENT_LISTS = [
     (re.compile(pattern, re.MULTILINE | re.DOTALL), replacement)
     for pattern, replacement in [
+        # PBS as JSON: indented, and on one line.
         (r'^([ \t]*)("Variable_List": ?\{)\n.*?(\n\1\}|\Z)', r"\1\2\3"),
         (r'("Variable_List": ?\{)(?!\n)(?:"(?:\\.|[^"\\])*"?|[^"}])*', r"\1"),
-        (  # a value may look like the next field, but the scheduler's own variables come last
+        # PBS as text. A value may look like the next field, but the scheduler's own variables come last.
+        (
             r"^([ \t]*Variable_List = )(?:(?:(?!\nJob Id: ).)*_O_[A-Z]+=)?"
             r".*?(?=\n {4}[\w.]+ = |\n+Job Id: |\n*\Z)",
             r"\1A=0",
         ),
+        # PBS with delimiters.
         (r"(\|Variable_List=)(?:\\.|[^|\\])*?(?=\||\nJob Id: |\n*\Z)", r"\1A=0"),
+        # Torque and Grid Engine as XML.
         (r"(<(Variable_List|JB_env_list)>).*?(</\2>|\Z)", r"\1\3"),
+        # Grid Engine as text.
         (r"^(env_list: *).*?(?=\n[a-z_ ]+\d*: {2}|\n={10}|\n*\Z)", r"\1A=0"),
+        # HTCondor as JSON, and as a ClassAd.
         (r'("Env(?:ironment)?": ?")(?:\\.|[^"\\])*', r"\1"),
         (r'^(Env(?:ironment)? = ")[^\n]*', r'\1"'),
     ]
@@ -60,28 +68,32 @@ def scrub(text: str) -> str:
     and so is the bare value of a variable that is named like a secret. Other bare values stay, since a
     user's name or a folder is also part of the scheduler's answers.
     """
-    for pattern, replacement in _ECHOES:
+    for pattern, replacement in _ENVIRONMENT_LISTS:
         text = pattern.sub(replacement, text)
-    for name, value in sorted(os.environ.items(), key=lambda pair: -len(pair[1])):
-        if value and value in text:
-            mask = "x" * len(value)  # the same width, for answers in columns
-            if len(value) >= 8 and _SECRET.search(name):
-                text = text.replace(value, mask)
-            else:
-                text = re.sub(
-                    rf"(?<![\w-])({re.escape(name)}=){re.escape(value)}(?!\w)", rf"\g<1>{mask}", text
-                )
+    # The longest first, since one value may hold another.
+    for name, value in sorted(os.environ.items(), key=lambda item: len(item[1]), reverse=True):
+        if not value or value not in text:
+            continue
+        mask = "x" * len(value)  # the same width, for answers in columns
+        if len(value) >= _MIN_SECRET_LENGTH and _SECRET_NAME.search(name):
+            text = text.replace(value, mask)
+        else:
+            assignment = rf"(?<![\w-])({re.escape(name)}=){re.escape(value)}(?!\w)"
+            text = re.sub(assignment, rf"\g<1>{mask}", text)
     return text
 
 
 def encode(value: Any) -> Any:
     """A hook's argument or result as JSON. Fields at their default are left out."""
     if dataclasses.is_dataclass(value):
-        pairs = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: encode(item) for field, item in pairs if item != field.default}
+        return {
+            field.name: encode(getattr(value, field.name))
+            for field in dataclasses.fields(value)
+            if getattr(value, field.name) != field.default
+        }
     match value:
         case Mapping():
-            return {f"{k.token}/{k.id}" if isinstance(k, Handle) else k: encode(v) for k, v in value.items()}
+            return {_encode_key(key): encode(item) for key, item in value.items()}
         case Set():
             return sorted(map(encode, value))
         case list() | tuple():
@@ -95,7 +107,12 @@ def encode(value: Any) -> Any:
     return str(value)
 
 
+def _encode_key(key: Any) -> Any:
+    return f"{key.token}/{key.id}" if isinstance(key, Handle) else key
+
+
 def _scrubbed(value: Any) -> Any:
+    """Return JSON with `scrub` applied to every string in it."""
     match value:
         case dict():
             return {_scrubbed(key): _scrubbed(item) for key, item in value.items()}
@@ -105,8 +122,15 @@ def _scrubbed(value: Any) -> Any:
 
 
 @dataclasses.dataclass(eq=False)
-class _Running:
-    """What one hook call has done so far."""
+class _HookCall:
+    """What one hook call has done so far.
+
+    Attributes:
+        folders: The folders of the batches that it is about, each with a separator at its end.
+        calls: The commands that it ran.
+        files: The text of each file that it read in those folders, or `None` if there was no such file.
+        overlap: Whether another call may have changed what the backend remembers meanwhile.
+    """
 
     folders: tuple[str, ...]
     calls: list[dict[str, Any]] = dataclasses.field(default_factory=list)
@@ -114,31 +138,39 @@ class _Running:
     overlap: bool = False
 
 
-_running: ContextVar[_Running | None] = ContextVar("running", default=None)
+_current: ContextVar[_HookCall | None] = ContextVar("current", default=None)
 
 
 def _note_read(event: str, args: tuple[Any, ...]) -> None:
-    """Keep the files that a hook reads. The rest of a batch's folder holds the job's environment."""
-    if event != "open" or not (running := _running.get()) or isinstance(args[0], int):
+    """An audit hook that keeps the files that a backend reads in a batch's folder.
+
+    The folder cannot be copied whole, since it holds the job's environment.
+    """
+    if event != "open":
         return
-    path = os.fsdecode(args[0])
-    if args[2] & (os.O_WRONLY | os.O_RDWR) or not path.startswith(running.folders):
+    hook_call = _current.get()
+    target, _mode, flags = args
+    if hook_call is None or isinstance(target, int):  # an int is a descriptor
         return
-    outer = _running.set(None)
+    path = os.fsdecode(target)
+    if flags & (os.O_WRONLY | os.O_RDWR) or not path.startswith(hook_call.folders):
+        return
+    outer = _current.set(None)  # or our own `open` would bring us here again
     try:
         if not os.path.lexists(path):
-            running.files.setdefault(path, None)
+            hook_call.files.setdefault(path, None)
         elif os.path.isfile(path):
             with open(path, "rb") as file:
-                running.files[path] = file.read(_LARGEST_FILE).decode(errors="surrogateescape")
+                hook_call.files[path] = file.read(_MAX_FILE_BYTES).decode(errors="surrogateescape")
     except (OSError, ValueError):
         pass  # the backend is about to meet the same error
     finally:
-        _running.reset(outer)
+        _current.reset(outer)
 
 
 @functools.cache
 def _watch_reads() -> None:
+    """Install the audit hook, once: it cannot be removed."""
     sys.addaudithook(_note_read)
 
 
@@ -150,10 +182,10 @@ class Recorder:
         self._client = os.urandom(4).hex()
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._open: set[_Running] = set()
+        self._in_progress: set[_HookCall] = set()
         self._last_poll: dict[str, object] = {}
         try:
-            os.close(self._descriptor())
+            os.close(self._open_file())
         except OSError as error:
             raise ConfigError(f"cannot record to {self._path}: {error.strerror}") from None
         _watch_reads()
@@ -163,8 +195,8 @@ class Recorder:
         row: dict[str, Any] = {"argv": list(call.argv), "stdin": call.stdin, "rc": None}
         if reply:
             row |= {"rc": reply.returncode, "stdout": reply.stdout, "stderr": reply.stderr}
-        if running := _running.get():
-            running.calls.append(row)
+        if hook_call := _current.get():
+            hook_call.calls.append(row)
         else:  # from a thread of the backend's own
             self._append(_scrubbed(row))
 
@@ -201,46 +233,50 @@ class Recorder:
         return (yield from self._record("capabilities", []))
 
     def _record(self, hook: str, about: Sequence[Batch | Handle], **args: object) -> _Wrapper:
-        running = _Running(tuple({f"{item.folder}{os.sep}" for item in about}))
+        hook_call = _HookCall(tuple({f"{item.folder}{os.sep}" for item in about}))
         with self._lock:
-            self._open.add(running)
-            # A forked child shares what the backend remembered before the fork, and nothing after it.
-            if len(self._open) > 1 or os.getpid() != self._pid:
-                for each in self._open:
+            self._in_progress.add(hook_call)
+            # A forked child counts as overlapping: it has our client id, and a memory of its own.
+            if len(self._in_progress) > 1 or os.getpid() != self._pid:
+                for each in self._in_progress:
                     each.overlap = True
         row = {"hook": hook, "args": encode(args)}
-        outer = _running.set(running)
+        outer = _current.set(hook_call)
         try:
             result = yield
             row["result"] = encode(result)
             return result
         except Exception as error:
-            # A message may quote a piece of an answer, out of the layout that `scrub` knows.
-            safe = _scrubbed(running.calls) == running.calls
-            row["error"] = {"type": type(error).__name__} | ({"message": str(error)} if safe else {})
+            row["error"] = {"type": type(error).__name__}
+            # A message may quote a piece of an answer, out of the layout that `scrub` knows. So it is kept
+            # only if the answers had nothing to hide.
+            if _scrubbed(hook_call.calls) == hook_call.calls:
+                row["error"]["message"] = str(error)
             raise
         finally:
-            _running.reset(outer)
+            _current.reset(outer)
             with self._lock:
-                self._open.discard(running)
-                if ("result" in row or "error" in row) and not self._repeats(row, running):
-                    row |= {"calls": running.calls, "files": running.files, "overlap": running.overlap}
+                self._in_progress.discard(hook_call)
+                finished = "result" in row or "error" in row  # and not interrupted
+                if finished and not self._repeats(row, hook_call):
+                    row |= {"calls": hook_call.calls, "files": hook_call.files, "overlap": hook_call.overlap}
                     self._append(_scrubbed(row) | {"utc_offset": time.localtime().tm_gmtoff})
 
-    def _repeats(self, row: dict[str, Any], running: _Running) -> bool:
+    def _repeats(self, row: dict[str, Any], hook_call: _HookCall) -> bool:
         """Whether a poll asked and learnt the same as the one before it."""
         if row["hook"] not in ("monitor", "exit_info"):
             return False
-        poll = (dict(row), [(call["argv"], call["rc"]) for call in running.calls])
-        before, self._last_poll[row["hook"]] = self._last_poll.get(row["hook"]), poll
-        return poll == before
+        poll = (dict(row), [(call["argv"], call["rc"]) for call in hook_call.calls])
+        previous = self._last_poll.get(row["hook"])
+        self._last_poll[row["hook"]] = poll
+        return poll == previous
 
-    def _descriptor(self) -> int:
+    def _open_file(self) -> int:
         return os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
     def _append(self, row: dict[str, Any]) -> None:
         try:
-            with open(self._descriptor(), "w", encoding="ascii") as file:
+            with open(self._open_file(), "w", encoding="ascii") as file:
                 fcntl.flock(file, fcntl.LOCK_EX)
                 file.write(json.dumps(row | {"client": self._client}) + "\n")
         except OSError as error:  # a full disk must not lose the ids that a submit returned

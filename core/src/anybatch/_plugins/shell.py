@@ -1,28 +1,27 @@
 """The only way from a backend to its scheduler's commands."""
 
-import contextlib
 import fnmatch
 import os
 import re
-import select
 import shlex
 import shutil
-import signal
 import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
 
 from anybatch._model import log
 from anybatch._model.values import Command
+from anybatch._plugins import process
 from anybatch.errors import ConfigError, RejectedError, UnavailableError, UnreadableError
 
-# Linux takes 128 KiB in one argument, and a far shell gets the whole command line as one.
+# Linux takes 128 KiB in one argument, and a remote shell gets the whole command line as one.
 CHUNK_BYTES = 60_000
-_QUOTED = 600  # characters of an answer in an error's message
+_MAX_QUOTED = 600  # characters of an answer in an error's message
+_MAX_LOGGED = 1000  # characters of a command line in the log
+_BYTES_AROUND_WORD = 3  # two quotes and a separator
+_COMMAND_NOT_FOUND = 127  # how a remote shell exits
 _SSH_FAILED = 255  # how ssh exits when it fails itself; otherwise it passes on the command's status
 
 
@@ -38,7 +37,7 @@ class Reply:
     @property
     def message(self) -> str:
         """The command's own words on one line: the end of stderr, or else of stdout."""
-        return _one_line(self.stderr.strip() or self.stdout)[-_QUOTED:]
+        return _one_line(self.stderr.strip() or self.stdout)[-_MAX_QUOTED:]
 
     @property
     def prefix_failed(self) -> bool:
@@ -64,7 +63,7 @@ class Reply:
         Args:
             part: The line or value that cannot be read. The default is `message`.
         """
-        text = _one_line(part)[:_QUOTED] if part else self.message
+        text = _one_line(part)[:_MAX_QUOTED] if part else self.message
         return UnreadableError(f"{self.argv[0]} gave an answer that cannot be read: {text or 'no output'}")
 
 
@@ -75,7 +74,7 @@ def _one_line(text: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """One command to run, as the backend asked for it."""
+    """One command to run, as the backend asked for it. `Shell.run` describes the fields."""
 
     argv: tuple[str, ...]
     stdin: str = ""
@@ -90,7 +89,7 @@ class Shell:
     """Runs commands as argv lists, in the C locale, with a time limit and a log line for each.
 
     Args:
-        prefix: Words such as `["ssh", "localhost"]`. What follows is quoted for a far shell.
+        prefix: Words such as `["ssh", "localhost"]`. What follows is quoted for a remote shell.
         timeout: Seconds before a command is killed and counts as unanswered.
         commands: The site's rules, by command name.
         listener: Told of each call and its reply, which is `None` if time ran out.
@@ -144,18 +143,23 @@ class Shell:
         began = time.monotonic()
         reply = self._execute(call)
         if log.enabled():
-            seconds = round(time.monotonic() - began, 3)
-            log.event("call", argv=shlex.join(argv)[:1000], code=reply and reply.returncode, seconds=seconds)
+            log.event(
+                "call",
+                argv=shlex.join(argv)[:_MAX_LOGGED],
+                code=reply.returncode if reply else None,
+                seconds=round(time.monotonic() - began, 3),
+            )
         if self._listener:
             self._listener(call, reply)
         if reply is None:
             raise UnavailableError(f"{argv[0]} gave no answer in {call.timeout:g} s")
-        if reply.returncode < 0 or (check and reply.returncode):
+        was_killed = reply.returncode < 0
+        if was_killed or (check and reply.returncode):
             raise reply.unavailable()
         return reply
 
     def which(self, program: str) -> bool:
-        """Whether the program is there, on the far side of the prefix if there is one."""
+        """Whether the program is there, behind the prefix if there is one."""
         path = self._rules(program).path or program
         if self.prefix:
             reply = self.run(["sh", "-c", 'command -v "$0" || exit 1', path], check=False)
@@ -166,13 +170,22 @@ class Shell:
             return reply.returncode == 0
         return shutil.which(path) is not None
 
+    def forbids(self, program: str, word: str) -> bool:
+        """Whether the site's `forbidden_flags` would make `run` refuse this argument of the program."""
+        return any(_uses_flag(word, flag) for flag in self._rules(program).forbidden_flags)
+
     @staticmethod
     def chunks(words: Iterable[str], most: int | None = None) -> Iterator[list[str]]:
-        """Split words into lists that fit one command line, or one argument when joined."""
+        """Split words into lists that fit one command line, or one argument when joined.
+
+        Args:
+            words: Such as job ids.
+            most: A limit on the number of words in a list.
+        """
         chunk: list[str] = []
         size = 0
         for word in words:
-            cost = len(os.fsencode(word)) + 3
+            cost = len(os.fsencode(word)) + _BYTES_AROUND_WORD
             if chunk and (size + cost > CHUNK_BYTES or len(chunk) == most):
                 yield chunk
                 chunk, size = [], 0
@@ -185,92 +198,64 @@ class Shell:
         return self._commands.get(program, Command())
 
     def _refuse_forbidden(self, argv: Sequence[str]) -> None:
-        for flag in self._rules(argv[0]).forbidden_flags:
-            # A short flag can have its value attached: -M4000.
-            start = flag if re.fullmatch("-[^-]", flag) else f"{flag}="
-            if used := next((word for word in argv[1:] if word == flag or word.startswith(start)), None):
-                raise RejectedError(
-                    f"this site forbids {argv[0]} {flag}, and the job needs {used}: leave that request out"
-                )
+        program, *words = argv
+        for flag in self._rules(program).forbidden_flags:
+            for word in words:
+                if _uses_flag(word, flag):
+                    raise RejectedError(
+                        f"this site forbids {program} {flag}, and the job needs {word}: "
+                        "leave that request out"
+                    )
 
     def _execute(self, call: Call) -> Reply | None:
-        rules = self._rules(call.argv[0])
-        argv = [rules.path or call.argv[0], *rules.extra_flags, *call.argv[1:]]
-        wanted = {"LC_ALL": "C", **call.env}
-        if self.prefix:
-            answer = _spawn([*self.prefix, *_far_words(argv, wanted, call)], os.environ, None, call)
-            if answer and answer.returncode == 127:
-                raise ConfigError(f"cannot run {argv[0]} through {shlex.join(self.prefix)}: {answer.message}")
-            return answer
-        unwanted = {name for pattern in call.unset for name in fnmatch.filter(os.environ, pattern)}
-        kept = {name: value for name, value in os.environ.items() if name not in unwanted}
-        return _spawn(argv, kept | wanted, call.cwd, call)
+        """Run the command, and return `None` if time ran out. Shells for tests replace this."""
+        program, *words = call.argv
+        rules = self._rules(program)
+        argv = [rules.path or program, *rules.extra_flags, *words]
+        variables = {"LC_ALL": "C", **call.env}
+        if not self.prefix:
+            return _spawn(argv, _environment_without(call.unset) | variables, call.cwd, call)
+        reply = _spawn([*self.prefix, *_remote_words(argv, variables, call)], os.environ, None, call)
+        if reply and reply.returncode == _COMMAND_NOT_FOUND:
+            raise ConfigError(f"cannot run {argv[0]} through {shlex.join(self.prefix)}: {reply.message}")
+        return reply
 
 
-def _far_words(argv: list[str], wanted: Mapping[str, str], call: Call) -> list[str]:
-    words = ["env", *(f"{name}={value}" for name, value in wanted.items()), *argv]
+def _uses_flag(word: str, flag: str) -> bool:
+    if re.fullmatch("-[^-]", flag):  # a short flag can have its value attached: -M4000
+        return word.startswith(flag)
+    return word == flag or word.startswith(f"{flag}=")
+
+
+def _environment_without(patterns: Sequence[str]) -> dict[str, str]:
+    unwanted = {name for pattern in patterns for name in fnmatch.filter(os.environ, pattern)}
+    return {name: value for name, value in os.environ.items() if name not in unwanted}
+
+
+def _remote_words(argv: list[str], variables: Mapping[str, str], call: Call) -> list[str]:
+    """Return the words after the prefix. They are quoted, since ssh joins them and gives them to a shell."""
+    words = ["env", *(f"{name}={value}" for name, value in variables.items()), *argv]
     if call.unset or call.cwd:
-        names = " ".join(f"${{!{name[:-1]}@}}" if name.endswith("*") else name for name in call.unset)
-        words = ["bash", "-c", f'unset {names}; cd -- "$0" && exec "$@"', str(call.cwd or "."), *words]
+        # To bash, ${!SQUEUE_@} is the names of all variables that start with SQUEUE_.
+        names = ["${!" + name.removesuffix("*") + "@}" if name.endswith("*") else name for name in call.unset]
+        script = f'unset {" ".join(names)}; cd -- "$0" && exec "$@"'
+        words = ["bash", "-c", script, str(call.cwd or "."), *words]
     return [shlex.quote(word) for word in words]
 
 
-def _scratch() -> IO[bytes]:
-    """A nameless file, in memory where that can be: a full disk must not stop a query."""
-    return open(os.memfd_create("shell"), "w+b") if hasattr(os, "memfd_create") else tempfile.TemporaryFile()
-
-
 def _spawn(argv: list[str], env: Mapping[str, str], cwd: Path | None, call: Call) -> Reply | None:
-    # Files, not pipes: some clients leave a daemon behind that would hold a pipe open.
-    with contextlib.ExitStack() as stack:
-        try:
-            stdin, stdout, stderr = (stack.enter_context(_scratch()) for _ in range(3))
-            stdin.write(call.stdin.encode(errors="surrogateescape"))
-            stdin.seek(0)
-            process = subprocess.Popen(
-                argv, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=cwd, start_new_session=True
-            )
-        except OSError as error:
-            if isinstance(error, FileNotFoundError | PermissionError) and error.filename == argv[0]:
-                raise ConfigError(
-                    f"cannot run {argv[0]}: {error.strerror}. Put the scheduler's commands on PATH, "
-                    f"or set path under [scheduler.commands.{call.argv[0]}]"
-                ) from None
-            raise UnavailableError(f"cannot start {argv[0]}: {error}") from error
-        try:
-            code = _watch(process, stderr, call) if call.give_up else _wait(process, call.timeout)
-        except subprocess.TimeoutExpired:
-            return None
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
-        stdout.seek(0)
-        stderr.seek(0)
-        return Reply(call.argv, code, *(f.read().decode(errors="surrogateescape") for f in (stdout, stderr)))
-
-
-def _watch(process: "subprocess.Popen[bytes]", stderr: IO[bytes], call: Call) -> int:
-    deadline, words = time.monotonic() + call.timeout, os.fsencode(call.give_up or "")
-    while True:
-        try:
-            return _wait(process, 0.1)
-        except subprocess.TimeoutExpired:
-            if words in os.pread(stderr.fileno(), 1 << 16, 0):
-                return 1
-            if time.monotonic() > deadline:
-                raise
-
-
-def _wait(process: "subprocess.Popen[bytes]", timeout: float) -> int:
-    """`Popen.wait` with a time limit sleeps in a loop; a pidfd wakes at once."""
     try:
-        descriptor = os.pidfd_open(process.pid)
-    except (AttributeError, OSError):
-        return process.wait(timeout)
-    try:
-        poll = select.poll()
-        poll.register(descriptor, select.POLLIN)
-        return process.wait(None if poll.poll(timeout * 1000) else 0)
-    finally:
-        os.close(descriptor)
+        finished = process.run(
+            argv, env=env, cwd=cwd, stdin=call.stdin, timeout=call.timeout, give_up=call.give_up
+        )
+    except process.CannotStart as failure:
+        error = failure.error
+        if isinstance(error, FileNotFoundError | PermissionError) and error.filename == argv[0]:
+            raise ConfigError(
+                f"cannot run {argv[0]}: {error.strerror}. Put the scheduler's commands on PATH, "
+                f"or set path under [scheduler.commands.{call.argv[0]}]"
+            ) from None
+        raise UnavailableError(f"cannot start {argv[0]}: {error}") from error
+    except subprocess.TimeoutExpired:
+        return None
+    return Reply(call.argv, finished.returncode, finished.stdout, finished.stderr)
