@@ -10,7 +10,7 @@ from testbeds import Testbed
 
 from anybatch import Client
 from anybatch.testing import replay
-from anybatch_slurm.backend import Slurm
+from anybatch_slurm import Slurm
 
 pytestmark = pytest.mark.scheduler("slurm")
 

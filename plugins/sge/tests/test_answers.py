@@ -15,7 +15,7 @@ from anybatch import AnybatchError, QueueFullError, RejectedError, SpecError, St
 from anybatch.testing import ReplayShell
 from anybatch_sge import GridEngine
 from anybatch_sge._accounting import name_pattern
-from anybatch_sge._queue import id_words
+from anybatch_sge._ids import format_ids
 
 QSTAT, QACCT, QCONF = ((DATA / name).read_text() for name in ("qstat.xml", "qacct.txt", "qconf-sc.txt"))
 RUNNING_TASK, PARKED, KILLED = handle("1.1", "a" * 12), handle("2", "b" * 12), handle("4", "d" * 12)
@@ -173,7 +173,7 @@ def test_one_pattern_matches_every_token(tokens):
 
 @given(st.sets(st.tuples(st.integers(1, 3), st.integers(1, 12))))
 def test_ranges_name_just_the_given_tasks(tasks):
-    words = id_words([handle("9"), *(handle(f"{job}.{task}") for job, task in tasks)])
+    words = format_ids([handle("9"), *(handle(f"{job}.{task}") for job, task in tasks)])
     assert words.pop() == "9"
     spans = (map(int, re.split("[.-]", word)) for word in words)
     assert [(job, task) for job, low, high in spans for task in range(low, high + 1)] == sorted(tasks)
@@ -267,6 +267,29 @@ def test_any_answer_gives_a_result_or_one_of_our_errors(queue, accounting, resou
     ):
         with contextlib.suppress(AnybatchError):
             assert isinstance(attempt(), dict | list)
+
+
+@given(damaged(QSTAT), damaged(QACCT))
+def test_a_damaged_answer_ends_no_live_job_and_makes_no_success(queue, accounting):
+    with contextlib.suppress(UnavailableError):
+        status = answering(("qstat", queue), ("qstat", QSTAT)).monitor([RUNNING_TASK]).get(RUNNING_TASK)
+        # One letter more or less can spell the error state, which is then no garbage.
+        assert not (status and status.state.ended) or re.search(
+            r"<state>\s*[a-zA-Z]*E", queue.split(PARKED.token)[0]
+        )
+    with contextlib.suppress(UnavailableError):
+        infos = answering(("qacct", accounting), ("qconf", "")).exit_info([RUNNING_TASK, KILLED])
+        assert RUNNING_TASK not in infos
+        assert all(info.state is not State.SUCCEEDED for info in infos.values())
+
+
+@given(st.text(), st.text(), st.sampled_from([0, 1]))
+def test_garbage_ends_no_job(stdout, stderr, code):
+    garbage = {"stdout": stdout, "stderr": stderr, "rc": code}
+    with pytest.raises(UnavailableError):
+        answering(("qstat", garbage)).monitor([RUNNING_TASK, PARKED])
+    with pytest.raises(UnavailableError):
+        answering(("qacct", garbage)).exit_info([RUNNING_TASK, KILLED])
 
 
 @given(st.lists(st.text("-lN '\"\\=a\0"), max_size=4) | st.text() | st.integers())

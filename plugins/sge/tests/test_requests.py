@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.sge.tests.helpers import make_batch
 
-from anybatch import ConfigError, SpecError
+from anybatch import Client, ConfigError, SpecError
 from anybatch.testing import ReplayShell
 from anybatch_sge import GridEngine
 
@@ -89,7 +89,7 @@ def test_the_option_settles_a_choice_of_environments():
         (site(), {"gpus": 1, "cpus": 3}, "cannot be split"),
         (site(), {"hosts": ("a,h_rt=9",)}, "not a name"),
         (site(), {"queue": "-sync"}, "not a name"),
-        (site(), {"native": {"l": "x"}}, "must be qsub options"),
+        (site(), {"native": {"l": "x"}}, "list of words"),
         (site(), {"native": "script.sh"}, "must start with"),
         (site(), {"native": "-ac 'a"}, "cannot be split"),
         (site(), {"native": ["-N other"]}, "may not hold -N"),
@@ -109,12 +109,17 @@ def test_native_options_come_last(native):
     "bad",
     [
         {"memory_resource": 4},
-        {"memory_resource": "nosuch"},
         {"parallel_environments": "smp"},
-        {"parallel_environments": ["nosuch"]},
+        {"parallel_environments": []},
         {"verify": "no"},
     ],
 )
 def test_a_bad_option_is_named(bad):
+    with pytest.raises(ConfigError, match=next(iter(bad))):
+        Client("sge", config={"backends": {"sge": bad}})
+
+
+@pytest.mark.parametrize("bad", [{"memory_resource": "nosuch"}, {"parallel_environments": ["nosuch"]}])
+def test_an_option_that_names_what_the_site_lacks_is_named(bad):
     with pytest.raises(ConfigError, match=next(iter(bad))):
         options(site(**bad), cpus=2, memory=GIB)

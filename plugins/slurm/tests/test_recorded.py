@@ -21,7 +21,7 @@ from anybatch import (
     UnreadableError,
 )
 from anybatch.testing import ReplayShell
-from anybatch_slurm import Slurm, ids, logs, rows
+from anybatch_slurm import Slurm, _accounting, _ids, _logs, _status
 
 DATA = Path(__file__).with_name("data")
 CALLS = [json.loads(line) for line in (DATA / "slurm-22.05.jsonl").read_text().splitlines()]
@@ -106,7 +106,7 @@ def test_slurms_log_gives_the_cause_when_nothing_else_remembers():
 
 def test_a_preemption_before_a_restart_is_not_the_end():
     log, starts = ((DATA / "folders/preempted" / name).read_text() for name in ("log", "starts"))
-    assert logs.parse(log, starts + starts.replace("run 0", "run 1")) == {None: None}
+    assert _logs.parse(log, starts + starts.replace("run 0", "run 1")) == {None: None}
 
 
 def test_live_jobs():
@@ -250,7 +250,7 @@ def test_cancel_names_ranges_of_what_is_still_there():
 def test_100000_waiting_tasks_take_one_query_and_one_word_to_cancel():
     queue = edited("live", "30-39%5", "0-99999")
     queue[0]["stdout"] = queue[0]["stdout"].replace("".join(f"{n}," for n in range(0, 30, 2)), "")
-    tasks = make_handles(ids.elements("14", 100_000), WAITING[0].token)
+    tasks = make_handles(_ids.element_ids("14", 100_000), WAITING[0].token)
     shell = ReplayShell(queue * 2, calls("cancel some")[-1:], match="program")
     assert len(Slurm(shell).monitor(tasks)) == 100_000
     Slurm(shell).cancel(tasks)
@@ -335,14 +335,14 @@ def test_a_named_cluster(tmp_path, monkeypatch):
 
 @given(st.sets(st.integers(0, 60), min_size=1))
 def test_task_lists_name_exactly_their_tasks(tasks):
-    (word,) = ids.compress("7", tasks)
-    assert [task for part in ids.parse_tasks(word[3:-1]) for task in part] == sorted(tasks)
+    (word,) = _ids.format_tasks("7", tasks)
+    assert [task for part in _ids.parse_tasks(word[3:-1]) for task in part] == sorted(tasks)
 
 
 def test_a_scattered_list_is_split_into_short_words():
-    words = ids.compress("7", range(0, 100_000, 2))
+    words = _ids.format_tasks("7", range(0, 100_000, 2))
     assert max(map(len, words)) < 20_000
-    assert sum(len(ids.parse_tasks(word[3:-1])) for word in words) == 50_000
+    assert sum(len(_ids.parse_tasks(word[3:-1])) for word in words) == 50_000
 
 
 @st.composite
@@ -366,27 +366,49 @@ class WithFolders(ReplayShell):
 
 
 @given(st.data(), st.sampled_from(["live", "ended", "forgotten"]))
-def test_any_answer_gives_a_result_or_our_error(data, case):
+def test_a_damaged_answer_gives_our_error_or_ends_no_live_job(data, case):
     recording = [call | {"stdout": data.draw(damaged(call["stdout"]))} for call in calls(case)]
     recording += calls("no accounting")[1:] * 2
     try:
-        infos = Slurm(WithFolders(recording, match="program")).exit_info(ENDED + WAITING)
+        infos = Slurm(WithFolders(recording, match="program")).exit_info([*ENDED, *WAITING, RUNNING])
     except AnybatchError as error:
         assert isinstance(error, UnavailableError)
     else:
         assert all(info.state.ended for info in infos.values())
+        assert infos.keys() <= set(ENDED)
+        succeeded = {job for job, info in infos.items() if info.state is State.SUCCEEDED}
+        assert succeeded <= {handle("ok", "1"), handle("steps", "7")}
+
+
+@given(st.text(), st.text(), st.booleans())
+def test_garbage_ends_no_job(queue, history, with_headers):
+    if with_headers:
+        queue, history = HEADERS["squeue"] + queue, HEADERS["sacct"] + history
+    recording = [{"argv": ["squeue"], "stdout": queue}, *[{"argv": ["sacct"], "stdout": history}] * 2]
+    for hook in ("monitor", "exit_info"):
+        try:
+            answer = getattr(Slurm(WithFolders(recording, match="program")), hook)([*WAITING, RUNNING])
+        except UnavailableError:
+            continue
+        assert not any(found.state.ended for found in answer.values())
 
 
 @given(st.data())
-def test_any_log_can_be_read(data):
+def test_a_damaged_log_can_be_read_and_gives_no_success(data):
     texts = [data.draw(damaged((DATA / "folders/memory" / name).read_text())) for name in ("log", "starts")]
-    assert all(cause is None or cause.state.ended for cause in logs.parse(*texts).values())
+    causes = {cause.state for cause in _logs.parse(*texts).values() if cause}
+    assert causes <= {State.OUT_OF_MEMORY, State.CANCELLED}  # the two that the log names
+
+
+@given(st.text())
+def test_a_log_of_garbage_ends_no_job(log):
+    assert _logs.parse(log, (DATA / "folders/memory/starts").read_text()) == {0: None, 1: None, 2: None}
 
 
 def test_the_recordings_are_of_the_formats_that_are_asked_for():
     asked = {word for call in CALLS for word in call["argv"] if word.lower().startswith("--format=")}
     assert asked == {
-        f"--Format={rows.QUEUE_FORMAT}",
+        f"--Format={_status.FORMAT}",
         "--Format=WorkDir:",
-        f"--format={rows.ACCOUNTING_FORMAT}",
+        f"--format={_accounting.FORMAT}",
     }

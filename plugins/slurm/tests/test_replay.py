@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from anybatch.testing import replay
-from anybatch_slurm import Slurm, states
+from anybatch_slurm import Slurm, _states
 
 DATA = Path(__file__).with_name("data")
 # The state, code and signal that each situation's jobs must end with.
@@ -47,8 +47,8 @@ def test_commands_and_answers_are_as_recorded(rows):
 
 
 def test_a_reader_of_only_the_old_exit_code_is_noticed(rows, monkeypatch):
-    read = states.code_and_signal
-    monkeypatch.setattr(states, "code_and_signal", lambda text: read(text if text.isdigit() else ""))
+    read = _states.code_and_signal
+    monkeypatch.setattr(_states, "code_and_signal", lambda text: read(text if text.isdigit() else ""))
     with pytest.raises(AssertionError, match="outcome differs"):
         replay(rows, Slurm)
 

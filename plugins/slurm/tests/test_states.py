@@ -10,7 +10,7 @@ from plugins.slurm.tests.test_recorded import HEADERS
 
 from anybatch import State
 from anybatch.testing import ReplayShell
-from anybatch_slurm import Slurm, logs, states
+from anybatch_slurm import Slurm, _logs, _states
 
 (JOB,) = make_handles(["7"])
 
@@ -49,7 +49,7 @@ def test_exit_codes_in_every_form(field, reason, expected):
     ],
 )
 def test_a_request_that_cannot_be_met_ends_with_its_reason(reason):
-    status = states.status("PENDING", reason, "main")
+    status = _states.status("PENDING", reason, "main")
     assert (status.state, status.parked, reason in status.reason) == (State.FAILED, True, True)
 
 
@@ -63,7 +63,7 @@ def test_a_request_that_cannot_be_met_ends_with_its_reason(reason):
     ],
 )
 def test_a_job_that_may_yet_start_keeps_waiting(reason):
-    assert states.status("PENDING", reason, "main", waited=10**6).state is State.PENDING
+    assert _states.status("PENDING", reason, "main", waited=10**6).state is State.PENDING
 
 
 @pytest.mark.parametrize(
@@ -76,5 +76,5 @@ def test_a_job_that_may_yet_start_keeps_waiting(reason):
     ],
 )
 def test_log_lines(line, state):
-    cause = logs.parse(f"error: {line}\n", "job 7 task  run 0\n")[None]
+    cause = _logs.parse(f"error: {line}\n", "job 7 task  run 0\n")[None]
     assert (cause and cause.state) is state

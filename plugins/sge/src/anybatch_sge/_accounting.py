@@ -1,27 +1,50 @@
-"""Reading `qacct`: one call for many jobs, and what its codes mean."""
+"""Says how jobs ended, from one call of qacct for all of them."""
 
+import functools
 import re
 import signal
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
-from anybatch import ExitInfo, Reply, State, Usage
-from anybatch_sge import _answers, _limits
-from anybatch_sge._fields import Fields, moment, parse_fields, quantity
+from anybatch import (
+    AnybatchError,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    RejectedError,
+    Reply,
+    Shell,
+    State,
+    Status,
+    Usage,
+)
+from anybatch_sge import _errors, _limits
+from anybatch_sge._fields import Fields, parse_fields, quantity, timestamp
 
-_NOTHING = _answers.own(
+# The last record of each job, by native id and token.
+_Records = dict[tuple[str, str], Fields]
+
+_FIND_SECONDS = 3.0  # nothing is submitted until `find` answers, so this is all that it gives to qacct
+_RECORD_START = re.compile(r"^={10,}\r?\n(?=qname )", re.MULTILINE)
+_NO_RECORDS = _errors.message_pattern(
     "job (?:name|id) .* not found", ".*accounting: No such file or directory", "no jobs running since startup"
 )
 _LAST_FIELDS = {"maxvmem", "maxrss", "category"}  # a record with none of these may have been cut off
-_MOST_CPU_SECONDS = 1e10  # more is a count of 2**64 nanoseconds, which means that none was taken
+_MAX_CPU_SECONDS = 1e10  # more is a count of 2**64 nanoseconds, which means that none was taken
+
+# After a signal, `exit_status` is 128 and the signal's number.
+_SIGNAL_OFFSET = 128
+_LAST_SIGNAL = 64
 
 # Values of the field `failed`. Those from 44 to 52 are Univa's and Altair's.
 _REQUEUED = {24, 25}
-_SOME_LIMIT = 37
+_UNNAMED_LIMIT = 37
 _SIGNALLED = 100
-_CAUSES = {
+_STATE_BY_CODE: dict[int | None, State] = {
     22: State.NODE_FAILURE,
     44: State.TIMEOUT,
-    **dict.fromkeys((46, 47, 52), State.OUT_OF_MEMORY),
+    46: State.OUT_OF_MEMORY,
+    47: State.OUT_OF_MEMORY,
+    52: State.OUT_OF_MEMORY,
 }
 # The words after the code, as in "execd enforced h_rss limit". They also cover codes that we have not met.
 _NAMED_LIMITS = {
@@ -30,95 +53,162 @@ _NAMED_LIMITS = {
 }
 
 
+class Accounting:
+    """A cluster's record of ended jobs. Where there is none, or it is not `enabled`, it knows no job."""
+
+    def __init__(self, shell: Shell, *, enabled: bool) -> None:
+        self._shell = shell
+        self._enabled = enabled
+
+    def find_job(self, token: str) -> str | None:
+        """Return the number of an ended job with this token, if qacct gives it promptly."""
+        try:
+            records = self._records({token}, timeout=_FIND_SECONDS)
+        except AnybatchError:
+            return None
+        return next((record["jobnumber"] for record in records.values()), None)
+
+    def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
+        """Return how these jobs ended, for those whose last run has a record."""
+        records = self._records({handle.token for handle in handles})
+        queue_limits = functools.cache(self._queue_limits)
+        infos = {}
+        for handle in handles:
+            record = records.get((handle.id, handle.token))
+            if record and (info := _exit_info(record, queue_limits)):
+                infos[handle] = info
+        return infos
+
+    def _records(self, tokens: set[str], timeout: float | None = None) -> _Records:
+        if not (self._enabled and tokens):
+            return {}
+        argv = ["qacct", "-j", name_pattern(tokens)]
+        return _parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}, timeout=timeout), tokens)
+
+    def _queue_limits(self, queue: str) -> Fields:
+        """A site that keeps them from its users costs a job only the name of its limit."""
+        if not queue:
+            return {}
+        try:
+            reply = _errors.require_answer(self._shell.run(["qconf", "-sq", queue], check=False))
+        except (ConfigError, RejectedError):
+            return {}
+        return parse_fields(reply.stdout)
+
+
 def name_pattern(tokens: Collection[str]) -> str:
-    """One pattern that matches every name that starts with one of the tokens. qacct takes only one."""
-    columns = ("".join(sorted(set(column))) for column in zip(*tokens, strict=False))
-    return "".join(letters if len(letters) == 1 else f"[{letters}]" for letters in columns) + "*"
+    """Return a pattern that matches every name that starts with one of the tokens: qacct takes only one.
+
+    It allows, at each position, the character of any token: `abc` and `axc` give `a[bx]c*`.
+    """
+    pattern = ""
+    for characters in zip(*tokens, strict=False):
+        allowed = "".join(sorted(set(characters)))
+        pattern += allowed if len(allowed) == 1 else f"[{allowed}]"
+    return pattern + "*"
 
 
-def parse_records(reply: Reply, tokens: Collection[str]) -> dict[tuple[str, str], Fields]:
-    """The last record of each of our jobs, by native id and token. Accounting that is off has none."""
-    records = [parse_fields(block) for block in re.split(r"(?m)^={10,}\r?\n(?=qname )", reply.stdout)[1:]]
-    if not records and reply.returncode != _answers.LINK_FAILED and _NOTHING.search(_answers.text_of(reply)):
+def _parse_records(reply: Reply, tokens: Collection[str]) -> _Records:
+    _banner, *blocks = _RECORD_START.split(reply.stdout)
+    records = [parse_fields(block) for block in blocks]
+    if not records and not reply.prefix_failed and _NO_RECORDS.search(_errors.output(reply)):
         return {}
     if reply.returncode or not records:
-        raise _answers.failure(reply)
+        raise _errors.query_error(reply)
     if not (reply.stdout.endswith("\n") and records[-1].keys() & _LAST_FIELDS):
         raise reply.unreadable("its last record is cut off")
     if not any("jobname" in record for record in records):
         raise reply.unreadable("its records have no jobname")
-    found: dict[tuple[str, str], Fields] = {}
-    sizes = {len(token) for token in tokens}
+
+    ours: _Records = {}
+    token_lengths = {len(token) for token in tokens}
     for record in records:
-        starts = (record.get("jobname", "")[:size] for size in sizes)
-        token = next((start for start in starts if start in tokens), None)
-        if token and record.get("pe_taskid", "NONE") == "NONE":  # not one rank of a parallel job
-            found[_native_id(record, reply), token] = record
-    return found
+        if record.get("pe_taskid", "NONE") != "NONE":
+            continue  # one rank of a parallel job
+        for length in token_lengths:
+            name_start = record.get("jobname", "")[:length]
+            if name_start in tokens:
+                ours[_native_id(record, reply), name_start] = record
+    return ours
 
 
 def _native_id(record: Fields, reply: Reply) -> str:
-    number, task = record.get("jobnumber", ""), record.get("taskid", "")
-    if not re.fullmatch(r"[0-9]+\.([0-9]+|undefined)", native_id := f"{number}.{task}"):
-        raise reply.unreadable(f"jobname {record['jobname']}, jobnumber {number}, taskid {task}")
-    return native_id.removesuffix(".undefined")
+    job, task = record.get("jobnumber", ""), record.get("taskid", "")
+    if not (re.fullmatch("[0-9]+", job) and re.fullmatch("[0-9]+|undefined", task)):
+        raise reply.unreadable(f"jobname {record['jobname']}, jobnumber {job}, taskid {task}")
+    return job if task == "undefined" else f"{job}.{task}"
 
 
-def ending(record: Fields, queue_limits: _limits.QueueLimits) -> ExitInfo | None:
-    """How the job ended, or `None` if this run of it was not the last, or the record does not say."""
-    failed, code = _whole(record, "failed"), _whole(record, "exit_status")
-    if failed in _REQUEUED or not (failed or code or failed == code == 0):
+def _exit_info(record: Fields, queue_limits: _limits.QueueLimits) -> ExitInfo | None:
+    """Return how the job ended, or `None` if this run of it was not the last, or the record does not say."""
+    failed = _integer(record, "failed")
+    exit_status = _integer(record, "exit_status")
+    if failed in _REQUEUED:
         return None
-    state, reason = _cause(record, failed, code, queue_limits) if failed or code else (State.SUCCEEDED, None)
+    if failed == 0 and exit_status == 0:
+        end = Status(State.SUCCEEDED)
+    elif failed or exit_status:
+        end = _failure(record, failed, exit_status, queue_limits)
+    else:
+        return None  # success needs both fields
+    never_started = failed and exit_status == 0
+    signal_number = (exit_status or 0) - _SIGNAL_OFFSET
     return ExitInfo(
-        state,
-        exit_code=code if code or not failed else None,  # a job that never started shows 0
-        signal=code - 128 if code and 128 < code < 193 else None,
-        reason=reason,
+        end.state,
+        exit_code=None if never_started else exit_status,
+        signal=signal_number if 1 <= signal_number <= _LAST_SIGNAL else None,
+        reason=end.reason,
         host=record.get("hostname"),
-        started=moment(record.get("start_time", "")),
-        ended=moment(record.get("end_time", "")),
+        started=timestamp(record, "start_time"),
+        ended=timestamp(record, "end_time"),
         usage=_usage(record),
     )
 
 
-def _whole(record: Fields, field: str) -> int | None:
-    amount = quantity(record.get(field, ""))
+def _integer(record: Fields, key: str) -> int | None:
+    amount = quantity(record, key)
     return None if amount is None else int(amount)
 
 
-def _cause(
-    record: Fields, failed: int | None, code: int | None, queue_limits: _limits.QueueLimits
-) -> tuple[State, str | None]:
-    words = record.get("failed", "").partition(":")[2].strip()
-    reason = None if failed == _SIGNALLED else words or None  # "assumedly after job" says nothing
-    named = (state for state, pattern in _NAMED_LIMITS.items() if pattern.fullmatch(words))
-    if state := _CAUSES.get(failed or 0) or next(named, None):
-        return state, reason
+def _failure(
+    record: Fields, failed: int | None, exit_status: int | None, queue_limits: _limits.QueueLimits
+) -> Status:
+    """Return the state and the reason for a job that did not succeed."""
+    explanation = record.get("failed", "").partition(":")[2].strip()
+    reason = None
+    if explanation and failed != _SIGNALLED:  # whose "assumedly after job" says nothing
+        reason = explanation
+    if failed in _STATE_BY_CODE:
+        return Status(_STATE_BY_CODE[failed], reason)
+    for state, pattern in _NAMED_LIMITS.items():
+        if pattern.fullmatch(explanation):
+            return Status(state, reason)
 
-    deleted_by = record.get("deleted_by", "NONE")
-    actor = deleted_by.partition("@")[0]
-    if failed == _SOME_LIMIT or actor == "execd":
-        cause = _limits.exceeded(record, queue_limits) or _limits.by_elimination(record)
-        if cause or actor in ("NONE", "execd", "qmaster"):
-            return cause or (State.FAILED, reason or f"killed by {deleted_by} at a limit of time or memory")
-    if actor == "qmaster":
-        return State.FAILED, reason or f"ended by {deleted_by}"
-    if actor != "NONE":
-        return State.CANCELLED, f"deleted by {deleted_by}"
+    deleted_by = record.get("deleted_by", "NONE")  # such as "alice@login1" or "execd@node7"
+    deleter = deleted_by.partition("@")[0]
+    deleted_by_user = deleter not in ("NONE", "execd", "qmaster")
+    if failed == _UNNAMED_LIMIT or deleter == "execd":
+        if limit := _limits.exceeded(record, queue_limits) or _limits.by_elimination(record):
+            return limit
+        if not deleted_by_user:
+            return Status(State.FAILED, reason or f"killed by {deleted_by} at a limit of time or memory")
+    if deleted_by_user:
+        return Status(State.CANCELLED, f"deleted by {deleted_by}")
+    if deleter == "qmaster":
+        return Status(State.FAILED, reason or f"ended by {deleted_by}")
     # Open Cluster Scheduler before 9.1.2 records a kill at a limit like any other. Son of Grid Engine, whose
     # records have a category, would have said so.
-    if failed == _SIGNALLED and code == 128 + signal.SIGKILL and "category" not in record:
-        return _limits.exceeded(record, queue_limits) or (State.FAILED, None)
-    return State.FAILED, reason
+    if failed == _SIGNALLED and exit_status == _SIGNAL_OFFSET + signal.SIGKILL and "category" not in record:
+        return _limits.exceeded(record, queue_limits) or Status(State.FAILED)
+    return Status(State.FAILED, reason)
 
 
 def _usage(record: Fields) -> Usage:
-    cpu = quantity(record.get("cpu", ""))
-    largest_process = (quantity(record.get("ru_maxrss", "")) or 0) * 1024  # KiB, whatever its label says
-    whole_job = quantity(record.get("maxrss", "")) or 0
+    cpu = quantity(record, "cpu")
+    largest_process = (quantity(record, "ru_maxrss") or 0) * 1024  # KiB, whatever its label says
+    whole_job = quantity(record, "maxrss") or 0
     return Usage(
-        quantity(record.get("ru_wallclock", "")),
-        cpu if cpu is not None and cpu < _MOST_CPU_SECONDS else None,
-        round(max(largest_process, whole_job)) or None,
+        wall_seconds=quantity(record, "ru_wallclock"),
+        cpu_seconds=cpu if cpu is not None and cpu < _MAX_CPU_SECONDS else None,
+        max_rss_bytes=round(max(largest_process, whole_job)) or None,
     )

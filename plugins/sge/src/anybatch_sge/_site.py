@@ -1,124 +1,254 @@
-"""What each site names for itself: found with `qconf` when a request needs it, or given as options."""
+"""Whether Grid Engine is here, what it can do, and the names that each site chooses for itself."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from anybatch import ConfigError, Shell, SpecError
-from anybatch_sge import _answers
+from anybatch import Capabilities, ConfigError, Reply, Shell, SpecError
+from anybatch_sge import _errors
 from anybatch_sge._fields import parse_fields
 
-# For each option: what it is for, and the names that sites are known to give that resource.
-_KINDS = {
-    "memory_resource": ("memory", r"m_mem_free|[hs]_(vmem|rss|data)|(mem|virtual)_free|mem|memory|mem_req"),
-    "gpu_resource": ("gpus", r"(n|num_)?gpus?(_cards?)?|cuda"),
-    "gpu_type_resource": ("gpu_type", r"gpu_?(type|model|name)"),
-    "disk_resource": ("disk", r"(tmp|scratch|disk)_?(free|space)?|h_scratch"),
+_VERSION = re.compile(r"^(?:SGE|GE|OGS/GE|UGE|AGE|OCS|GCS) [0-9]\S*", re.MULTILINE)
+# Prints the cluster's name, and the first master: unlike the acting one, it survives a fail-over.
+# The tags set them apart from a login banner, and show that they are whole.
+_IDENTIFY = """echo '<site>'
+if cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null; then
+    cat cluster_name 2>/dev/null || echo "${SGE_CELL:-default}"
+    cat shadow_masters act_qmaster 2>/dev/null | head -n 1
+fi
+echo '</site>'"""
+_NO_PARALLEL_ENVIRONMENTS = _errors.message_pattern("no parallel environment defined")
+
+_DEFAULT_MAX_AJ_TASKS = 75_000
+_FIELDS = (
+    "cpus",
+    "memory",
+    "disk",
+    "gpus",
+    "gpu_type",
+    "nodes",
+    "ranks_per_node",
+    "hosts",
+    "time",
+    "queue",
+    "account",
+    "priority",
+)
+_JOB_VARIABLES = (
+    "SGE_TASK_*",
+    "SGE_O_*",
+    "SGE_STD*_PATH",
+    "SGE_HGR_*",
+    "SGE_JOB_*",
+    "SGE_CWD_PATH",
+    "SGE_BINDING*",
+    "SGE_ACCOUNT",
+    "SGE_ARCH",
+    "SGE_BINARY_PATH",
+    "SGE_RSH_COMMAND",
+    "JOB_ID",
+    "JOB_NAME",
+    "JOB_SCRIPT",
+    "NSLOTS",
+    "NHOSTS",
+    "NQUEUES",
+    "PE",
+    "PE_HOSTFILE",
+    "QUEUE",
+    "REQNAME",
+    "REQUEST",
+    "RESTARTED",
+    "ARC",
+    "TMPDIR",
+    "TMP",
+)
+
+# For each field of a job that needs a resource of the site's: the option that names it, and its usual names.
+_OPTIONS = {
+    "memory": "memory_resource",
+    "gpus": "gpu_resource",
+    "gpu_type": "gpu_type_resource",
+    "disk": "disk_resource",
 }
-_NO_ENVIRONMENTS = _answers.own("no parallel environment defined")
+_USUAL_NAMES = {
+    "memory": r"m_mem_free|[hs]_(vmem|rss|data)|(mem|virtual)_free|mem|memory|mem_req",
+    "gpus": r"(n|num_)?gpus?(_cards?)?|cuda",
+    "gpu_type": r"gpu_?(type|model|name)",
+    "disk": r"(tmp|scratch|disk)_?(free|space)?|h_scratch",
+}
+
+
+def is_installed(shell: Shell) -> bool:
+    """Return whether Grid Engine's commands are present. PBS has a qsub and a qstat too."""
+    has_commands = all(shell.which(program) for program in ("qconf", "qsub", "qstat"))
+    return has_commands and _version(shell) is not None
+
+
+def capabilities(shell: Shell) -> Capabilities:
+    """Return what this cluster can do. The master is not asked."""
+    reply = shell.run(["sh", "-c", _IDENTIFY])
+    names = re.search("<site>(.*)</site>", reply.stdout, re.DOTALL)
+    if not names:
+        raise reply.unavailable()
+    return Capabilities(
+        resources=frozenset(_FIELDS),
+        enforces=frozenset({"time"}),  # under h_vmem, one large allocation merely fails
+        controls=frozenset({"hold", "release", "priority"}),
+        max_array_size=_DEFAULT_MAX_AJ_TASKS,
+        index_variable="SGE_TASK_ID",
+        first_index=1,
+        throttle=True,
+        ordering=True,
+        hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
+        job_variables=_JOB_VARIABLES,
+        site="@".join(names[1].split()),
+        version=_version(shell),
+    )
+
+
+def _version(shell: Shell) -> str | None:
+    # Never `qsub -help`: PBS reads that as `-h -e lp` and submits a job.
+    match = _VERSION.search(shell.run(["qstat", "-help"], check=False).stdout)
+    return match[0] if match else None
 
 
 @dataclass(frozen=True, slots=True)
 class Resource:
-    """One row of `qconf -sc`."""
+    """One row of `qconf -sc`. `consumable` is `YES` (for each slot), `JOB`, `HOST` or `NO`."""
 
     name: str
     consumable: str
 
-    @property
-    def per_slot(self) -> bool:
-        """Whether Grid Engine multiplies a request by the job's slots on the host."""
-        return self.consumable == "YES" or (self.consumable == "NO" and self.is_limit)
+    def multiplier(self, slots: int) -> int:
+        """Return what Grid Engine multiplies a request by, for a job with this many slots on a host."""
+        is_per_slot = self.consumable == "YES" or (self.consumable == "NO" and self._is_limit)
+        return slots if is_per_slot else 1
 
     @property
-    def is_limit(self) -> bool:
-        return self.name.startswith(("h_", "s_"))
-
-    @property
-    def measured(self) -> bool:
+    def may_be_load_value(self) -> bool:
         """Whether hosts may only report it as load, which `qsub -w e` takes for absent."""
-        return self.consumable == "NO" and not self.is_limit
+        return self.consumable == "NO" and not self._is_limit
 
-
-def parse_resources(text: str) -> dict[str, Resource]:
-    """The resources that a job may request, by name and by shortcut."""
-    rows = [line.split() for line in text.splitlines() if not line.startswith("#")]
-    return {
-        key: Resource(r[0], r[5]) for r in rows if len(r) >= 6 and r[4] in ("YES", "FORCED") for key in r[:2]
-    }
+    @property
+    def _is_limit(self) -> bool:
+        return self.name.startswith(("h_", "s_"))
 
 
 class Site:
-    def __init__(self, shell: Shell, names: dict[str, str | None], environments: list[str] | None) -> None:
+    """The site's resources and parallel environments. qconf is asked when a request first needs one.
+
+    Args:
+        shell: Runs qconf.
+        resource_names: The values of the options such as `memory_resource`.
+        environments: The value of the option `parallel_environments`.
+    """
+
+    def __init__(
+        self, shell: Shell, resource_names: Mapping[str, str | None], environments: Sequence[str] | None
+    ) -> None:
         self._shell = shell
-        self._names = names
+        self._resource_names = resource_names
         self._environments = environments
 
-    def resource(self, option: str) -> Resource:
-        field, usual = _KINDS[option]
-        if name := self._names.get(option):
+    def resource(self, field: str) -> Resource:
+        """Return the resource for this field of a job: the configured one, or the only likely one."""
+        option = _OPTIONS[field]
+        if name := self._resource_names.get(option):
             if name not in self._resources:
                 raise ConfigError(
                     f"{option} under [backends.sge] is {name!r}, which `qconf -sc` does not offer"
                 )
             return self._resources[name]
-        found = {r for r in self._resources.values() if re.fullmatch(usual, r.name)}
-        if field != "gpu_type":
-            found = {r for r in found if r.consumable != "NO"}
-        if not found and field == "memory" and "h_vmem" in self._resources:
+        candidates = {r for r in self._resources.values() if re.fullmatch(_USUAL_NAMES[field], r.name)}
+        if field != "gpu_type":  # an amount has to be reserved
+            candidates = {r for r in candidates if r.consumable != "NO"}
+        if not candidates and field == "memory" and "h_vmem" in self._resources:
             return self._resources["h_vmem"]  # nothing reserves memory here, but this limits it
-        if len(found) != 1:
-            seen = " and ".join(sorted(r.name for r in found)) or "no resource"
+        if len(candidates) != 1:
+            names = " and ".join(sorted(r.name for r in candidates)) or "no resource"
             raise SpecError(
-                f"`qconf -sc` offers {seen} for {field}: name the one to use as {option} under [backends.sge]"
+                f"`qconf -sc` offers {names} for {field}: "
+                f"name the one to use as {option} under [backends.sge]"
             )
-        return found.pop()
+        return candidates.pop()
 
-    def environment(self, nodes: int, slots_per_node: int) -> str:
-        """The parallel environment that lays slots out in just this way."""
-        rule = "$pe_slots" if nodes == 1 else str(slots_per_node)
-        found = [name for name, its_rule in self._rules.items() if its_rule == rule]
-        if nodes == 1 and not found:
-            found = [name for name, its_rule in self._rules.items() if its_rule == str(slots_per_node)]
-        wish = f"{slots_per_node} CPUs on {'one node' if nodes == 1 else f'each of {nodes} nodes'}"
-        if not found:
+    def parallel_environment(self, nodes: int, slots_per_node: int) -> str:
+        """Return the parallel environment that lays slots out in just this way."""
+        if nodes == 1:
+            rule, where = "$pe_slots", "one node"
+            candidates = self._environments_with(rule) or self._environments_with(str(slots_per_node))
+        else:
+            rule, where = str(slots_per_node), f"each of {nodes} nodes"
+            candidates = self._environments_with(rule)
+        layout = f"{slots_per_node} CPUs on {where}"
+        if not candidates:
             raise SpecError(
-                f"{wish} need a parallel environment with allocation_rule {rule}, and there is none "
-                f"among {', '.join(self._rules) or 'those of `qconf -spl`'}: ask the site for one"
+                f"{layout} need a parallel environment with allocation_rule {rule}, and there is none "
+                f"among {', '.join(self._allocation_rules) or 'those of `qconf -spl`'}: ask the site for one"
             )
-        if len(found) > 1 and self._environments is None:
+        if len(candidates) > 1 and self._environments is None:
             raise SpecError(
-                f"the parallel environments {' and '.join(found)} all give {wish}: "
+                f"the parallel environments {' and '.join(candidates)} all give {layout}: "
                 "list those to use as parallel_environments under [backends.sge]"
             )
-        return found[0]
+        return candidates[0]
+
+    def _environments_with(self, rule: str) -> list[str]:
+        return [name for name, its_rule in self._allocation_rules.items() if its_rule == rule]
 
     @cached_property
     def _resources(self) -> dict[str, Resource]:
         reply = self._shell.run(["qconf", "-sc"], check=False)
-        # With part of the table, memory could go to another resource.
-        whole = not reply.returncode and reply.stdout.endswith("\n")
-        if whole and (resources := parse_resources(reply.stdout)):
+        # With only a part of the table, memory could go to another resource.
+        if _is_whole(reply) and (resources := _parse_resources(reply.stdout)):
             return resources
-        raise _answers.failure(reply)
+        raise _errors.query_error(reply)
 
     @cached_property
-    def _rules(self) -> dict[str, str]:
-        reply = self._shell.run(["qconf", "-spl"], check=False)
-        none = _NO_ENVIRONMENTS.search(_answers.text_of(reply))
-        if not none and (reply.returncode or not reply.stdout.endswith("\n")):
-            raise _answers.failure(reply)
-        names = [] if none else re.findall(r"(?m)^(\w[\w.+-]*)\r?$", reply.stdout)
-        if unknown := [name for name in self._environments or () if name not in names]:
-            raise ConfigError(
-                f"parallel_environments under [backends.sge] has {unknown[0]!r}, which `qconf -spl` lacks"
-            )
-        return {name: rule for name in self._environments or names if (rule := self._rule(name))}
+    def _allocation_rules(self) -> dict[str, str]:
+        """The rule of each parallel environment that may be used, the preferred one first."""
+        offered = self._list_environments()
+        for name in self._environments or ():
+            if name not in offered:
+                raise ConfigError(
+                    f"parallel_environments under [backends.sge] has {name!r}, which `qconf -spl` lacks"
+                )
+        rules = {}
+        for name in self._environments or offered:
+            if rule := self._allocation_rule(name):
+                rules[name] = rule
+        return rules
 
-    def _rule(self, name: str) -> str | None:
+    def _list_environments(self) -> list[str]:
+        reply = self._shell.run(["qconf", "-spl"], check=False)
+        if _NO_PARALLEL_ENVIRONMENTS.search(_errors.output(reply)):
+            return []
+        if not _is_whole(reply):
+            raise _errors.query_error(reply)
+        return re.findall(r"^(\w[\w.+-]*)\r?$", reply.stdout, re.MULTILINE)
+
+    def _allocation_rule(self, name: str) -> str | None:
         reply = self._shell.run(["qconf", "-sp", name], check=False)
         if "is not a parallel environment" in reply.stderr:  # it was a word of a login banner
             return None
-        if reply.returncode or not (rule := parse_fields(reply.stdout).get("allocation_rule")):
-            raise _answers.failure(reply)
+        rule = parse_fields(reply.stdout).get("allocation_rule")
+        if reply.returncode or not rule:
+            raise _errors.query_error(reply)
         return rule
+
+
+def _is_whole(reply: Reply) -> bool:
+    return reply.returncode == 0 and reply.stdout.endswith("\n")
+
+
+def _parse_resources(text: str) -> dict[str, Resource]:
+    """Return the resources in `qconf -sc` that a job may request, by name and by shortcut."""
+    resources = {}
+    for line in text.splitlines():
+        if line.startswith("#"):
+            continue
+        match line.split():
+            case [name, shortcut, _type, _relation, "YES" | "FORCED", consumable, *_]:
+                resources[name] = resources[shortcut] = Resource(name, consumable)
+    return resources

@@ -1,130 +1,151 @@
-"""From a batch to a `qsub` command."""
+"""Builds the qsub command for a batch, runs it, and reads the job's number from its answer."""
 
-import math
 import re
 import shlex
-from collections.abc import Sequence
 from itertools import pairwise
 
-from anybatch import Batch, Resources, SpecError
-from anybatch_sge._receipt import element_ids
+from anybatch import Batch, QueueClosedError, RejectedError, Reply, Shell, SpecError
+from anybatch_sge import _errors, _ids, _refusals, _requests, _status
 from anybatch_sge._site import Site
 
-_MIB = 1024**2
-# Grid Engine expands $JOB_ID and $HOME in a folder's name, and has no escape.
+# Printable ASCII but "$": Grid Engine expands $JOB_ID and $HOME in a folder's name, and has no escape.
 _PLAIN_PATH = re.compile(r"[ -#%-~]+")
-_WORD = re.compile(r"[\w.+][\w.+@-]*", re.ASCII)
-_QUEUE = re.compile(r"[\w.+*@][\w.+*@,-]*", re.ASCII)
-
-# These make the backend lose sight of its jobs, or change what it submitted.
+# These options would make the backend lose sight of its jobs, or change what it submitted.
 _RESERVED = {"-N", "-t", "-b", "-S", "-sync", "-verify", "-help", "-clear", "-terse"}
 
 
-def qsub_argv(batch: Batch, site: Site, *, shell: str, verify: bool, pair: bool) -> list[str]:
-    """Later options win, so these override the defaults of `sge_request` files, and `native` these."""
-    argv = ["qsub", "-terse", "-N", batch.name, "-S", shell, "-C", "", "-b", "n", "-sync", "n"]
-    argv += ["-r", "y" if batch.restartable else "n", "-j", "y"]
-    plain = _PLAIN_PATH.fullmatch(str(batch.folder))
-    argv += ["-wd", str(batch.folder), "-o", "log"] if plain else ["-wd", "/", "-o", "/dev/null"]
-    if batch.size > 1:
-        argv += ["-t", f"1-{batch.size}"]
-        argv += ["-tc", str(batch.max_running)] if batch.max_running else []
-    if batch.after:
-        # By name, so that nobody waits for a stranger's job with a reused id.
-        parents = ",".join(dict.fromkeys(f"{handle.token}*" for handle in batch.after))
-        argv += ["-hold_jid_ad" if pair else "-hold_jid", parents]
-    requests, verifiable = _requests(batch.resources, site)
-    native = _native_words(batch.native)
-    return [*argv, *requests, *(["-w", "e"] if verify and verifiable and "-l" not in native else []), *native]
+class Submitter:
+    """Submits batches to one site. `job_shell` and `verify` are the backend's options."""
+
+    def __init__(self, shell: Shell, site: Site, *, job_shell: str, verify: bool) -> None:
+        self._shell = shell
+        self._site = site
+        self._job_shell = job_shell
+        self._verify = verify
+
+    def preview(self, batch: Batch) -> list[str]:
+        """Return the command that `submit` tries first."""
+        return self._argv(batch, pair=_can_pair(batch), verify=self._verify)
+
+    def submit(self, batch: Batch) -> list[str]:
+        """Submit the batch, and return its native ids."""
+        reply = self._qsub_with_fallbacks(batch)
+        try:
+            job = _job_number(reply, batch)
+        except RejectedError:
+            if not self._shell.prefix or _refusals.is_from_qsub(reply):
+                raise
+            # That was a wrapper's refusal, or else the prefix failed, perhaps after qsub had run. The queue
+            # tells which: with a prefix that fails, listing it raises.
+            queued = _status.list_queue(self._shell).find_job(batch.token)
+            if not queued:
+                raise
+            job = queued
+        return _ids.element_ids(job, batch.size)
+
+    def _qsub_with_fallbacks(self, batch: Batch) -> Reply:
+        """Run qsub, and again without an option of ours if that alone made it refuse the job."""
+        pair = _can_pair(batch)
+        reply = self._qsub(batch, pair=pair, verify=self._verify)
+        if pair and _refusals.cannot_pair(reply):  # the parents are only the start of their array
+            pair = False
+            reply = self._qsub(batch, pair=pair, verify=self._verify)
+        if _refusals.no_suitable_queue(reply):
+            # That is also the answer while a site drains its queues, so ask why.
+            trial = _errors.require_answer(self._shell.run(_trial_argv(batch), check=False, cwd=batch.folder))
+            if reason := _refusals.why_no_slots(trial):
+                raise QueueClosedError(f"Grid Engine has no slot for any such job now: it {reason}")
+            if self._verify and _refusals.misses_default_resource(trial):
+                reply = self._qsub(batch, pair=pair, verify=False)
+        return reply
+
+    def _qsub(self, batch: Batch, *, pair: bool, verify: bool) -> Reply:
+        argv = self._argv(batch, pair=pair, verify=verify)
+        # Run in the batch's folder: a .sge_request where the client happens to be must not count.
+        return self._shell.run(argv, stdin=_script(batch), check=False, cwd=batch.folder)
+
+    def _argv(self, batch: Batch, *, pair: bool, verify: bool) -> list[str]:
+        """Later options win, so ours override the defaults of `sge_request` files, and `native` ours."""
+        argv = ["qsub", "-terse", "-N", batch.name, "-S", self._job_shell]
+        argv += ["-C", "", "-b", "n", "-sync", "n"]  # no directives, a script and no binary, and no waiting
+        argv += ["-r", "y" if batch.restartable else "n", "-j", "y"]
+        if _has_plain_folder(batch):
+            argv += ["-wd", str(batch.folder), "-o", "log"]
+        else:
+            argv += ["-wd", "/", "-o", "/dev/null"]
+        if batch.size > 1:
+            argv += ["-t", f"1-{batch.size}"]
+            if batch.max_running:
+                argv += ["-tc", str(batch.max_running)]
+        if batch.after:
+            # By name, so that nobody waits for a stranger's job with a reused id.
+            parents = ",".join(dict.fromkeys(f"{parent.token}*" for parent in batch.after))
+            argv += ["-hold_jid_ad" if pair else "-hold_jid", parents]
+        request = _requests.build(batch.resources, self._site)
+        argv += request.options
+        native = _native_words(batch)
+        if verify and request.verifiable and "-l" not in native:
+            argv += ["-w", "e"]
+        return argv + native
 
 
-def trial_argv(batch: Batch) -> list[str]:
-    """Asks whether the smallest job could run where this batch wants to, and for as long. It submits none."""
+def _job_number(reply: Reply, batch: Batch) -> str:
+    """Read the answer of `qsub -terse`: `27`, or `27.1-6:1` for an array."""
+    if _refusals.is_explicit(reply):
+        raise _refusals.submit_error(reply, batch)
+    tasks = rf"\.1-{batch.size}:1" if batch.size > 1 else r"(?:\.1-1:1)?"
+    numbers: set[str] = set(re.findall(rf"^([0-9]+){tasks}\r?$", reply.stdout, re.MULTILINE))
+    if reply.returncode:
+        raise reply.unavailable() if numbers else _refusals.submit_error(reply, batch)
+    # A banner or a site's verification script may print a number too, and the start of an id is another
+    # job's. So it must be the only one, in an answer that is whole. Otherwise `find` tells by the name.
+    if len(numbers) != 1 or not reply.stdout.endswith("\n"):
+        raise reply.unreadable(reply.stdout)
+    return numbers.pop()
+
+
+def _trial_argv(batch: Batch) -> list[str]:
+    """Ask whether the smallest job could run where this batch wants to, and for as long. It submits none."""
     wanted = batch.resources
     argv = ["qsub", "-N", "anybatch-trial", "-o", "/dev/null", "-j", "y", "-b", "y"]
-    argv += ["-l", f"h_rt={math.ceil(wanted.time.total_seconds())}"] if wanted.time else []
-    argv += ["-l", "hostname=" + "|".join(wanted.hosts)] if wanted.hosts else []
-    places = {"-q": wanted.queue, "-P": wanted.account}
-    places |= {flag: value for flag, value in pairwise(_native_words(batch.native)) if flag in places}
-    argv += [word for flag, value in places.items() if value for word in (flag, value)]
+    if wanted.time:
+        argv += ["-l", _requests.time_limit(wanted.time)]
+    if wanted.hosts:
+        argv += ["-l", "hostname=" + "|".join(wanted.hosts)]
+    placement = {"-q": wanted.queue, "-P": wanted.account}
+    for option, native_value in pairwise(_native_words(batch)):
+        if option in placement:
+            placement[option] = native_value
+    for option, value in placement.items():
+        if value:
+            argv += [option, value]
     return [*argv, "-w", "v", "true"]
 
 
-def script_for(batch: Batch) -> str:
-    """The script, which opens the log itself where Grid Engine cannot be told its path."""
-    if _PLAIN_PATH.fullmatch(str(batch.folder)):
+def _script(batch: Batch) -> str:
+    """Return the script, which opens the log itself where Grid Engine cannot be told its path."""
+    if _has_plain_folder(batch):
         return batch.script
-    first, _, rest = batch.script.partition("\n")
-    return f"{first}\nexec >>{shlex.quote(str(batch.folder / 'log'))} 2>&1\n{rest}"
+    shebang, _, body = batch.script.partition("\n")
+    return f"{shebang}\nexec >>{shlex.quote(str(batch.folder / 'log'))} 2>&1\n{body}"
 
 
-def can_pair(batch: Batch) -> bool:
-    """Whether task N needs just task N of one array. That array may still be longer than this one."""
+def _has_plain_folder(batch: Batch) -> bool:
+    return bool(_PLAIN_PATH.fullmatch(str(batch.folder)))
+
+
+def _can_pair(batch: Batch) -> bool:
+    """Return whether task N needs just task N of one array. That array may still be longer than this one."""
     if not (batch.paired and batch.size > 1 and batch.after):
         return False
-    number = batch.after[0].id.partition(".")[0]
-    expected = [(name, batch.after[0].token) for name in element_ids(number, batch.size)]
-    return [(handle.id, handle.token) for handle in batch.after] == expected
+    first = batch.after[0]
+    if any(parent.token != first.token for parent in batch.after):
+        return False
+    return [parent.id for parent in batch.after] == _ids.element_ids(_ids.job_of(first), batch.size)
 
 
-def _requests(wanted: Resources, site: Site) -> tuple[list[str], bool]:
-    """The options for these resources, and whether `-w e` can judge them."""
-    argv = []
-    nodes, slots = wanted.nodes or 1, wanted.cpus or wanted.ranks_per_node or 1
-    if nodes * slots > 1:
-        argv += ["-pe", site.environment(nodes, slots), str(nodes * slots)]
-    limits, used = [], []
-    if wanted.time:
-        limits.append(f"h_rt={math.ceil(wanted.time.total_seconds())}")
-    for option, size in (("memory_resource", wanted.memory), ("disk_resource", wanted.disk)):
-        if size:
-            used.append(resource := site.resource(option))
-            limits.append(f"{resource.name}={-(-size // (_MIB * (slots if resource.per_slot else 1)))}M")
-    if wanted.gpus:
-        used.append(resource := site.resource("gpu_resource"))
-        limits.append(f"{resource.name}={_gpu_share(wanted.gpus, slots if resource.per_slot else 1)}")
-    if nodes > 1 and (once := [r.name for r in used if r.consumable == "JOB"]):
-        raise SpecError(f"this site reserves {once[0]} on a job's first node only: ask for it through native")
-    if wanted.gpu_type:
-        limits.append(f"{site.resource('gpu_type_resource').name}={_checked('gpu_type', wanted.gpu_type)}")
-    if wanted.hosts:
-        limits.append("hostname=" + "|".join(_checked("host", host) for host in wanted.hosts))
-    argv += ["-l", ",".join(limits)] if limits else []
-    argv += ["-q", _checked("queue", wanted.queue, _QUEUE)] if wanted.queue else []
-    argv += ["-P", _checked("account", wanted.account)] if wanted.account else []
-    argv += ["-p", str(wanted.priority)] if wanted.priority is not None else []
-    return argv, not any(resource.measured for resource in used)
-
-
-def _gpu_share(gpus: int, slots: int) -> str:
-    """A share for each slot. It must add up exactly: more would not fit, and less would share a GPU."""
-    if gpus * 1024 % slots:
-        raise SpecError(
-            f"this site counts GPUs for each CPU, and {gpus} cannot be split over {slots}: "
-            "make cpus equal to gpus times a power of two"
-        )
-    return f"{gpus / slots:.10f}".rstrip("0").rstrip(".")
-
-
-def _checked(field: str, value: str, shape: re.Pattern[str] = _WORD) -> str:
-    if not shape.fullmatch(value):
-        raise SpecError(
-            f"{field} {value!r} is not a name in Grid Engine: use letters, digits, '.', '_' and '-'"
-        )
-    return value
-
-
-def _native_words(native: object) -> list[str]:
-    """A string that starts with an option is split into words: `"-l x=1"` means `["-l", "x=1"]`."""
-    items = [native] if isinstance(native, str) else [] if native is None else native
-    if not isinstance(items, Sequence) or not all(isinstance(i, str) and "\0" not in i for i in items):
-        raise SpecError(
-            f"native for sge must be qsub options, such as ['-l', 'arch=lx-amd64'], not {native!r:.80}"
-        )
-    try:
-        words = [word for item in items for word in (shlex.split(item) if item.startswith("-") else [item])]
-    except ValueError as error:
-        raise SpecError(f"native for sge cannot be split into words: {error}") from None
+def _native_words(batch: Batch) -> list[str]:
+    words = batch.native_words()
     if words and not words[0].startswith("-"):
         raise SpecError(f"native for sge must start with a qsub option, not {words[0]!r:.80}")
     if reserved := _RESERVED.intersection(words):

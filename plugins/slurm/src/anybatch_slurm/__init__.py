@@ -1,5 +1,5 @@
 """The Slurm backend for anybatch."""
 
-from anybatch_slurm.backend import Slurm
+from anybatch_slurm._backend import Slurm
 
 __all__ = ["Slurm"]

@@ -7,7 +7,7 @@ src/sacct do it, from the texts in src/common/slurm_errno.c.
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plugins.slurm.tests.helpers import make_batch
+from plugins.slurm.tests.helpers import make_batch, make_handles
 from plugins.slurm.tests.test_recorded import ENDED, HEADERS, RUNNING, WAITING, calls, replaying
 
 from anybatch import (
@@ -18,8 +18,11 @@ from anybatch import (
     QueueFullError,
     RejectedError,
     UnavailableError,
+    UnknownParentError,
     UnreadableError,
+    _config,
 )
+from anybatch._plugins.backend import load_backend
 
 FAILED = "sbatch: error: Batch job submission failed: "
 POLICY = FAILED + "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
@@ -177,3 +180,30 @@ def test_three_answers_of_sinfo_and_of_show_config(stderr, code, expected):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SLURM_CONF", "/dev/null")
         assert kind(config.capabilities) is expected
+
+
+PARENTS = tuple(make_handles(["7"]))
+
+
+@pytest.mark.parametrize(
+    ("stderr", "after", "expected"),
+    [
+        (FAILED + "Job dependency problem", PARENTS, UnknownParentError),
+        (FAILED + "Circular job dependency", PARENTS, UnknownParentError),
+        ("Dependencies are switched off on this cluster", PARENTS, UnknownParentError),
+        (FAILED + "Job dependency problem", (), RejectedError),
+        (FAILED + "Unspecified error", PARENTS, RejectedError),
+        (f"sbatch: error: it depends\n{FAILED}MaxJobCount limit reached", PARENTS, QueueFullError),
+    ],
+)
+def test_a_refusal_of_the_parents_is_told_from_one_of_the_job(stderr, after, expected):
+    assert kind(answering("sbatch", f"{stderr}\n").submit, make_batch("/spool", after=after)) is expected
+
+
+@pytest.mark.parametrize(
+    ("flag", "expected"), [("--dependency", UnknownParentError), ("--mem", RejectedError)]
+)
+def test_a_site_that_forbids_dependencies_refuses_only_the_parents(flag, expected):
+    rules = {"sbatch": {"forbidden_flags": [flag], "path": "/nonexistent/sbatch"}}
+    slurm = load_backend("slurm", _config.load(overrides={"scheduler": {"commands": rules}}))
+    assert kind(slurm.submit, make_batch("/spool", memory=2**30, after=PARENTS)) is expected

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from anybatch import UnavailableError
 from anybatch.testing import ReplayShell
-from anybatch_slurm import Slurm, conf
+from anybatch_slurm import Slurm, _site
 
 VERSION = {"argv": ["sbatch", "--version"], "stdout": "slurm-wlm 22.05.8\n"}
 
@@ -57,7 +57,7 @@ def test_includes_are_followed(path):
 
 def test_the_cache_of_a_configless_node_is_read(path, monkeypatch):
     monkeypatch.delenv("SLURM_CONF")
-    monkeypatch.setattr(conf, "FOLDERS", [path.parent / "etc", path.parent])
+    monkeypatch.setattr(_site, "_CONF_FOLDERS", [path.parent / "etc", path.parent])
     path.write_text("ClusterName=cached\n")
     assert learn()[0] == "cached"
 
@@ -84,4 +84,4 @@ def test_the_controller_is_asked_when_the_file_cannot_answer(path, text, cluster
 @given(st.lists(st.sampled_from([b"Include ", b"MaxArraySize=", b"\\\n", b"\n", b"7"]) | st.binary()))
 def test_any_file_gives_a_size(path, pieces):
     path.write_bytes(b"".join(pieces))
-    assert conf.max_array_size(conf.read()) >= 1
+    assert _site.max_array_size(_site.read_conf()) >= 1

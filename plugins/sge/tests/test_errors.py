@@ -18,6 +18,7 @@ from anybatch import (
     RejectedError,
     State,
     UnavailableError,
+    UnknownParentError,
     UnreadableError,
 )
 from anybatch_sge import GridEngine
@@ -227,3 +228,17 @@ def test_find_gives_accounting_a_moment_and_does_without_it(answer):
     shell = replaying(("qstat", QSTAT), ("qacct", answer))
     assert GridEngine(shell).find(make_batch(Path("/spool"))) is None
     assert shell.calls[-1].timeout <= 5
+
+
+@pytest.mark.parametrize(
+    ("line", "after", "kind"),
+    [
+        ("could not create array dependence on non-array job", [TASK], UnknownParentError),
+        ("could not create array dependence on non-array job", [], RejectedError),
+        ('unknown resource "nosuch"', [TASK], RejectedError),
+    ],
+)
+def test_a_refusal_of_the_parents_is_told_from_one_of_the_job(line, after, kind):
+    """The first message is from the text of the 8.1.9 master's program."""
+    refusal = {"rc": 1, "stderr": f"Unable to run job: {line}\nExiting.\n"}
+    assert kind_of(answering(("qsub", refusal)).submit, make_batch(Path("/spool"), after=after)) is kind

@@ -8,17 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.slurm.tests.helpers import make_batch, make_handles
 
-from anybatch import ConfigError, QueueFullError, Shell, SpecError
-from anybatch_slurm import Slurm, ids, sbatch
-from anybatch_slurm.native import flags as native_flags
+from anybatch import Client, ConfigError, QueueFullError, Shell, SpecError
+from anybatch_slurm import Slurm, _ids, _native, _submit
 
 
 def flags(size=1, folder="/spool", options=None, **fields):
     return shlex.split(Slurm(Shell(), **options or {}).preview(make_batch(folder, size=size, **fields)))
 
 
+def native_flags(native):
+    return _native.flags(make_batch("/spool", native=native).native_words())
+
+
 def dependency(parents, size=1, paired=False):
-    return sbatch.dependency(
+    return _submit.dependency(
         make_batch("/spool", size=size, after=tuple(make_handles(parents)), paired=paired)
     )
 
@@ -102,8 +105,8 @@ def test_memory_is_shared_out_where_a_site_refuses_mem():
         ({"native": ["script.sh"]}, "--flag=value"),
         ({"native": ["--qos=high", "script.sh"]}, "--flag=value"),
         ({"native": ["--exclusive", "--"]}, "--flag=value"),
-        ({"native": {"qos": "high"}}, "a list of sbatch flags"),
-        ({"native": "--comment='open"}, "cannot split"),
+        ({"native": {"qos": "high"}}, "a list of words"),
+        ({"native": "--comment='open"}, "cannot be split"),
         ({"hosts": ("/etc/hosts",)}, "cannot name one node"),
         ({"gpus": 1, "gpu_type": "a:1,mps"}, "GPU type"),
         ({"hosts": ("n1", "n1"), "nodes": 2}, "add hosts"),
@@ -128,7 +131,7 @@ def test_what_cannot_be_expressed_is_refused(fields, words):
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ConfigError, match=next(iter(options))):
-        Slurm(Shell(), **options)
+        Client("slurm", config={"backends": {"slurm": options}})
 
 
 @given(st.lists(st.sampled_from(["--qos", "-C", "--", "-", "", "x", "--a=b"]) | st.text()) | st.text())
@@ -145,7 +148,7 @@ def test_a_few_parents_are_named_exactly():
 
 
 def test_many_parents_become_their_arrays_but_a_lone_task_stays_exact():
-    assert dependency([*ids.elements("8", 500), "9_3", "10"]) == "afterany:8:9_3:10"
+    assert dependency([*_ids.element_ids("8", 500), "9_3", "10"]) == "afterany:8:9_3:10"
 
 
 def test_tasks_are_paired_only_where_the_indexes_agree():

@@ -1,0 +1,73 @@
+"""A user's own sbatch flags."""
+
+import re
+from collections.abc import Sequence
+
+from anybatch import SpecError
+
+_FLAG = re.compile(r"--\w[\w-]*|-[A-Za-z]")
+
+# Flags that would hide a job from us or run something else, and what to use in their place.
+_RESERVED = {
+    ("--job-name", "-J"): "name",
+    ("--array", "-a"): "a group of jobs",
+    ("--dependency", "-d"): "after or after_any",
+    ("--output", "-o", "--error", "-e", "--input", "-i", "--open-mode"): "stdout, stderr or stdin",
+    ("--chdir", "-D"): "cwd",
+    ("--export", "--export-file", "--get-user-env"): "env or inherit_env",
+    ("--requeue", "--no-requeue"): "restartable",
+    ("--clusters", "--cluster", "-M"): "cluster under [backends.slurm]",
+    ("--wrap",): "command",
+    ("--wait", "-W", "--test-only", "--quiet", "-Q"): "anybatch's own commands",
+    ("--help", "-h", "--usage", "--version", "-V"): "anybatch's own commands",
+}
+
+# Flags of ours, and the user's other ways to ask for the same thing. sbatch refuses the two together.
+_ANY_MEMORY = r"--mem(-per-cpu|-per-gpu)?="
+_ALTERNATIVES = {
+    "--mem": _ANY_MEMORY,
+    "--mem-per-cpu": _ANY_MEMORY,
+    "--cpus-per-task": r"--cpus-per-gpu=|--tres-per-task=(.*,)?cpu[:=]",
+    "--gres": r"-G|--gpus(-per-node|-per-socket|-per-task)?=|--gres=(none$|(.*,)?(gres[:/])?gpu\b)",
+}
+
+
+def flags(words: Sequence[str]) -> list[str]:
+    """Join each flag and its value into one word, since sbatch takes a loose word for the script to run."""
+    joined: list[str] = []
+    for word in words:
+        if flag := _FLAG.match(word):
+            _refuse_reserved(flag[0])
+            joined.append(word)
+            continue
+        follows_bare_flag = joined and _FLAG.fullmatch(joined[-1])
+        if not follows_bare_flag or not word.strip("-"):
+            raise SpecError(f"native word {word!r} is no sbatch flag: write each as --flag=value")
+        joined[-1] += f"={word}" if joined[-1].startswith("--") else word
+    return joined
+
+
+def merge(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
+    """Return our flags and then the user's. Where both ask for the same thing, ours is left out."""
+    merged = []
+    our_gpus = None
+    for word in ours:
+        flag, _, value = word.partition("=")
+        if flag in _ALTERNATIVES and any(re.match(_ALTERNATIVES[flag], other) for other in theirs):
+            continue
+        merged.append(word)
+        if flag == "--gres":
+            our_gpus = value
+    for word in theirs:
+        if our_gpus and word.startswith("--gres="):
+            # Only the last --gres counts, so one for something else must name the GPUs too.
+            merged.append(f"{word},{our_gpus}")
+        else:
+            merged.append(word)
+    return merged
+
+
+def _refuse_reserved(flag: str) -> None:
+    for names, replacement in _RESERVED.items():
+        if flag in names:
+            raise SpecError(f"native flag {flag} would conflict with anybatch: use {replacement}")

@@ -1,0 +1,114 @@
+"""Whether Slurm is here, and the few settings that a client needs: from slurm.conf or from scontrol."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from anybatch import Capabilities, Resources, Shell
+from anybatch_slurm import _environment, _errors
+from anybatch_slurm._commands import Commands
+
+# Where packages and source builds put slurm.conf, then the cache of a configless node.
+_CONF_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
+_SETTING = re.compile(r'(?<!\S)(\w+)[ \t]*=[ \t]*"?([^\s"]+)')
+_COMMENT = re.compile(r"(?<!\\)#.*")
+_LINE_CONTINUATION = re.compile(r"\\[ \t]*\n")
+_INCLUDE = re.compile(r"\s*include\s+(\S+)", re.IGNORECASE)
+
+# Slurm's own defaults.
+_DEFAULT_MAX_ARRAY_SIZE = 1001
+_DEFAULT_MAX_JOB_COUNT = 10_000
+
+
+def is_installed(shell: Shell) -> bool:
+    """Return whether Slurm's commands are present."""
+    return shell.which("sbatch") and shell.which("squeue")
+
+
+def capabilities(commands: Commands) -> Capabilities:
+    """Return what this cluster can do."""
+    settings = _settings(commands)
+    job_variables: tuple[str, ...] = _environment.JOB_VARIABLES
+    if commands.remote:  # the job's user is that of the remote host
+        job_variables += _environment.IDENTITY
+    return Capabilities(
+        resources=frozenset(field.name for field in dataclasses.fields(Resources)),
+        max_array_size=max_array_size(settings),
+        index_variable="SLURM_ARRAY_TASK_ID",
+        throttle=True,
+        ordering=True,
+        host_variable="SLURMD_NODENAME",
+        hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
+        job_variables=job_variables,
+        site=settings["clustername"],
+        version=settings.get("slurm_version") or _version(commands.shell),
+    )
+
+
+def max_array_size(settings: Mapping[str, str]) -> int:
+    """Return the most tasks to put in one array.
+
+    Every task counts against MaxJobCount, so an array leaves half of that to the cluster's other jobs.
+    """
+
+    def number(key: str, default: int, after: str = "^") -> int:
+        match = re.search(after + r"(\d{1,10})", settings.get(key, ""))
+        return int(match[1]) if match else default
+
+    size = number("maxarraysize", _DEFAULT_MAX_ARRAY_SIZE)
+    tasks = number("schedulerparameters", size, after="max_array_tasks=")
+    jobs = number("maxjobcount", _DEFAULT_MAX_JOB_COUNT)
+    return max(1, min(size, tasks, jobs // 2))
+
+
+def read_conf() -> dict[str, str]:
+    """Return the settings in this host's slurm.conf, or none if any part of it cannot be read."""
+    if named := os.environ.get("SLURM_CONF"):
+        candidates = [Path(named)]
+    else:
+        candidates = [Path(folder, "slurm.conf") for folder in _CONF_FOLDERS]
+    path = next(filter(os.path.exists, candidates), None)
+    settings: dict[str, str] = {}
+    if path:
+        try:
+            _read_into(settings, path, path.parent)
+        except (OSError, ValueError, RecursionError):  # the last is a file that includes itself
+            return {}
+    return settings
+
+
+def _settings(commands: Commands) -> dict[str, str]:
+    """Prefer slurm.conf if it is this cluster's, since it can be read while the controller is down."""
+    if not commands.remote:
+        settings = read_conf()
+        name = settings.get("clustername")
+        if name and (not commands.cluster or commands.cluster.lower() == name):
+            return settings
+    reply = commands.run("scontrol", "show", "config")
+    settings = _parse(reply.stdout)
+    if "clustername" not in settings:
+        raise _errors.query_error(reply)
+    return settings
+
+
+def _read_into(settings: dict[str, str], path: Path, include_folder: Path) -> None:
+    text = _COMMENT.sub("", path.read_text("utf-8-sig", "replace"))
+    for line in _LINE_CONTINUATION.sub("", text).splitlines():
+        if include := _INCLUDE.match(line):
+            name = include[1].replace("%c", settings.get("clustername", ""))
+            _read_into(settings, include_folder / name, include_folder)
+        else:
+            settings.update(_parse(line))
+
+
+def _parse(text: str) -> dict[str, str]:
+    """Read `Key=value` pairs, in lower case: Slurm ignores the case of keys and of the cluster's name."""
+    return dict(_SETTING.findall(text.lower()))
+
+
+def _version(shell: Shell) -> str | None:
+    reply = shell.run(["sbatch", "--version"], check=False)
+    match = re.search(r"^slurm\S* (\d\S*)", reply.stdout, re.MULTILINE)  # a wrapper may say anything
+    return match[1] if match else None
