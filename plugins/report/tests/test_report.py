@@ -8,14 +8,14 @@ import pytest
 from plugins.report.tests.campaign import G, campaign, job
 
 from anybatch import Client, JobSpec, State
-from anybatch_report import charts, figures, wording
-from anybatch_report.command import gather
-from anybatch_report.page import page
+from anybatch_report import _charts, _figures, _wording
+from anybatch_report._attempts import gather
+from anybatch_report._page import page
 
 
 def summed(jobs):
     runs, waits = gather(jobs, jobs)
-    return figures.report(jobs, runs, waits), runs, waits
+    return _figures.report(jobs, runs, waits), runs, waits
 
 
 def test_the_figures():
@@ -29,7 +29,7 @@ def test_the_figures():
 def test_no_request_is_called_enough_while_a_job_ran_out():
     report, *_ = summed([job(), job("out_of_memory")])
     assert "memory" not in report.kinds[0].enough
-    assert wording.tables(report)[1].rows[1][-1] == "more than 16G"
+    assert _wording.tables(report)[1].rows[1][-1] == "more than 16G"
 
 
 def test_what_is_not_known_stays_unknown():
@@ -43,7 +43,7 @@ def test_failures_are_grouped_by_cause_whatever_their_host():
         job("failed", reason=f"exited with code {code} on {host}", host=host)
         for code, host in ["1a", "1b", "1c", "2a", "2a"]
     ]
-    found = [(cause.reason, cause.count, cause.host) for cause in figures.causes(jobs)]
+    found = [(cause.reason, cause.count, cause.host) for cause in _figures.causes(jobs)]
     assert found == [("exited with code 1", 3, None), ("exited with code 2", 2, "a")]
 
 
@@ -54,7 +54,7 @@ def test_jobs_with_names_of_their_own_are_grouped_by_request():
 
 def test_the_timeline_keeps_the_area_of_every_run():
     _, runs, _ = summed([job(wait=0, wall=100), job("failed", wait=25, wall=5)])
-    levels = charts.running(runs, runs[0].started, runs[0].ended, 4)
+    levels = _charts.average_running(runs, runs[0].started, runs[0].ended, 4)
     assert levels == {
         State.SUCCEEDED: pytest.approx([1, 1, 1, 1]),
         State.FAILED: pytest.approx([0, 0.2, 0, 0]),
