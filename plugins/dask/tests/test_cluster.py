@@ -15,7 +15,7 @@ import pytest
 from plugins.dask.tests.helpers import IDLE, PATIENCE, connected, local, make, open_jobs, states, until
 
 from anybatch import AnybatchError, JobSpec, State
-from anybatch_dask import scheduling
+from anybatch_dask import _workers
 
 
 def test_a_job_of_two_processes_serves_over_tls_on_loopback(tmp_path, monkeypatch):
@@ -185,7 +185,7 @@ def test_a_scheduler_that_closes_itself_takes_its_jobs_along():
 
 
 def test_a_job_whose_workers_vanish_is_replaced(monkeypatch):
-    monkeypatch.setattr(scheduling, "by_job", lambda _: {})  # as if it came and went between two looks
+    monkeypatch.setattr(_workers, "by_job", lambda _: {})  # as if it came and went between two looks
     command = ["bash", "-c", '"$0" -m distributed.cli.dask_worker "$@"; exec sleep 600', sys.executable]
     with make(1, worker_command=command, death_timeout="5s") as cluster, distributed.Client(cluster) as dask:
         os.kill(dask.submit(os.getpid).result(PATIENCE), signal.SIGKILL)

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from plugins.dask.tests.helpers import IDLE, local, make
 
 from anybatch import Client, SpecError
-from anybatch_dask import credentials, failure, network, recipe
+from anybatch_dask import _credentials, _failure, _job_spec, _network
+from anybatch_dask._options import WorkerOptions
 
 
 @pytest.mark.parametrize(
@@ -71,20 +72,20 @@ def test_bad_amounts_are_refused():
 def test_configured_defaults_shape_the_workers():
     defaults = {"cpus": 6, "memory": "3G", "time": "8m", "retries": 5}
     client = Client("local", config={"defaults": defaults, "backends": {"local": {"cpus": 8}}})
-    found = recipe.prepare(client, recipe.Options(fields={}, processes=3))
-    assert (found.threads, found.memory, found.time, found.retire_within) == (2, 2**30, 480, 120)
-    assert next(client.resolve([found.spec])).retries in (0, None)
+    found = _job_spec.prepare(client, WorkerOptions(fields={}, processes=3))
+    assert (found.threads, found.worker_memory, found.time_limit, found.retire_within) == (2, 2**30, 480, 120)
+    assert next(client.resolve([found.template])).retries in (0, None)
 
 
 @pytest.fixture(scope="module")
 def plain():
-    return recipe.prepare(local(), recipe.Options(fields={}))
+    return _job_spec.prepare(local(), WorkerOptions(fields={}))
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), max_size=4))
 def test_arguments_reach_the_worker_as_they_are(plain, words):
-    line = recipe.command(
-        replace(plain, program=["printf", r"%s\0"], extra=words), "tls://x:1", "127.0.0.1", {}
+    line = _job_spec.command(
+        replace(plain, program=["printf", r"%s\0"], worker_args=words), "tls://x:1", "127.0.0.1", {}
     )
     output = subprocess.check_output(["/bin/bash", "-c", f"ANYBATCH_JOB_ID=k3f9x2.7; {line}"]).decode()
     assert output.split("\0")[-len(words) - 2 : -1] == ["--name=k3f9x2.7", *words]
@@ -96,11 +97,11 @@ def test_arguments_reach_the_worker_as_they_are(plain, words):
         ("127.0.0.1", {}, ["--host=127.0.0.1"]),
         ("192.0.2.1", {}, []),
         ("192.0.2.1", {"interface": "ib0"}, ["--interface=ib0"]),
-        ("127.0.0.1", {"extra": ["--interface=lo"]}, ["--interface=lo"]),
+        ("127.0.0.1", {"worker_args": ["--interface=lo"]}, ["--interface=lo"]),
     ],
 )
 def test_where_workers_are_told_to_listen(plain, ip, changes, expected):
-    words = recipe.command(replace(plain, **changes), f"tls://{ip}:1", ip, {}).split()
+    words = _job_spec.command(replace(plain, **changes), f"tls://{ip}:1", ip, {}).split()
     assert [word for word in words if word.startswith(("--host", "--interface"))] == expected
     assert "--dashboard-address=127.0.0.1:0" in words
 
@@ -120,26 +121,26 @@ def test_the_default_address(monkeypatch, backend, own, cards, expected):
     names = SimpleNamespace(
         AF_INET=socket.AF_INET, gethostname=lambda: "login", gethostbyname={"login": own}.get
     )
-    monkeypatch.setattr(network, "socket", names)
+    monkeypatch.setattr(_network, "socket", names)
     monkeypatch.setattr(
-        network, "psutil", SimpleNamespace(net_if_addrs=addresses.copy, net_if_stats=stats.copy)
+        _network, "psutil", SimpleNamespace(net_if_addrs=addresses.copy, net_if_stats=stats.copy)
     )
-    assert network.scheduler_ip(backend, None, None) == expected
+    assert _network.scheduler_ip(backend, None, None) == expected
 
 
 def test_a_wildcard_is_no_address_for_workers():
     with pytest.raises(SpecError, match="by which nodes reach"):
-        network.scheduler_ip("slurm", "0.0.0.0", None)
+        _network.scheduler_ip("slurm", "0.0.0.0", None)
 
 
 def test_own_credentials_are_read_from_their_files(tmp_path):
     (tmp_path / "ca").write_text("authority")
     (tmp_path / "both").write_text("certificate and key")
     own = distributed.Security(tls_ca_file=str(tmp_path / "ca"), tls_worker_cert=str(tmp_path / "both"))
-    assert credentials.contents(own) == {"tls-ca-file": "authority", "tls-cert": "certificate and key"}
+    assert _credentials.worker_files(own) == {"tls-ca-file": "authority", "tls-cert": "certificate and key"}
     (tmp_path / "ca").unlink()
     with pytest.raises(SpecError, match="cannot read tls_ca_file"):
-        credentials.contents(own)
+        _credentials.worker_files(own)
 
 
 def test_python_may_be_a_command(tmp_path):
@@ -154,6 +155,6 @@ def test_python_may_be_a_command(tmp_path):
 def test_any_log_is_safe_to_print(tmp_path_factory, data):
     path = tmp_path_factory.getbasetemp() / "dask-log"
     path.write_bytes(data + b"\x1b[2J end")
-    text = failure.tail(path, 50)
+    text = _failure.file_tail(path, 50)
     assert text.endswith("[2J end") and len(text) <= 50
     assert not set(text) & set("\x1b\x07\r\x9b\0")

@@ -23,12 +23,13 @@ from distributed.utils import Log, silence_logging_cmgr
 from tornado.ioloop import IOLoop
 
 from anybatch import AnybatchError, Client, Job, SpecError
-from anybatch_dask import adaptive, amounts, credentials, head, network, recipe, scheduling
-from anybatch_dask.fleet import Fleet
-from anybatch_dask.jobs import Jobs
-from anybatch_dask.recipe import Words, whole
+from anybatch_dask import _adaptive, _amounts, _credentials, _job_spec, _network, _scheduler, _workers
+from anybatch_dask._job_client import JobClient
+from anybatch_dask._options import Words, WorkerOptions, whole_number
+from anybatch_dask._scaler import Scaler
 
 _CLOSE_SECONDS = 30.0
+_POLL_SECONDS = 0.1
 
 
 class Cluster(distributed.deploy.cluster.Cluster):
@@ -104,10 +105,13 @@ class Cluster(distributed.deploy.cluster.Cluster):
         if not isinstance(client, Client | str | None):
             raise SpecError(f"client must be an anybatch.Client or a backend's name, not {client!r}")
         name = name or f"dask-{uuid.uuid4().hex[:8]}"
-        self._client, self._host, self._interface, self._security = client, host, interface, security
-        self._initial = whole(n_workers, "n_workers", 0)
-        self._replacements = whole(replacements, "replacements", 0)
-        self._options = recipe.Options(
+        self._client = client
+        self._host = host
+        self._interface = interface
+        self._security_option = security
+        self._initial_workers = whole_number(n_workers, "n_workers", minimum=0)
+        self._replacements = whole_number(replacements, "replacements", minimum=0)
+        self._worker_options = WorkerOptions(
             fields={"name": name, **job_fields},
             processes=processes,
             threads=threads,
@@ -118,25 +122,26 @@ class Cluster(distributed.deploy.cluster.Cluster):
             retire_within=retire_within,
             death_timeout=death_timeout,
         )
-        self._scheduler_options = head.options(port, dashboard_address, scheduler_options or {})
+        self._scheduler_options = _scheduler.arguments(port, dashboard_address, scheduler_options or {})
         self._silence_logs = silence_logs
         self._asynchronous = asynchronous
-        self._jobs: Jobs | None = None
+        self._job_client: JobClient | None = None
         self._cleanup = contextlib.AsyncExitStack()
         self._starting: asyncio.Future[None] | None = None
         self._closing: asyncio.Future[None] | None = None
-        loop = loop or (IOLoop.current() if asynchronous else None)
+        if loop is None and asynchronous:
+            loop = IOLoop.current()
         super().__init__(asynchronous=asynchronous, loop=loop, quiet=True, name=name)
         if not asynchronous:
             self._loop_runner.start()
             try:
-                self.sync(self._started)
+                self.sync(self._ensure_started)
             except BaseException:
                 self.close()
                 raise
 
     def __await__(self) -> Generator[Any, None, Self]:
-        return self._started().__await__()
+        return self._ensure_started().__await__()
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -144,9 +149,9 @@ class Cluster(distributed.deploy.cluster.Cluster):
     def __hash__(self) -> int:
         return id(self)
 
-    async def _started(self) -> Self:
+    async def _ensure_started(self) -> Self:
         if self._starting is None:
-            self._check(Status.created)
+            self._require_status(Status.created)
             self._starting = asyncio.ensure_future(self._start())
         try:
             await asyncio.shield(self._starting)
@@ -155,47 +160,52 @@ class Cluster(distributed.deploy.cluster.Cluster):
             raise
         return self
 
-    def _prepare(self) -> tuple[Jobs, str, dict[str, str]]:
+    def _prepare(self) -> JobClient:
+        """Do the part of the start that blocks: read the configuration, check the options, and make keys."""
         client = self._client if isinstance(self._client, Client) else Client(self._client)
-        ip = network.scheduler_ip(client.backend, self._host, self._interface)
-        self._recipe = recipe.prepare(client, self._options)
-        self.security = credentials.choose(self._security)
-        keys = credentials.contents(self.security)
-        return Jobs(client), ip, keys
+        self._ip = _network.scheduler_ip(client.backend, self._host, self._interface)
+        self._job_spec = _job_spec.prepare(client, self._worker_options)
+        self.security = _credentials.from_option(self._security_option)
+        self._tls_files = _credentials.worker_files(self.security)
+        return JobClient(client)
 
     async def _start(self) -> None:
         self.status = Status.starting
-        jobs, ip, keys = await asyncio.to_thread(self._prepare)
-        self._jobs, cleanup = jobs, self._cleanup
-        atexit.register(jobs.close)
-        cleanup.callback(atexit.unregister, jobs.close)
+        job_client = self._job_client = await asyncio.to_thread(self._prepare)
+        cleanup = self._cleanup
+        atexit.register(job_client.close)
+        cleanup.callback(atexit.unregister, job_client.close)
         if self._silence_logs:
             cleanup.enter_context(silence_logging_cmgr(self._silence_logs))
-        cleanup.push_async_callback(asyncio.to_thread, jobs.close, _CLOSE_SECONDS)
-        options: dict[str, Any] = {"protocol": "tls" if keys else "tcp", **self._scheduler_options}
-        self.scheduler = await head.start(ip, self.security, options, cleanup)
+        cleanup.push_async_callback(asyncio.to_thread, job_client.close, _CLOSE_SECONDS)
+
+        options: dict[str, Any] = {"protocol": "tls" if self._tls_files else "tcp", **self._scheduler_options}
+        self.scheduler = await _scheduler.start(self._ip, self.security, options, cleanup)
         address = self.scheduler.contact_address or self.scheduler.address
-        spec = await asyncio.to_thread(recipe.job, self._recipe, address, ip, jobs.folder, keys)
+        spec = await asyncio.to_thread(
+            _job_spec.complete, self._job_spec, address, self._ip, job_client.folder, self._tls_files
+        )
         self.scheduler_comm = rpc(
             self.scheduler.address, connection_args=self.security.get_connection_args("client")
         )
         await super()._start()
-        self._fleet = Fleet(self.scheduler, jobs, self._recipe, spec, self._replacements, self._log)
-        cleanup.push_async_callback(self._fleet.stop)
-        if self._initial:
-            self._fleet.aim(amounts.count_jobs(self._recipe, self._initial))
-            await self._submitted()
-        self.scheduler.add_plugin(head.Farewell(self._scheduler_closes), name="anybatch")
 
-    def _scheduler_closes(self) -> None:
-        """Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down."""
+        self._scaler = Scaler(self.scheduler, job_client, self._job_spec, spec, self._replacements, self._log)
+        cleanup.push_async_callback(self._scaler.stop)
+        if self._initial_workers:
+            self._scaler.set_target(_amounts.count_jobs(self._job_spec, self._initial_workers))
+            await self._wait_until_submitted()
+        # Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down.
+        self.scheduler.add_plugin(_scheduler.OnClose(self._begin_closing), name="anybatch")
+
+    def _begin_closing(self) -> asyncio.Future[None]:
+        """Start to shut down, unless that has begun."""
         if self._closing is None:
             self._closing = asyncio.ensure_future(self._shut_down())
+        return self._closing
 
     async def _close(self) -> None:
-        self._scheduler_closes()
-        assert self._closing
-        await asyncio.shield(self._closing)
+        await asyncio.shield(self._begin_closing())
 
     async def _shut_down(self) -> None:
         if self._starting:
@@ -216,26 +226,35 @@ class Cluster(distributed.deploy.cluster.Cluster):
             self._loop_runner.stop()
         return closing
 
-    def _check(self, status: Status = Status.running) -> None:
-        if self.status is not status:
-            closed = self.status in (Status.closing, Status.closed)
-            raise AnybatchError(
-                "the cluster is closed" if closed else "the cluster has not started: await it"
-            )
+    def _require_status(self, status: Status = Status.running) -> None:
+        if self.status is status:
+            return
+        if self.status in (Status.closing, Status.closed):
+            raise AnybatchError("the cluster is closed")
+        raise AnybatchError("the cluster has not started: await it")
+
+    @property
+    def _jobs_by_id(self) -> dict[str, Job]:
+        return self._job_client.jobs if self._job_client else {}
+
+    @property
+    def _has_scaler(self) -> bool:
+        """It is made last, a moment after Dask's own start has set the status to running."""
+        return hasattr(self, "_scaler")
 
     @property
     def jobs(self) -> list[Job]:
         """Every worker job so far, ended ones too, in the order of submission."""
-        return list(self._jobs.all.values()) if self._jobs else []
+        return list(self._jobs_by_id.values())
 
     def job_of(self, worker: str) -> Job:
         """The job of the worker with this name, even if it is gone. Raises `KeyError` for a stranger."""
-        return (self._jobs.all if self._jobs else {})[scheduling.job_id(worker)]
+        return self._jobs_by_id[_workers.job_id_of(worker)]
 
     @property
     def error(self) -> Exception | None:
         """Why jobs are no longer submitted: a `WorkersFailedError`, or a refusal. Otherwise `None`."""
-        return self._fleet.error if hasattr(self, "_fleet") else None
+        return self._scaler.error if self._has_scaler else None
 
     def scale(
         self,
@@ -256,48 +275,53 @@ class Cluster(distributed.deploy.cluster.Cluster):
             cores: Or this many threads in all.
             memory: Or this much memory in all.
         """
-        self._check()
-        count = amounts.count_jobs(self._recipe, n, jobs, cores, memory)
+        self._require_status()
+        count = _amounts.count_jobs(self._job_spec, n, jobs, cores, memory)
 
-        def aim() -> None:
-            if not (self._adaptive and self._adaptive.periodic_callback):
-                self._fleet.forgive()
-            self._fleet.aim(count)
+        def set_target() -> None:
+            # An `Adaptive` of another class calls this method at every check, which is no fresh start.
+            is_adapting = self._adaptive and self._adaptive.periodic_callback
+            if not is_adapting:
+                self._scaler.clear_errors()
+            self._scaler.set_target(count)
 
-        return self._change(aim)
+        return self._apply(set_target)
 
     def scale_down(self, workers: Iterable[str]) -> Any:
         """Retire the jobs of the workers with these names, and do not replace them."""
-        self._check()
-        ids = {scheduling.job_id(name) for name in ([workers] if isinstance(workers, str) else workers)}
+        self._require_status()
+        names = [workers] if isinstance(workers, str) else workers
+        ids = {_workers.job_id_of(name) for name in names}
 
-        def dismiss() -> None:
-            for member in self._fleet.roster.staying:
-                if member.id in ids:
-                    self._fleet.dismiss(member)
-                    self._fleet.aim(max(0, self._fleet.roster.target - 1))
+        def remove_jobs() -> None:
+            worker_jobs = self._scaler.worker_jobs
+            for job in worker_jobs.active:
+                if job.id in ids:
+                    self._scaler.remove(job)
+                    self._scaler.set_target(max(0, worker_jobs.target - 1))
 
-        return self._change(dismiss)
+        return self._apply(remove_jobs)
 
-    def _change(self, change: Callable[[], None]) -> Any:
+    def _apply(self, change: Callable[[], None]) -> Any:
+        """Make a change in the event loop, and wait for the submit. In asynchronous use the caller may."""
         if self.asynchronous:
             change()
-            return _Optional(self._submitted)
+            return _OptionalAwaitable(self._wait_until_submitted)
 
-        async def run() -> None:
+        async def change_and_wait() -> None:
             change()
-            await self._submitted()
+            await self._wait_until_submitted()
 
-        return self.sync(run)
+        return self.sync(change_and_wait)
 
-    async def _submitted(self) -> None:
-        await self._fleet.settle()
-        if self._fleet.refusal:
-            raise self._fleet.refusal
+    async def _wait_until_submitted(self) -> None:
+        await self._scaler.wait_for_round()
+        if self._scaler.refusal:
+            raise self._scaler.refusal
 
     def adapt(
         self,
-        Adaptive: type[distributed.Adaptive] = adaptive.Adaptive,
+        Adaptive: type[distributed.Adaptive] = _adaptive.Adaptive,
         *,
         minimum: int = 0,
         maximum: float = math.inf,
@@ -314,10 +338,10 @@ class Cluster(distributed.deploy.cluster.Cluster):
                 `distributed.Adaptive`: jobs are given up after `wait_count` (10) checks, one every
                 `interval` (1 s).
         """
-        self._check()
-        least, most = amounts.take_bounds(self._recipe, minimum, maximum, options)
-        self.loop.add_callback(self._fleet.forgive)  # type: ignore[union-attr]
-        return super().adapt(Adaptive, minimum=least, maximum=most, **options)
+        self._require_status()
+        fewest, most = _amounts.pop_bounds(self._job_spec, minimum, maximum, options)
+        self.loop.add_callback(self._scaler.clear_errors)  # type: ignore[union-attr]
+        return super().adapt(Adaptive, minimum=fewest, maximum=most, **options)
 
     def wait_for_workers(self, n_workers: int, timeout: float | str | None = None) -> Any:
         """Wait until this many workers run.
@@ -325,30 +349,34 @@ class Cluster(distributed.deploy.cluster.Cluster):
         Raises `WorkersFailedError`, with a job's state and log, once too many have died for that, and
         `TimeoutError` after `timeout` seconds.
         """
-        self._check()
-        return self.sync(self._wait_for_workers, whole(n_workers, "n_workers", 1), timeout)
+        self._require_status()
+        return self.sync(self._wait_for_workers, whole_number(n_workers, "n_workers", minimum=1), timeout)
 
     async def _wait_for_workers(self, n_workers: int = 0, timeout: Any = None) -> None:
         deadline = math.inf if timeout is None else time.monotonic() + parse_timedelta(timeout)
         while (running := len(self.scheduler.running)) < n_workers:
-            self._check()
-            if (error := self._fleet.error) and len(self.plan) < n_workers:
+            self._require_status()
+            if (error := self._scaler.error) and len(self.plan) < n_workers:
                 raise error
             if time.monotonic() >= deadline:
                 raise WorkerStartTimeoutError(running, n_workers, timeout)
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_POLL_SECONDS)
         self.scheduler_info = SchedulerInfo(self.scheduler.identity())
 
     def _update_worker_status(self, op: str, msg: Any) -> None:
-        if op != "remove" or msg in self.scheduler_info["workers"]:  # a wait may have seen it go first
-            super()._update_worker_status(op, msg)
+        if op == "remove" and msg not in self.scheduler_info["workers"]:
+            return  # `_wait_for_workers` has seen it go first
+        super()._update_worker_status(op, msg)
 
     async def _get_logs(self, cluster: bool = True, scheduler: bool = True, workers: Any = True) -> Any:
-        running = self.status is Status.running
-        logs = await super()._get_logs(cluster, scheduler and running, running and workers)
-        if workers is True and self._jobs:
-            found = await asyncio.to_thread(self._jobs.logs)
-            logs.update({f"Job {id}": Log(text) for id, text in found.items()})
+        if self.status is Status.running:
+            logs = await super()._get_logs(cluster, scheduler, workers)
+        else:
+            logs = await super()._get_logs(cluster, scheduler=False, workers=False)
+        if workers is True and self._job_client:
+            job_logs = await asyncio.to_thread(self._job_client.logs)
+            for job_id, text in job_logs.items():
+                logs[f"Job {job_id}"] = Log(text)
         return logs
 
     def get_logs(self, cluster: bool = True, scheduler: bool = True, workers: Any = True) -> Any:
@@ -366,23 +394,26 @@ class Cluster(distributed.deploy.cluster.Cluster):
     @property
     def workers(self) -> dict[str, Job]:
         """The job of each worker that runs or is to come, by the worker's name."""
-        if self._jobs is None or self.status is not Status.running or not hasattr(self, "_fleet"):
+        if self.status is not Status.running or not self._has_scaler:
             return {}
-        processes = self._recipe.processes
-        suffixes = [f"-{n}" for n in range(processes)] if processes > 1 else [""]
-        members = [m for m in list(self._fleet.roster.members.values()) if not m.leaving]
-        return {member.id + suffix: self._jobs.all[member.id] for member in members for suffix in suffixes}
+        processes = self._job_spec.processes
+        suffixes = [f"-{number}" for number in range(processes)] if processes > 1 else [""]
+        workers = {}
+        for job in self._scaler.worker_jobs.active:
+            for suffix in suffixes:
+                workers[job.id + suffix] = self._jobs_by_id[job.id]
+        return workers
 
     @property
     def dashboard_link(self) -> str:
         """The dashboard's address, which is on loopback unless `dashboard_address` says otherwise."""
         if self.status is not Status.running or not self._scheduler_options["dashboard"]:
             return ""
-        return head.dashboard_link(self.scheduler)
+        return _scheduler.dashboard_link(self.scheduler)
 
 
-class _Optional:
-    """An awaitable that need not be awaited."""
+class _OptionalAwaitable:
+    """An awaitable that need not be awaited: unlike a coroutine, it then gives no warning."""
 
     def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
         self._work = work

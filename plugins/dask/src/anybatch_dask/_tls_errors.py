@@ -23,18 +23,18 @@ def isolate() -> None:
     for name in ("read_from_fd", "write_to_fd"):
         method = getattr(SSLIOStream, name)
         if not hasattr(method, "anybatch_isolated"):
-            setattr(SSLIOStream, name, _with_second_try(method))
+            setattr(SSLIOStream, name, _with_one_retry(method))
 
 
-def _with_second_try(method: Callable[[SSLIOStream, Any], Any]) -> Callable[[SSLIOStream, Any], Any]:
+def _with_one_retry(method: Callable[[SSLIOStream, Any], Any]) -> Callable[[SSLIOStream, Any], Any]:
     @functools.wraps(method)
     def call(stream: SSLIOStream, buffer: Any) -> Any:
         try:
             return method(stream, buffer)
-        except ssl.SSLError:  # a verdict of TLS itself, such as a bad certificate, is final
+        except ssl.SSLError:  # an error of TLS itself, such as a bad certificate, is final
             raise
         except OSError:
-            _empty_the_queue()
+            _clear_error_queue()
             return method(stream, buffer)
         finally:
             del buffer  # a traceback that held this view would keep Tornado from resizing its buffer
@@ -43,17 +43,21 @@ def _with_second_try(method: Callable[[SSLIOStream, Any], Any]) -> Callable[[SSL
     return call
 
 
-def _empty_the_queue() -> None:
+def _clear_error_queue() -> None:
     """Python has no call for this, but does it whenever it raises an `SSLError`."""
     with contextlib.suppress(ssl.SSLError):
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers("no-such-cipher")
 
 
 class ForWorkers(WorkerPlugin):
+    """Calls `isolate` in a worker."""
+
     def setup(self, worker: object) -> None:
         isolate()
 
 
 class ForNannies(NannyPlugin):
+    """Calls `isolate` in a nanny."""
+
     def setup(self, nanny: object) -> None:
         isolate()

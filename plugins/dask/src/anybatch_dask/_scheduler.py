@@ -13,47 +13,48 @@ from distributed import Scheduler, SchedulerPlugin, Security
 from distributed.utils import format_dashboard_link
 
 from anybatch import SpecError
-from anybatch_dask import network, restarts, tls_errors
-from anybatch_dask.recipe import whole
+from anybatch_dask import _network, _restarts, _tls_errors
+from anybatch_dask._options import whole_number
 
-_OURS = ("host", "interface", "port", "protocol", "security", "dashboard_address")
+_MAX_PORT = 65535
+_SET_BY_CLUSTER = ("host", "interface", "port", "protocol", "security", "dashboard_address")
 
 
-def options(port: int, dashboard_address: str | None, further: Mapping[str, Any]) -> dict[str, Any]:
-    """The scheduler's arguments, checked."""
-    for key in further:
-        if key in _OURS:
+def arguments(port: int, dashboard_address: str | None, user_options: Mapping[str, Any]) -> dict[str, Any]:
+    """Check and return the scheduler's arguments, as far as they are known before the start."""
+    for key in user_options:
+        if key in _SET_BY_CLUSTER:
             raise SpecError(f"scheduler_options cannot hold {key!r}: it is set by Cluster's own arguments")
         if key not in inspect.signature(Scheduler).parameters:
             raise SpecError(f"scheduler_options holds {key!r}, which distributed.Scheduler does not take")
     return {
-        "port": whole(port, "port", 0, 65535),
+        "port": whole_number(port, "port", minimum=0, maximum=_MAX_PORT),
         "dashboard": dashboard_address is not None,
         # Given no address, the scheduler would serve HTTP to the network even with no dashboard.
-        "dashboard_address": dashboard_address or f"{network.LOOPBACK}:0",
-        **further,
+        "dashboard_address": dashboard_address or f"{_network.LOOPBACK}:0",
+        **user_options,
     }
 
 
 async def start(
-    ip: str, security: Security, arguments: Mapping[str, Any], cleanup: contextlib.AsyncExitStack
+    ip: str, security: Security, options: Mapping[str, Any], cleanup: contextlib.AsyncExitStack
 ) -> Scheduler:
-    """A running scheduler, which `cleanup` closes."""
-    encrypted = arguments["protocol"] == "tls"
+    """Start a scheduler, which `cleanup` will close."""
+    encrypted = options["protocol"] == "tls"
     if encrypted:
-        tls_errors.isolate()
+        _tls_errors.isolate()
     try:
-        scheduler = Scheduler(host=network.bracketed(ip), security=security, **arguments)
+        scheduler = Scheduler(host=_network.bracketed(ip), security=security, **options)
         cleanup.push_async_callback(scheduler.close)
         await scheduler
     except (OSError, RuntimeError) as error:
         cause = error.__cause__ or error
         raise SpecError(
-            f"the Dask scheduler cannot start on {ip}, port {arguments['port']}: {cause}"
+            f"the Dask scheduler cannot start on {ip}, port {options['port']}: {cause}"
         ) from error
     if encrypted:
-        await _send_to_nodes(scheduler, "anybatch-tls", tls_errors)
-    await _send_to_nodes(scheduler, "anybatch-restarts", restarts)
+        await _send_to_nodes(scheduler, "anybatch-tls", _tls_errors)
+    await _send_to_nodes(scheduler, "anybatch-restarts", _restarts)
     return scheduler
 
 
@@ -75,20 +76,23 @@ class _AsSource:
         self._module, self._class_name = module, class_name
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Unpickling calls `eval` with these globals. `exec` defines the class in them and returns `None`, so
+        # the value is what follows `or`. It has to be one expression, since a pickle can only make calls.
         names = {"__name__": self._module.__name__, "source": inspect.getsource(self._module)}
         return eval, (f"exec(source) or {self._class_name}()", names)
 
 
 def dashboard_link(scheduler: Scheduler) -> str:
+    """Return the dashboard's URL. One that listens everywhere is reached by the scheduler's address."""
     server: Any = scheduler.http_server
     host = scheduler.ip if server.address in ("0.0.0.0", "::") else server.address
-    return str(format_dashboard_link(network.bracketed(host), server.port))
+    return str(format_dashboard_link(_network.bracketed(host), server.port))
 
 
-class Farewell(SchedulerPlugin):
+class OnClose(SchedulerPlugin):
     """Calls back when the scheduler closes."""
 
-    def __init__(self, callback: Callable[[], None]) -> None:
+    def __init__(self, callback: Callable[[], object]) -> None:
         self._callback = callback
 
     async def before_close(self) -> None:
