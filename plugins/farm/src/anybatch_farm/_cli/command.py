@@ -37,7 +37,7 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 @click.option("-l", "--logging", "log_path", type=click.Path(), help="The log. The default is stderr.")
 @click.option("--cmd", metavar="COMMAND", help="Run this for each row of a sheet, with its {column}s.")
 @click.option("--steps", type=click.Path(), help="A TOML file of steps for each row of a sheet.")
-@click.option("--encoding", metavar="NAME", help="The file's encoding, if it is not UTF-8 or UTF-16.")
+@click.option("--encoding", metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or UTF-32.")
 @click.option("--resume", is_flag=True, help="Keep what succeeded, rejoin what is open, and run the rest.")
 @click.option("--limit", metavar="N", type=_COUNT, help="Take only the first N rows or jobs.")
 @click.option("--pack", metavar="N", type=_COUNT, help="Run N jobs in turn in each scheduler job.")
