@@ -8,7 +8,7 @@ from pathlib import Path
 from anybatch import Batch, Handle, Reply, Resources
 from anybatch.testing import ReplayShell
 from anybatch_lsf import LSF
-from anybatch_lsf.site import Site
+from anybatch_lsf._site import Site
 
 RECORDINGS = Path(__file__).parent / "recordings"
 SUBMITTED = datetime(2026, 12, 25, 10, tzinfo=UTC)
@@ -51,7 +51,7 @@ def backend(*rows, site=VOLCLAVA, **options):
     """A backend that knows its site already, and its shell."""
     shell = ReplayShell(rows, match="program")
     lsf = LSF(shell, **options)
-    lsf._known = site
+    lsf._cluster._cached_site = site
     return lsf, shell
 
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from plugins.lsf.tests.helpers import LSF9, LSF10, backend, batch, commands, handle, reply, said
 
 from anybatch import Handle, RejectedError, State, Status, UnavailableError, Usage
-from anybatch_lsf import answers, history, ids, listing, states
+from anybatch_lsf import _errors, _ids
+from anybatch_lsf._accounting import events, records
+from anybatch_lsf._status import formats, states
 
 SINCE = datetime(2015, 1, 1, tzinfo=UTC)
 
@@ -56,8 +58,8 @@ def test_no_sample_is_without_a_test(shared):
 @pytest.mark.parametrize("name", ENDS)
 def test_long_output(sample, name):
     job, *expected = ENDS[name]
-    assert [record.id for record in history.parse(sample(name))] == ([job] if job else [])
-    info = history.exit_info(history.unwrap(sample(name)), SINCE)
+    assert [record.id for record in records.parse(sample(name))] == ([job] if job else [])
+    info = events.exit_info(records.unwrap(sample(name)), SINCE)
     assert [info.state, info.exit_code, info.reason, info.host, info.usage] == expected
 
 
@@ -70,7 +72,7 @@ def test_a_status_that_wraps_inside_its_word_and_a_date_with_a_year(sample):
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_records(sample, name):
-    read = listing.json_records if "json" in name else listing.delimited_records
+    read = formats.json_records if "json" in name else formats.delimited_records
     found = [(record["STAT"], record.get("EXIT_REASON", "").strip("-")) for record in read(sample(name))]
     assert [states.status(word, reason or None) for word, reason in found] == RECORDS[name]
 
@@ -110,17 +112,17 @@ def test_a_damaged_sample_gives_a_result_or_the_parsers_own_error(sample, name, 
     text = sample(name)
     start = data.draw(st.integers(0, len(text)))
     text = text[:start] + data.draw(st.text()) + text[start + data.draw(st.integers(0, len(text))) :]
-    info = history.exit_info(history.unwrap(text), SINCE)
+    info = events.exit_info(records.unwrap(text), SINCE)
     assert info is None or info.state.ended
-    for parse in (history.parse, listing.parse_json, listing.parse_delimited, listing.parse_wide):
+    for parse in (records.parse, formats.parse_json, formats.parse_delimited, formats.parse_wide):
         with contextlib.suppress(ValueError):
-            assert all(ids.split(job.id) for job in parse(text))
+            assert all(_ids.is_valid(job.id) for job in parse(text))
 
 
 def test_elements_share_their_number(sample):
     rows = map(str.split, sample("bjobs_o_array.txt").splitlines())
     text = "JOBID|STAT|JOB_NAME\n" + "".join(f"{job}|{word}|x[{index}]\n" for job, index, word in rows)
-    found = [(row.id, row.status.state) for row in listing.parse_delimited(text)]
+    found = [(row.id, row.status.state) for row in formats.parse_delimited(text)]
     assert found == [("301970[1]", "running"), ("301970[2]", "running"), ("301970[3]", "succeeded")]
 
 
@@ -130,7 +132,7 @@ def test_the_id_among_a_sites_chatter(sample):
 
 def test_a_job_report_names_its_cause_but_is_no_record(sample):
     text = sample("report_runlimit.txt")
-    assert (states.end("EXIT", text), history.parse(text)) == (State.TIMEOUT, [])
+    assert (states.end_state("EXIT", text), records.parse(text)) == (State.TIMEOUT, [])
 
 
 def test_short_messages(sample):
@@ -147,16 +149,16 @@ def test_short_messages(sample):
             case "bjobs", "unknown id":
                 assert bjobs.monitor([handle("943186", "x")]) == {}
             case "bkill", _:
-                answers.check_action(reply(said("bkill", "", text, 255)))
+                _errors.check_action(reply(said("bkill", "", text, 255)))
             case "bhist", "fragment":
-                info = history.exit_info(history.unwrap(text), SINCE)
+                info = events.exit_info(records.unwrap(text), SINCE)
                 assert (info.state, info.reason, info.usage.cpu_seconds) == (
                     "failed",
                     "TERM_EXTERNAL_SIGNAL",
                     0,
                 )
             case "report", "fragment":
-                assert states.end("EXIT", text) == ("out_of_memory" if "MEMLIMIT" in text else "failed")
+                assert states.end_state("EXIT", text) == ("out_of_memory" if "MEMLIMIT" in text else "failed")
             case _:
                 assert entry["meaning"] in ("retrying", "empty list", "usage error")
                 with pytest.raises(UnavailableError):

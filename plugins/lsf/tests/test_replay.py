@@ -1,6 +1,6 @@
 """Hook calls recorded on real clusters: the same commands must go out, and mean the same.
 
-`*-kit` are from the kit and `test_cluster.py`, less calls that repeat others. `volclava-faults` met a limit
+`*-kit` are from the kit and `test_real.py`, less calls that repeat others. `volclava-faults` met a limit
 on pending jobs, a suspension, a `bkill` from outside, a forgotten job and a master that was down.
 """
 
@@ -10,7 +10,9 @@ import pytest
 from plugins.lsf.tests.helpers import RECORDINGS
 
 from anybatch.testing import replay
-from anybatch_lsf import LSF, bsub, states
+from anybatch_lsf import LSF
+from anybatch_lsf._status import states
+from anybatch_lsf._submit import dependencies
 
 
 def calls(name):
@@ -29,12 +31,12 @@ def test_a_recorded_run(name):
 
 
 def test_a_changed_command_fails_the_replay(monkeypatch):
-    monkeypatch.setattr(bsub, "_ended", lambda job, site, array: f"ended({job})")
+    monkeypatch.setattr(dependencies, "_ended", lambda job, site, whole_array: f"ended({job})")
     with pytest.raises(AssertionError, match="unexpected command"):
         replay(calls("volclava-kit"), LSF)
 
 
 def test_a_changed_reading_fails_the_replay(monkeypatch):
-    monkeypatch.delitem(states._LIVE, "USUSP")
+    monkeypatch.delitem(states._NOT_ENDED, "USUSP")
     with pytest.raises(AssertionError, match="the outcome differs"):
         replay(calls("volclava-faults"), LSF)

@@ -9,7 +9,7 @@ from plugins.lsf.tests.helpers import commands, last, reply, said
 from anybatch import ConfigError, Shell, UnavailableError
 from anybatch.testing import ReplayShell
 from anybatch_lsf import LSF
-from anybatch_lsf.site import READ_CONF, parse_lsid, parse_settings
+from anybatch_lsf._site import READ_CONF, parse_lsid, parse_settings
 
 LSID = last("version", "lsid")
 

@@ -7,7 +7,8 @@ import pytest
 from plugins.lsf.tests.helpers import VOLCLAVA, backend, commands, handle, last, recorded, said
 
 from anybatch import ConfigError, ExitInfo, RejectedError, SpecError, State, Status, UnavailableError, Usage
-from anybatch_lsf import history, states
+from anybatch_lsf._accounting import events
+from anybatch_lsf._status import states
 
 HELD = handle("12", "held")
 
@@ -194,7 +195,7 @@ def test_volclavas_peak_is_the_cause_only_where_it_kills_for_memory(conf, state)
 
 def test_the_year_is_the_first_that_fits():
     text = last("exit_0", "bjobs -l")["stdout"].replace("Dec 25", "Jan  2")
-    assert history.exit_info(text, HELD.submitted).ended.year == 2027
+    assert events.exit_info(text, HELD.submitted).ended.year == 2027
 
 
 def test_a_live_job_has_no_exit_info():

@@ -29,7 +29,7 @@ from plugins.lsf.tests.helpers import (
 )
 
 from anybatch import ArrayTooLargeError, ConfigError, RejectedError, SpecError, UnavailableError
-from anybatch_lsf import bsub
+from anybatch_lsf._submit import command
 
 KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
 ACCEPTED = recorded("exit_3", "bsub")[0]
@@ -205,7 +205,7 @@ def test_the_log_may_lie_in_any_folder(tmp_path_factory, name):
     folder.mkdir()
     job = replace(batch(folder=folder), script="#!/bin/bash\necho trouble >&2\n")
     assert "-e" not in sent(folder=folder)
-    subprocess.run(["bash"], input=bsub.script(job).encode("ascii"), check=True, env={"PATH": os.defpath})
+    subprocess.run(["bash"], input=command.script(job).encode("ascii"), check=True, env={"PATH": os.defpath})
     assert (folder / "log").read_text() == "trouble\n"
 
 

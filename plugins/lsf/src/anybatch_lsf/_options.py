@@ -4,12 +4,7 @@ import re
 from dataclasses import dataclass
 
 from anybatch import ConfigError
-
-
-def unit_bytes(unit: str) -> int | None:
-    """The size of `"MB"`, `"g"` and the like."""
-    match = re.fullmatch("([KMGTPEZ])B?", unit.upper())
-    return 1 << 10 * ("KMGTPEZ".index(match[1]) + 1) if match else None
+from anybatch_lsf._units import unit_bytes
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,10 +1,10 @@
-"""LSF's words for where a job stands and why it ended."""
+"""Map LSF's STAT column and its termination reasons to states."""
 
 import re
 
 from anybatch import State, Status, unknown_state
 
-_LIVE = {
+_NOT_ENDED = {
     "PEND": Status(State.PENDING),
     "WAIT": Status(State.PENDING, "waiting for its turn in a chunk job"),
     "PROV": Status(State.PENDING, "its host is waking up"),
@@ -16,8 +16,10 @@ _LIVE = {
     "ZOMBI": Status(State.RUNNING, "killed while its host cannot be reached (ZOMBI)"),
 }
 _ENDED = {"DONE": State.SUCCEEDED, "EXIT": State.FAILED}
+
+# Termination reasons, without their `TERM_`.
 _REQUEUED = ("REQUEUE_OWNER", "REQUEUE_ADMIN", "REQUEUE_RC", "OTHER")
-_CAUSES = {
+_STATE_BY_TERMINATION = {
     **dict.fromkeys(("OWNER", "ADMIN", "FORCE_OWNER", "FORCE_ADMIN", "BUCKET_KILL"), State.CANCELLED),
     **dict.fromkeys(("RUNLIMIT", "CPULIMIT", "DEADLINE", "WINDOW"), State.TIMEOUT),
     **dict.fromkeys(("MEMLIMIT", "SWAP"), State.OUT_OF_MEMORY),
@@ -25,27 +27,28 @@ _CAUSES = {
     **dict.fromkeys(("ZOMBIE", "REMOVE_HUNG_JOB"), State.NODE_FAILURE),
     "ORPHAN_SYSTEM": State.SKIPPED,
 }
-_TERM = re.compile(r"\bTERM_([A-Z_]+)")
-_ORPHAN = re.compile("Dependency condition invalid or never satisfied", re.I)
+_TERMINATION = re.compile(r"\bTERM_([A-Z_]+)")
+_NEVER_SATISFIED = re.compile("Dependency condition invalid or never satisfied", re.IGNORECASE)
 
 
-def status(word: str, exit_reason: str | None = None, pend_reason: str | None = None) -> Status:
-    """The status of a job that `bjobs` lists."""
-    if word in _ENDED:
-        if _term(exit_reason) in _REQUEUED:  # it shows as EXIT on its way back to the queue
+def status(stat: str, exit_reason: str | None = None, pend_reason: str | None = None) -> Status:
+    """Return the status of a job that `bjobs` lists."""
+    if stat in _ENDED:
+        if _termination(exit_reason) in _REQUEUED:  # it shows as EXIT on its way back to the queue
             return Status(State.PENDING, exit_reason)
-        return Status(end(word, exit_reason), exit_reason)
-    if word == "PEND" and _ORPHAN.search(pend_reason or ""):
+        return Status(end_state(stat, exit_reason), exit_reason)
+    if stat == "PEND" and _NEVER_SATISFIED.search(pend_reason or ""):
         return Status(State.SKIPPED, pend_reason, parked=True)
-    if word in ("PEND", "PSUSP"):
-        return Status(_LIVE[word].state, pend_reason)
-    return _LIVE.get(word) or unknown_state(word)
+    if stat in ("PEND", "PSUSP"):
+        return Status(_NOT_ENDED[stat].state, pend_reason)
+    return _NOT_ENDED.get(stat) or unknown_state(stat)
 
 
-def end(word: str, reason: str | None) -> State:
-    """The state for `DONE` or `EXIT`. A cause that LSF names comes first."""
-    return _CAUSES.get(_term(reason), _ENDED[word])
+def end_state(stat: str, exit_reason: str | None) -> State:
+    """Return the state for `DONE` or `EXIT`. A termination reason that we know comes first."""
+    return _STATE_BY_TERMINATION.get(_termination(exit_reason), _ENDED[stat])
 
 
-def _term(reason: str | None) -> str:
-    return match[1] if (match := _TERM.search(reason or "")) else ""
+def _termination(exit_reason: str | None) -> str:
+    match = _TERMINATION.search(exit_reason or "")
+    return match[1] if match else ""
