@@ -1,6 +1,7 @@
 """A backend on recorded answers. `recordings/commands` holds what Volclava 2.2 said to single commands."""
 
 import json
+import re
 import shlex
 from datetime import UTC, datetime
 from pathlib import Path
@@ -60,6 +61,15 @@ def handle(job, token):
     return Handle(job, token, SUBMITTED, Path("/spool/b"))
 
 
+HELD = handle("12", "held")
+
+
+def showing(word):
+    """A recorded row of job 12 with this state."""
+    row = last("hold_stop_resume", "bjobs -w")
+    return row | {"stdout": row["stdout"].replace("DONE ", f"{word:5}")}
+
+
 def batch(*, resources=None, **fields):
     fields = {"name": TOKEN, "token": TOKEN, "folder": Path("/spool/b")} | fields
     return Batch(script="#!/bin/bash\ntrue\n", resources=Resources(**resources or {}), **fields)
@@ -72,6 +82,12 @@ def sent(site=VOLCLAVA, options=None, **fields):
 
 def value(argv, flag):
     return argv[argv.index(flag) + 1]
+
+
+def ends_named_in(text):
+    """How often the text has one of LSF's words for a job that has ended, or that will never start."""
+    words = r"\b(DONE|EXIT)\b|Done successfully|Exited\b|Completed <|never satisfied"
+    return len(re.findall(words, text))
 
 
 def commands(shell):

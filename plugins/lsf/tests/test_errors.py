@@ -17,6 +17,7 @@ from anybatch import (
     RejectedError,
     State,
     UnavailableError,
+    UnknownParentError,
     UnreadableError,
 )
 
@@ -71,6 +72,26 @@ def test_an_esubs_text_decides_nothing(text):
     lsf, _ = backend(said("bsub", "", f"{text}\nRequest aborted by esub. Job not submitted.\n", 255))
     with pytest.raises(RejectedError, match=text):
         lsf.submit(batch(after=(JOB,)))
+
+
+@pytest.mark.parametrize(
+    ("text", "after", "kind"),
+    [
+        ("DEPENDENCIES are not allowed here", (JOB,), UnknownParentError),
+        ("DEPENDENCIES are not allowed here", (), RejectedError),
+        ("Name a project", (JOB,), RejectedError),
+    ],
+)
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [("Request aborted by esub. Job not submitted.\n", 255), ("", 1)],
+    ids=["esub", "wrapper"],
+)
+def test_a_site_that_refuses_a_dependency_leaves_the_waiting_to_the_client(text, after, kind, ending, code):
+    lsf, _ = backend(said("bsub", "", f"{text}\n{ending}", code))
+    with pytest.raises(RejectedError, match=text) as caught:
+        lsf.submit(batch(after=after))
+    assert type(caught.value) is kind
 
 
 @pytest.mark.parametrize(

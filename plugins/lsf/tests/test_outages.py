@@ -8,12 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from plugins.lsf.tests.helpers import (
+    HELD,
     LSF9,
     LSF10,
     RECORDINGS,
     VOLCLAVA,
     backend,
     batch,
+    ends_named_in,
     handle,
     last,
     recorded,
@@ -141,11 +143,22 @@ PIECES = (
 TEXT = st.lists(PIECES, max_size=12).map("".join)
 
 
+def ended_jobs(hook, result):
+    """The jobs that a hook's result ends. Any entry from `exit_info` does."""
+    if hook == "monitor":
+        return [job for job, status in result.items() if status.state.ended]
+    return list(result) if hook == "exit_info" else []
+
+
 @given(TEXT, TEXT, st.sampled_from([0, 255]), st.sampled_from([VOLCLAVA, LSF9, LSF10]))
-def test_any_answer_gives_a_result_or_one_of_our_errors(stdout, stderr, code, site):
-    for hook in HOOKS.values():
-        with contextlib.suppress(AnybatchError):
-            hook(backend(*[any_program(said("", stdout, stderr, code))] * 4, site=site)[0])
+def test_any_answer_gives_a_result_or_one_of_our_errors_and_invents_no_end(stdout, stderr, code, site):
+    for name, hook in HOOKS.items():
+        try:
+            result = hook(backend(*[any_program(said("", stdout, stderr, code))] * 4, site=site)[0])
+        except AnybatchError:
+            continue
+        if not (JOB.token in stdout and ends_named_in(stdout)):
+            assert not ended_jobs(name, result)
 
 
 # For each parser: a site, the hook, and real answers to the commands that it runs.
@@ -154,17 +167,22 @@ STORIES = [
     (VOLCLAVA, "monitor", [RUNNING]),
     (LSF10, "monitor", [recorded("master_down", "bjobs -o")[0]]),
     (VOLCLAVA, "exit_info", [last("master_down", "bjobs -l"), last("master_down", "bhist -l")]),
+    (VOLCLAVA, "exit_info", [recorded("hold_stop_resume", "bjobs -l")[1]]),
     (VOLCLAVA, "cancel", [RUNNING, last("dependency_array", "bkill")]),
     (VOLCLAVA, "submit", [recorded("master_down", "bsub")[0]]),
     (VOLCLAVA, "find", [RUNNING, last("master_down", "bhist -l")]),
     (None, "capabilities", [last("version", "lsid"), last("version", "bparams"), said("sh", rc=1)]),
 ]
-OURS = [JOB, handle("16[3]", "thr")]
 
 
 def tell(site, hook, rows):
     lsf, _ = backend(*map(any_program, rows + rows[-1:] * 4), site=site)
-    jobs = OURS[1:] if "thr[" in rows[0]["stdout"] else OURS[:1]
+    if "thr[" in rows[0]["stdout"]:
+        jobs = [handle("16[3]", "thr")]
+    elif "<held>" in rows[0]["stdout"]:
+        jobs = [HELD]
+    else:
+        jobs = [JOB]
     arguments = {"capabilities": [], "submit": [batch()], "find": [batch(token="survivor")]}
     return getattr(lsf, hook)(*arguments.get(hook, [jobs]))
 
@@ -179,14 +197,31 @@ def test_a_login_banner_changes_no_answer(site, hook, rows):
 @pytest.mark.parametrize(("site", "hook", "rows"), STORIES)
 @settings(max_examples=50)
 @given(data=st.data())
-def test_a_damaged_answer_gives_a_result_or_one_of_our_errors(site, hook, rows, data):
+def test_a_damaged_answer_gives_a_result_or_one_of_our_errors_and_invents_no_end(site, hook, rows, data):
     which = data.draw(st.integers(0, len(rows) - 1))
     stream = "stdout" if rows[which]["stdout"] else "stderr"
     text = rows[which][stream]
     start, length = data.draw(st.integers(0, len(text))), data.draw(st.sampled_from([0, 1, 9, len(text)]))
-    damaged = rows[which] | {stream: text[:start] + data.draw(PIECES) + text[start + length :]}
-    with contextlib.suppress(AnybatchError):
-        tell(site, hook, [*rows[:which], damaged, *rows[which + 1 :]])
+    junk = data.draw(PIECES)
+    damaged = rows[which] | {stream: text[:start] + junk + text[start + length :]}
+    try:
+        result = tell(site, hook, [*rows[:which], damaged, *rows[which + 1 :]])
+    except AnybatchError:
+        return
+    if not ends_named_in(junk):
+        assert set(ended_jobs(hook, result)) <= set(ended_jobs(hook, tell(site, hook, rows)))
+
+
+@pytest.mark.parametrize("site", [VOLCLAVA, LSF10], ids=lambda site: site.product)
+@given(junk=st.text(max_size=9))
+def test_garbage_in_place_of_a_state_ends_no_job(site, junk):
+    row = RUNNING if site is VOLCLAVA else recorded("master_down", "bjobs -o")[0]
+    assert "RUN" in row["stdout"]
+    try:
+        result = tell(site, "monitor", [row | {"stdout": row["stdout"].replace("RUN", junk)}])
+    except AnybatchError:
+        return
+    assert ends_named_in(junk) or not ended_jobs("monitor", result)
 
 
 def test_a_submit_that_is_cut_anywhere_gives_the_true_id_or_none():

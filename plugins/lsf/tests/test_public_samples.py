@@ -8,7 +8,17 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from plugins.lsf.tests.helpers import LSF9, LSF10, backend, batch, commands, handle, reply, said
+from plugins.lsf.tests.helpers import (
+    LSF9,
+    LSF10,
+    backend,
+    batch,
+    commands,
+    ends_named_in,
+    handle,
+    reply,
+    said,
+)
 
 from anybatch import Handle, RejectedError, State, Status, UnavailableError, Usage
 from anybatch_lsf import _errors, _ids
@@ -108,15 +118,20 @@ def test_delimited_rows_through_monitor_whole_and_cut(sample):
 
 
 @given(st.sampled_from(sorted({*ENDS, *RECORDS, *OTHERS})), st.data())
-def test_a_damaged_sample_gives_a_result_or_the_parsers_own_error(sample, name, data):
+def test_a_damaged_sample_gives_a_result_or_the_parsers_own_error_and_invents_no_end(sample, name, data):
     text = sample(name)
     start = data.draw(st.integers(0, len(text)))
     text = text[:start] + data.draw(st.text()) + text[start + data.draw(st.integers(0, len(text))) :]
     info = events.exit_info(records.unwrap(text), SINCE)
-    assert info is None or info.state.ended
-    for parse in (records.parse, formats.parse_json, formats.parse_delimited, formats.parse_wide):
-        with contextlib.suppress(ValueError):
-            assert all(_ids.is_valid(job.id) for job in parse(text))
+    assert info is None or (info.state.ended and ends_named_in(records.unwrap(text)))
+    assert all(_ids.is_valid(record.id) for record in records.parse(text))
+    for parse in (formats.parse_json, formats.parse_delimited, formats.parse_wide):
+        try:
+            rows = parse(text)
+        except ValueError:
+            continue
+        assert all(_ids.is_valid(row.id) for row in rows)
+        assert sum(row.status.state.ended for row in rows) <= ends_named_in(text)
 
 
 def test_elements_share_their_number(sample):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from plugins.lsf.tests.helpers import commands, last, reply, said
 
-from anybatch import ConfigError, Shell, UnavailableError
+from anybatch import Client, ConfigError, JobSpec, Shell, UnavailableError
 from anybatch.testing import ReplayShell
 from anybatch_lsf import LSF
 from anybatch_lsf._site import READ_CONF, parse_lsid, parse_settings
@@ -109,4 +109,4 @@ def test_detect(programs, present):
 )
 def test_a_bad_option_is_named(option):
     with pytest.raises(ConfigError, match=rf"\[backends.lsf\] {next(iter(option))} must be"):
-        LSF(Shell(), **option)
+        Client("lsf", config={"backends": {"lsf": option}}).submit(JobSpec("true"))

@@ -28,7 +28,14 @@ from plugins.lsf.tests.helpers import (
     value,
 )
 
-from anybatch import ArrayTooLargeError, ConfigError, RejectedError, SpecError, UnavailableError
+from anybatch import (
+    ArrayTooLargeError,
+    ConfigError,
+    RejectedError,
+    SpecError,
+    UnavailableError,
+    UnknownParentError,
+)
 from anybatch_lsf._submit import command
 
 KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
@@ -281,7 +288,7 @@ def test_a_single_child_is_an_array_where_a_plain_job_could_start_early(site, na
 def test_a_long_condition_names_whole_arrays_and_a_longer_one_is_refused():
     after = tuple(handle(f"{job}[{index}]", "p") for job in range(1, 101) for index in range(1, 9))
     assert value(sent(LSF9, after=after), "-w") == "&&".join(f"ended({job})" for job in range(1, 101))
-    with pytest.raises(RejectedError, match="dependency on 999 jobs"):
+    with pytest.raises(UnknownParentError, match="dependency on 999 jobs"):
         sent(LSF9, after=tuple(handle(str(job), "p") for job in range(1, 1000)))
 
 

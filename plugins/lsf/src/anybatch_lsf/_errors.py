@@ -84,7 +84,7 @@ _TEMPORARY_REFUSALS = {
 _BAD_CONDITION = re.compile(
     r"(^|: )(No matching job found|Dependency condition|Dependent arrays|Job array does not exist)"
 )
-# LSF and ssh fail with 255, and a shell with 126 or more. A script that refuses a job exits with 1 or 2.
+# A script that refuses a job exits with 1 or 2. LSF's commands, a shell and ssh fail with 126 or more.
 _WRAPPER_EXIT_CODES = range(1, 64)
 
 # What bkill, bstop, bresume and bmod say. The job may have moved on since we listed it.
@@ -192,7 +192,7 @@ def _outage_error(reply: Reply) -> UnavailableError:
 
 def _permission_error(reply: Reply, text: str) -> ConfigError | None:
     """Return an error if `text`, a part of the reply, says that the user is not let in."""
-    ssh_denied = reply.returncode == 255 and _SSH_DENIED.search(text)
+    ssh_denied = reply.prefix_failed and _SSH_DENIED.search(text)
     if not (_DENIED.search(text) or ssh_denied):
         return None
     return ConfigError(
@@ -203,7 +203,7 @@ def _permission_error(reply: Reply, text: str) -> ConfigError | None:
 
 def _wrapper_refused(reply: Reply, prefix: Sequence[str]) -> bool:
     """Return True if a failure in words that are not LSF's is a refusal by a site's wrapper of `bsub`."""
-    if prefix and os.path.basename(prefix[0]) != "ssh":  # another prefix can fail with any code
+    if prefix and os.path.basename(prefix[0]) != "ssh":  # only ssh keeps its own failures apart
         return False
     return reply.returncode in _WRAPPER_EXIT_CODES and not _OUTAGE.search(reply.stderr)
 

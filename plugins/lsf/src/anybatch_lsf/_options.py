@@ -1,4 +1,4 @@
-"""The keys of `[backends.lsf]`."""
+"""The keys of `[backends.lsf]`. The core has checked their types, and `LSF` says what they mean."""
 
 import re
 from dataclasses import dataclass
@@ -6,34 +6,27 @@ from dataclasses import dataclass
 from anybatch import ConfigError
 from anybatch_lsf._units import unit_bytes
 
+_RESOURCE_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+_MAX_HISTORY_FILES = 100_000
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Options:
-    memory_unit: str | None = None
-    reserve_per_slot: bool | None = None
-    limit_per_slot: bool = False
-    gpu_resource: str | None = None
-    gpus_per_slot: bool | None = None
-    select_memory: bool = False
-    history_files: int = 10
+    memory_unit: str | None
+    reserve_per_slot: bool | None
+    limit_per_slot: bool
+    gpu_resource: str | None
+    gpus_per_slot: bool | None
+    select_memory: bool
+    history_files: int
 
     def __post_init__(self) -> None:
-        unit, gpu, files = self.memory_unit, self.gpu_resource, self.history_files
-        checks = {
-            "memory_unit": (
-                unit is None or (isinstance(unit, str) and unit_bytes(unit)),
-                '"KB", "MB", "GB" or "TB"',
-            ),
-            "reserve_per_slot": (isinstance(self.reserve_per_slot, bool | None), "true or false"),
-            "limit_per_slot": (isinstance(self.limit_per_slot, bool), "true or false"),
-            "gpu_resource": (
-                gpu is None or (isinstance(gpu, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", gpu)),
-                'the name of a resource, such as "ngpus_excl_p"',
-            ),
-            "gpus_per_slot": (isinstance(self.gpus_per_slot, bool | None), "true or false"),
-            "select_memory": (isinstance(self.select_memory, bool), "true or false"),
-            "history_files": (type(files) is int and 0 <= files <= 100_000, "a number from 0 to 100000"),
-        }
-        for key, (valid, wanted) in checks.items():
-            if not valid:
-                raise ConfigError(f"[backends.lsf] {key} must be {wanted}, not {getattr(self, key)!r:.80}")
+        if self.memory_unit is not None and not unit_bytes(self.memory_unit):
+            raise self._error("memory_unit", '"KB", "MB", "GB" or "TB"')
+        if self.gpu_resource is not None and not _RESOURCE_NAME.fullmatch(self.gpu_resource):
+            raise self._error("gpu_resource", 'the name of a resource, such as "ngpus_excl_p"')
+        if not 0 <= self.history_files <= _MAX_HISTORY_FILES:
+            raise self._error("history_files", f"a number from 0 to {_MAX_HISTORY_FILES}")
+
+    def _error(self, key: str, expected: str) -> ConfigError:
+        return ConfigError(f"[backends.lsf] {key} must be {expected}, not {getattr(self, key)!r:.80}")

@@ -5,11 +5,10 @@ and OpenLava also read `-env all` as `-e nv` and the command `all`. So every wor
 """
 
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from anybatch import Batch, SpecError
+from anybatch import SpecError
 from anybatch_lsf._site import Site
 
 # A switch takes no value. The "lava" tables are those of Volclava and OpenLava.
@@ -35,13 +34,13 @@ class _Option:
     value: str | None = None  # None for a switch
 
 
-def combine(our_flags: Mapping[str, str], batch: Batch, site: Site) -> list[str]:
-    """Return our options and then the batch's native ones, as words."""
+def combine(our_flags: Mapping[str, str], native: list[str], site: Site) -> list[str]:
+    """Return our options and then the user's, as words."""
     flags = dict(our_flags)
-    native_words = []
-    for option in _parse(_words(batch.native), site):
+    added = []
+    for option in _parse(native, site):
         if option.value is None:
-            native_words.append(option.flag)
+            added.append(option.flag)
         elif option.flag == "-R" and not site.is_ibm:  # only IBM takes several
             flags["-R"] = _merge_requirements(option.value, flags.get("-R", ""))
         elif option.flag == "-gpu":  # LSF would read only one of two
@@ -50,26 +49,12 @@ def combine(our_flags: Mapping[str, str], batch: Batch, site: Site) -> list[str]
             ours = f"{option.flag} {flags[option.flag]}"
             raise SpecError(f"native option {option.flag} repeats the job's own {ours}: give only one")
         else:
-            native_words += [option.flag, option.value]
+            added += [option.flag, option.value]
 
     words = []
     for flag, value in flags.items():
         words += [flag, value]
-    return words + native_words
-
-
-def _words(native: object) -> list[str]:
-    if native is None:
-        return []
-    if isinstance(native, str):
-        native = [native]
-    if not isinstance(native, list | tuple) or not all(isinstance(w, str) and "\0" not in w for w in native):
-        raise SpecError(f'native options for lsf are a list of words, such as ["-x"], not {native!r:.80}')
-    try:
-        # "-R select[bigmem]" is what --native='-R select[bigmem]' gives.
-        return [part for w in native for part in (shlex.split(w) if re.match(r"-\w+\s", w) else [w])]
-    except ValueError as error:
-        raise SpecError(f"native options {native!r:.80} cannot be split into words: {error}") from None
+    return words + added
 
 
 def _parse(words: list[str], site: Site) -> list[_Option]:
