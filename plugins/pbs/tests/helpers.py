@@ -52,3 +52,11 @@ def batch(**fields):
     wanted = {name: fields.pop(name) for name in list(fields) if name in Resources.__slots__}
     usual = {"script": "#!/bin/bash\ntrue\n", "name": TOKEN, "token": TOKEN, "folder": Path("/spool")}
     return Batch(**usual | fields, resources=Resources(**wanted))
+
+
+def status(job, *rows):
+    return replaying(*rows)[0].monitor([handle(job)]).get(handle(job))
+
+
+def end(job, *rows, dialect=None):
+    return replaying(*rows, dialect=dialect)[0].exit_info([handle(job)]).get(handle(job))

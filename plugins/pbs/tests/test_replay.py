@@ -5,8 +5,11 @@ import json
 import pytest
 from plugins.pbs.tests.helpers import RECORDINGS
 
+from anybatch import State
 from anybatch.testing import replay
-from anybatch_pbs import PBS, meaning, request
+from anybatch_pbs import PBS
+from anybatch_pbs._qstat.job import NOT_ENDED_STATES
+from anybatch_pbs._submit import command
 
 RUNS = pytest.mark.parametrize(
     "path",
@@ -24,14 +27,14 @@ def test_commands_and_answers_are_as_recorded(path):
 
 @RUNS
 def test_another_command_is_noticed(path, monkeypatch):
-    qsub = request.qsub
-    monkeypatch.setattr(request, "qsub", lambda *arguments: [*qsub(*arguments), "-V"])
+    qsub = command.argv
+    monkeypatch.setattr(command, "argv", lambda *arguments: [*qsub(*arguments), "-V"])
     with pytest.raises(AssertionError, match="-V"):
         replay(path, PBS)
 
 
 @RUNS
 def test_another_reading_is_noticed(path, monkeypatch):
-    monkeypatch.setitem(meaning._OPEN, "R", meaning.State.SUSPENDED)
+    monkeypatch.setitem(NOT_ENDED_STATES, "R", State.SUSPENDED)
     with pytest.raises(AssertionError, match="outcome differs"):
         replay(path, PBS)

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from plugins.pbs.tests.helpers import batch, handle, replaying, row, sent
 
 from anybatch import ConfigError
-from anybatch_pbs import script
+from anybatch_pbs import _script
 
 
 @contextlib.contextmanager
 def running(folder, body):
     """As PBS runs it: below a shell, in a session of its own that is killed in the end."""
-    text = script.text(batch(folder=folder, script=f"#!/bin/bash\n{body}\n"))
+    text = _script.text(batch(folder=folder, script=f"#!/bin/bash\n{body}\n"))
     assert text.isascii()
     environment = os.environ | {"PBS_JOBID": "29[1].pbs01"}
     argv = ["bash", "-c", 'bash -c "$0"; exit $?', text]

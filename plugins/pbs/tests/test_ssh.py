@@ -13,7 +13,7 @@ import pytest
 from plugins.pbs.tests.helpers import batch, handle, replaying, row
 
 from anybatch import Client, JobSpec, Shell, State, UnavailableError
-from anybatch_pbs import PBS, script
+from anybatch_pbs import PBS, _script
 
 SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
 AWKWARD = [
@@ -107,7 +107,7 @@ def test_awkward_arguments_arrive_as_they_would_without_ssh(sshd, far):
     assert backend.detect()
     assert backend.submit(awkward) == direct.submit(awkward) == ["3.pbs01"]
     argv, stdin, cwd, _ = last_call(far)
-    assert (argv, stdin, cwd) == (list(shell.calls[-1].argv), script.text(awkward), "/")
+    assert (argv, stdin, cwd) == (list(shell.calls[-1].argv), _script.text(awkward), "/")
     assert argv[-len(native) :] == native
     assert not (far / "ran").exists()
 

@@ -16,6 +16,7 @@ from anybatch import (
     RejectedError,
     State,
     UnavailableError,
+    UnknownParentError,
     UnreadableError,
 )
 from anybatch.testing import ReplayShell
@@ -101,6 +102,25 @@ def test_a_sites_text_decides_nothing(text):
         error = error_of("submit", answer, dialect=dialect)
         assert type(error) is RejectedError
         assert text in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "has_parents", "kind"),
+    [
+        ("DEPENDENCIES are not allowed here", True, UnknownParentError),
+        ("DEPENDENCIES are not allowed here", False, RejectedError),
+        ("Name a project", True, RejectedError),
+    ],
+)
+@pytest.mark.parametrize(("start", "code"), [("qsub: ", 32), ("", 1)], ids=["hook", "wrapper"])
+def test_a_site_that_refuses_a_dependency_leaves_the_waiting_to_the_client(
+    text, has_parents, kind, start, code
+):
+    listings = ["openpbs/hold_release:5"] if has_parents else []
+    pbs, _ = replaying(*listings, said(f"{start}{text}\n", code), dialect="openpbs")
+    with pytest.raises(RejectedError, match=text) as caught:
+        pbs.submit(batch(after=(JOB,) if has_parents else ()))
+    assert type(caught.value) is kind
 
 
 def test_a_prefix_that_fails_is_no_refusal():

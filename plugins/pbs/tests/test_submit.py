@@ -1,6 +1,5 @@
-"""The commands that change things, and what their answers mean."""
+"""What goes to `qsub` and `qselect`, and what their answers mean."""
 
-import contextlib
 import shlex
 from datetime import timedelta
 
@@ -11,14 +10,13 @@ from plugins.pbs.tests.helpers import TOKEN, batch, handle, replaying, row, sent
 
 from anybatch import (
     ArrayTooLargeError,
-    ConfigError,
     QueueFullError,
     RejectedError,
     SpecError,
     UnavailableError,
+    UnknownParentError,
 )
-from anybatch.testing import ReplayShell
-from anybatch_pbs import PBS, documents
+from anybatch_pbs._qstat import formats
 
 BOTH = pytest.mark.parametrize("dialect", ["openpbs", "torque"])
 COMMON = f"-N {TOKEN} -S /bin/bash -j oe -o /dev/null -m n"
@@ -77,8 +75,6 @@ def test_a_sites_own_resources():
     found = options("openpbs", site, gpus=1, gpu_type="a100", disk=2**30)
     assert found == "-r n -l select=1:gpu=1:model=a100:scratch=1024mb"
     assert options("torque", gpus=1, gpu_type="a100") == "-r n -l nodes=1:gpus=1:a100"
-    with pytest.raises(ConfigError, match="gpu_resource"):
-        PBS(ReplayShell(), gpu_resource="a:b")
 
 
 @BOTH
@@ -91,7 +87,7 @@ def test_a_sites_own_resources():
         ({"queue": "a\nb"}, "queue"),
         ({"account": "a\n"}, "account"),
         ({"priority": 1024}, "-1024 to 1023"),
-        ({"native": "-P x"}, "list of words"),
+        ({"native": {"P": "x"}}, "list of words"),
         ({"native": ["-Nmine"]}, "-N"),
         ({"native": ["-help"]}, "-e"),
         ({"native": ["job.sh"]}, "in place of the job"),
@@ -150,7 +146,7 @@ def test_an_id_that_is_cut_anywhere_is_no_answer(answer, size, hook):
 @pytest.mark.parametrize("stdout", ["57\n", "56\n57\n", "57\n56\n", "57\n56.12.25\n"])
 def test_an_id_without_a_server_counts_if_its_job_has_our_name(stdout):
     listing = row("openpbs/unknown_id:4")
-    name = documents.from_json(listing["stdout"])["57.pbs01"]["job_name"]
+    name = formats.parse_json(listing["stdout"])["57.pbs01"]["job_name"]
     before, _, after = listing["stdout"].rpartition(f'"Job_Name":"{name}"')
     ours = listing | {"stdout": f'{before}"Job_Name":"{TOKEN}"{after}'}
     printed = {"argv": ["qsub", "qselect"], "stdout": stdout}
@@ -198,6 +194,15 @@ def test_a_submit_with_no_id_and_no_refusal_has_an_unknown_outcome(changes):
         replaying(row("openpbs/exit_3:0", stdout="", **changes), dialect="openpbs")[0].submit(batch())
 
 
+def test_a_native_dependency_leaves_the_waiting_for_parents_to_the_client():
+    native = ["-W", "depend=afterok:7.pbs01"]
+    with pytest.raises(UnknownParentError, match="-W depend"):
+        replaying("openpbs/unknown_id:4")[0].submit(batch(after=(handle("57.pbs01"),), native=native))
+    backend, shell = replaying("openpbs/exit_3:0")
+    backend.submit(batch(native=native))
+    assert sent(shell)[-1][-2:] == native
+
+
 def test_parents_that_have_ended_or_are_strangers_are_left_out():
     parents = [handle("56.pbs01"), handle("999999.pbs01"), handle("57.pbs01")]
     backend, shell = replaying("openpbs/unknown_id:4", "openpbs/exit_3:0")
@@ -242,132 +247,6 @@ def test_find_in_an_outage():
 
 
 @pytest.mark.parametrize(
-    ("indices", "expected"), [([1, 2, 3], ["29[].pbs01"]), ([1, 3], ["29[1].pbs01", "29[3].pbs01"])]
-)
-def test_cancel_names_an_array_only_for_all_of_it(indices, expected):
-    backend, shell = replaying("openpbs/array_throttle:1", "openpbs/array_qdel_whole:1")
-    backend.cancel([handle(f"29[{index}].pbs01") for index in indices])
-    assert sent(shell)[1] == ["qdel", *expected]
-
-
-def test_a_stranger_and_an_ended_job_are_left_alone():
-    backend, shell = replaying(*["openpbs/unknown_id:4"] * 3)
-    jobs = [handle("56.pbs01"), handle("57.pbs01", TOKEN)]
-    backend.cancel(jobs)
-    backend.control(jobs, "hold", None)
-    backend.control(jobs, "signal", "USR1")
-    assert {argv[0] for argv in sent(shell)} == {"qstat"}
-
-
-@pytest.mark.parametrize(
-    ("listing", "job", "answer"),
-    [
-        ("openpbs/hold_release:5", "16.pbs01", "openpbs/unknown_id:15"),
-        ("openpbs/array_throttle:1", "29[1].pbs01", "openpbs/array_qdel_element:5"),
-        ("torque/hold_release:1", "18.torque01", "torque/qdel_finished:1"),
-        ("torque/hold_release:1", "18.torque01", "torque/unknown_id:5"),
-    ],
-)
-def test_a_job_that_ends_just_before_its_cancel_is_no_error(listing, job, answer):
-    backend, shell = replaying(listing, answer)
-    backend.cancel([handle(job)])
-    shell.assert_done()
-
-
-def test_a_cancel_that_did_not_arrive():
-    with pytest.raises(UnavailableError):
-        replaying("openpbs/hold_release:5", "openpbs/server_down:4")[0].cancel([handle("16.pbs01")])
-    with pytest.raises(UnavailableError):
-        replaying("torque/hold_release:1", "torque/server_down:3")[0].cancel([handle("18.torque01")])
-
-
-@pytest.mark.parametrize(
-    ("action", "value", "argv"),
-    [("hold", None, ["qhold"]), ("release", None, ["qrls"]), ("priority", -3, ["qalter", "-p", "-3"])],
-)
-def test_controls(action, value, argv):
-    done = {"argv": argv}
-    backend, shell = replaying("openpbs/array_throttle:1", done, "openpbs/array_throttle:1")
-    backend.control([handle("29[2].pbs01"), handle("29[3].pbs01")], action, value)
-    assert sent(shell)[1] == [*argv, "29[].pbs01"]
-    with pytest.raises(RejectedError, match="whole group"):
-        backend.control([handle("29[2].pbs01")], action, value)
-    backend, shell = replaying("torque/array_throttle:1", done)
-    backend.control([handle("25[1].torque01"), handle("25[2].torque01")], action, value)
-    assert sent(shell)[1] == [*argv, "25[2].torque01"]
-
-
-def test_a_refused_control():
-    with pytest.raises(RejectedError, match="Invalid request"):
-        backend, _ = replaying("openpbs/hold_release:11", "openpbs/array_qdel_element:3")
-        backend.control([handle("55.pbs01")], "hold", None)
-
-
-def test_capabilities():
-    pro = replaying("openpbs/version:7")[0].capabilities()
-    assert (pro.site, pro.version, pro.index_variable) == ("pbs01", "PBS 23.06.06", "PBS_ARRAY_INDEX")
-    assert not {"gpu_type", "disk"} & pro.resources
-    torque = replaying("torque/version:2")[0].capabilities()
-    assert (torque.site, torque.version, torque.index_variable) == ("torque01", "Torque 6.1.3", "PBS_ARRAYID")
-    assert (pro.max_array_size, torque.max_array_size) == (10_000, 300)
-    assert pro.enforces == torque.enforces == {"time"}
-    small = row("openpbs/version:7")["stdout"].replace("size = 10000", "size = 50")
-    small = small.replace("job_history_enable = True", "job_history_enable = False")
-    backend, _ = replaying(row("openpbs/version:7", stdout=small), dialect="openpbs", disk_resource="d")
-    found = backend.capabilities()
-    assert (found.max_array_size, "disk" in found.resources, found.enforces) == (50, True, set())
-    with pytest.raises(UnavailableError):
-        replaying("openpbs/server_down:6")[0].capabilities()
-
-
-@pytest.mark.parametrize(
-    "names", [("openpbs/version:0", "openpbs/version:7"), ("torque/version:0", "torque/version:2")]
-)
-def test_capabilities_are_true_behind_a_banner_and_missing_after_a_cut(names):
-    rows = list(map(row, names))
-    truth = PBS(ReplayShell(rows)).capabilities()
-    banner = "Server: login1\n"
-    noisy = [each | {"stdout": banner + each["stdout"] + banner} for each in rows]
-    assert PBS(ReplayShell(noisy)).capabilities() == truth
-    for which, whole in enumerate(rows):
-        for end in range(len(whole["stdout"])):
-            cut = [*rows[:which], whole | {"stdout": whole["stdout"][:end]}, *rows[which + 1 :]]
-            with contextlib.suppress(UnavailableError):
-                assert PBS(ReplayShell(cut)).capabilities() == truth
-
-
-@pytest.mark.parametrize(
-    ("version", "throttle"),
-    [
-        ("PBSPro_12.2.1.140292", False),
-        ("20.0.1", False),
-        ("2020.1.4", False),
-        ("22.05.11", True),
-        ("2022.1.1.20220926110806", True),
-        ("latest", True),
-    ],
-)
-def test_only_newer_servers_throttle(version, throttle):
-    rows = [row("openpbs/version:0", stdout=f"pbs_version = {version}\n"), row("openpbs/version:7")]
-    assert PBS(ReplayShell(rows)).capabilities().throttle is throttle
-
-
-@pytest.mark.parametrize(
-    ("answer", "present"),
-    [
-        ({"stdout": "pbs_version = 23.06.06\n"}, True),
-        ({"stderr": "Version: 6.1.3\n"}, True),
-        ({"rc": 1, "stdout": "OGS/GE 2011.11p1\nusage: qstat [options]\n"}, False),
-    ],
-)
-def test_detect_asks_only_for_the_version(answer, present):
-    shell = ReplayShell([{"argv": ["qstat", "--version"], **answer}, {"argv": ["qsub"]}])
-    assert PBS(shell).detect() is present
-    assert len(shell.calls) == 1
-    assert not PBS(ReplayShell()).detect()
-
-
-@pytest.mark.parametrize(
     ("site", "fields", "expected"),
     [
         (
@@ -377,6 +256,7 @@ def test_detect_asks_only_for_the_version(answer, present):
         ),
         ({}, {"memory": 2**30, "native": ["-l", "ncpus=4"]}, "-l mem=1024mb -l ncpus=4"),
         ({}, {"native": ["-l storage=a", "-P x"]}, "-l storage=a -P x"),
+        ({}, {"native": "-l storage=a -P x"}, "-l storage=a -P x"),
         ({"account_flag": "-P"}, {"account": "ab12"}, "-P ab12"),
         ({"account_flag": "-W group_list"}, {"account": "ab12"}, "-W group_list=ab12"),
     ],
@@ -395,12 +275,6 @@ def test_what_needs_select_is_refused_with_job_wide_resources(fields):
 def test_an_account_never_becomes_torques_proxy_user():
     with pytest.raises(SpecError, match="user to run as"):
         options("torque", {"account_flag": "-P"}, account="root")
-
-
-@pytest.mark.parametrize("option", [{"job_wide_resources": "yes"}, {"account_flag": "-N"}])
-def test_a_bad_option_is_named(option):
-    with pytest.raises(ConfigError, match=next(iter(option))):
-        PBS(ReplayShell(), **option)
 
 
 @BOTH
