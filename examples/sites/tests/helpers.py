@@ -7,8 +7,8 @@ from tests.waiting import waiter
 from anybatch import Client, JobSpec, State
 
 BANNER = "Welcome to R&D <help@example.org>\nScratch is temporarily slow: try again if it timed out.\n"
-PATIENCE = 180
-until = waiter(PATIENCE, 0.05)
+TIMEOUT = 180
+until = waiter(TIMEOUT, 0.05)
 
 
 def client(profile=None, **scheduler):
@@ -20,10 +20,10 @@ def client(profile=None, **scheduler):
 def granted(cluster, profile=None, **fields):
     """Run a job to its end, and return what the site gave it."""
     job = client(profile).submit(JobSpec("echo ran", **fields))
-    info = job.wait(timeout=PATIENCE)
+    info = job.wait(timeout=TIMEOUT)
     assert (info.state, job.stdout.read_text()) == (State.SUCCEEDED, "ran\n"), info.reason
     return list(cluster.jobs().values())[-1].granted
 
 
-def by_hand(*argv):
+def run_command(*argv):
     return subprocess.run(argv, input="true\n", capture_output=True, text=True)

@@ -1,7 +1,7 @@
 """The PBS examples, each against a stand-in with its site's rules."""
 
 import pytest
-from examples.sites.tests.helpers import BANNER, PATIENCE, by_hand, client, granted, until
+from examples.sites.tests.helpers import BANNER, TIMEOUT, client, granted, run_command, until
 
 from anybatch import JobSpec, RejectedError, State
 
@@ -34,17 +34,17 @@ def test_a_job_that_is_newer_than_the_cache_is_not_taken_for_unknown(site, tmp_p
     ours = client()
     parent = ours.submit(JobSpec("until [ -e go ]; do sleep 0.1; done"))
     child = ours.submit(JobSpec("test -e go", after=[parent]))
-    doomed, spared = ours.submit_many([JobSpec("until [ -e go ]; do sleep 0.1; done")] * 2)
-    assert by_hand("qstat", "-x", "-f", "1.pbs01").stdout == "qstat: Unknown Job Id 1.pbs01\n"
+    cancelled, sibling = ours.submit_many([JobSpec("until [ -e go ]; do sleep 0.1; done")] * 2)
+    assert run_command("qstat", "-x", "-f", "1.pbs01").stdout == "qstat: Unknown Job Id 1.pbs01\n"
     assert cluster.jobs()[2].parents == [1]
 
-    doomed.cancel()
+    cancelled.cancel()
     until(lambda: cluster.end(cluster.jobs()[3], 0))
     with pytest.raises(TimeoutError):  # for longer than `grace`, after which an unknown job is lost
         parent.wait(timeout=4)
     cluster.configure(cached=3)
     (tmp_path / "go").touch()
-    states = [job.wait(timeout=PATIENCE).state for job in (parent, child, doomed, spared)]
+    states = [job.wait(timeout=TIMEOUT).state for job in (parent, child, cancelled, sibling)]
     assert states == ["succeeded", "succeeded", "cancelled", "succeeded"]
 
 
@@ -54,9 +54,9 @@ def test_a_purged_job_does_not_freeze_the_others(site):
     purged, deleted = (ours.submit(JobSpec("sleep 600")) for _ in range(2))
     until(lambda: all(cluster.started(job, None) for job in cluster.jobs().values()))
     cluster.configure(purged=[1])
-    assert purged.wait(timeout=PATIENCE).state is State.LOST
-    by_hand("qdel", "2.pbs01")
-    assert deleted.wait(timeout=PATIENCE).state is State.CANCELLED
+    assert purged.wait(timeout=TIMEOUT).state is State.LOST
+    run_command("qdel", "2.pbs01")
+    assert deleted.wait(timeout=TIMEOUT).state is State.CANCELLED
 
 
 def test_a_failed_qsub_behind_a_login_banner_is_sent_again(site):
@@ -66,4 +66,4 @@ def test_a_failed_qsub_behind_a_login_banner_is_sent_again(site):
     cluster.configure(failures={})
     until(lambda: job.status().state is State.RUNNING)
     job.cancel()
-    assert job.wait(timeout=PATIENCE).state is State.CANCELLED
+    assert job.wait(timeout=TIMEOUT).state is State.CANCELLED

@@ -1,7 +1,7 @@
 """Refusals that pass, and those that need a person, from the command to the verdict."""
 
 import pytest
-from examples.sites.tests.helpers import PATIENCE, client, until
+from examples.sites.tests.helpers import TIMEOUT, client, until
 
 from anybatch import ConfigError, JobSpec, State
 
@@ -17,7 +17,7 @@ def test_a_queues_own_limit_gives_smaller_arrays(site):
     assert sum(sizes) == 24
     assert 5 <= max(sizes) <= 10
     (cluster.folder.parent / "go").touch()
-    assert {job.wait(timeout=PATIENCE).state for job in jobs} == {State.SUCCEEDED}
+    assert {job.wait(timeout=TIMEOUT).state for job in jobs} == {State.SUCCEEDED}
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_a_closed_queue_holds_jobs_back(site, settings, command, text, code):
     status = job.status()
     assert (status.state, status.reason) == (State.PENDING, f"held back: {text}")
     cluster.configure(failures={})
-    assert job.wait(timeout=PATIENCE).state is State.SUCCEEDED
+    assert job.wait(timeout=TIMEOUT).state is State.SUCCEEDED
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_an_expired_login_stops_the_wait_and_spares_the_job(site, tmp_path, sett
     until(lambda: cluster.started(cluster.jobs()[1], None))
     cluster.configure(failures={command: [text, code]})
     with pytest.raises(ConfigError, match="Renew your login"):
-        job.wait(timeout=PATIENCE)
+        job.wait(timeout=TIMEOUT)
     cluster.configure(failures={})
     (tmp_path / "go").touch()
-    assert client().get(job.id).wait(timeout=PATIENCE).state is State.SUCCEEDED  # as the next command does
+    assert client().get(job.id).wait(timeout=TIMEOUT).state is State.SUCCEEDED  # as the next command does

@@ -14,6 +14,5 @@ try:
         raise Refused(*failure)
     sys.exit((lsf.COMMANDS | pbs.COMMANDS)[command](cluster, words))
 except Refused as refusal:
-    text, code = refusal.args
-    print(text, file=sys.stderr)
-    sys.exit(code)
+    print(refusal.text, file=sys.stderr)
+    sys.exit(refusal.code)

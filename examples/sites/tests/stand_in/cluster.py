@@ -15,6 +15,11 @@ from pathlib import Path
 class Refused(Exception):
     """A submit that the scheduler or the site does not take: its words, and the command's exit code."""
 
+    def __init__(self, text, code):
+        super().__init__(text, code)
+        self.text = text
+        self.code = code
+
 
 @dataclass
 class Job:
@@ -60,7 +65,7 @@ class Cluster:
 
     def submit(self, job, script, index_variable):
         """Give the job its number, and start a process for each element."""
-        with open(self.folder / "counter", "a") as counter:
+        with open(self.folder / "counter", "a") as counter:  # it has one byte for each job so far
             fcntl.flock(counter, fcntl.LOCK_EX)
             job.number = os.fstat(counter.fileno()).st_size + 1
             counter.write(".")
@@ -77,6 +82,7 @@ class Cluster:
                     os._exit(0)
 
     def _run(self, job, index, variables):
+        """Wait for the parents, run one element to its end, and return what `end` will give."""
         killed = self._file(job.number, index, "kill").exists
         while not killed() and not all(map(self.ended, self._parents(job))):
             time.sleep(0.1)
@@ -96,13 +102,15 @@ class Cluster:
             time.sleep(0.05)
             if killed():
                 cause = "owner"
-            elif limit and _megabytes(process.pid) > limit:
+            elif limit and _resident_megabytes(process.pid) > limit:
                 cause = "memory"
-        for pid in _session(process.pid):
+        for pid in _session_members(process.pid):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         code = process.wait()
-        return {"code": 128 - code if code < 0 else code, "cause": cause}
+        if code < 0:  # it died of a signal, which a shell reports as 128 + N
+            code = 128 - code
+        return {"code": code, "cause": cause}
 
     def _parents(self, job):
         return [other for other in self.jobs().values() if other.number in job.parents]
@@ -116,7 +124,7 @@ class Cluster:
         draft.replace(path)
 
 
-def _session(leader):
+def _session_members(leader):
     """The processes of one job, in order of their ids."""
     members = []
     for pid in sorted(map(int, filter(str.isdigit, os.listdir("/proc")))):
@@ -126,9 +134,9 @@ def _session(leader):
     return members
 
 
-def _megabytes(leader):
+def _resident_megabytes(leader):
     pages = 0
-    for pid in _session(leader):
+    for pid in _session_members(leader):
         with contextlib.suppress(OSError):
             pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20

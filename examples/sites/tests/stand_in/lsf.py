@@ -10,6 +10,7 @@ import time
 
 from .cluster import Job, Refused
 
+_FAILED = 255  # how each of LSF's commands exits when it fails
 _CAUSES = {
     "owner": "TERM_OWNER: job killed by owner",
     "memory": "TERM_MEMLIMIT: job killed after reaching LSF memory usage limit",
@@ -27,14 +28,14 @@ def bparams(cluster, words):
 
 
 def bsub(cluster, words):
-    pairs = iter(word for word in words if word != "-rn")
+    words = [word for word in words if word != "-rn"]  # the one option without a value
     flags = {}
-    for flag, value in zip(pairs, pairs, strict=True):
+    for flag, value in zip(words[::2], words[1::2], strict=True):
         flags[flag] = f"{flags.get(flag, '')} {value}" if flag == "-R" else value
     granted = _grant(flags, cluster.settings)
     esub = _ESUBS.get(cluster.settings.get("esub"))
     if esub and (complaint := esub(flags)):
-        raise Refused(f"{complaint}\nRequest aborted by esub. Job not submitted.", 255)
+        raise Refused(f"{complaint}\nRequest aborted by esub. Job not submitted.", _FAILED)
     name, size = re.fullmatch(r"([^\[]*)(?:\[1-(\d+)\].*)?", flags.get("-J", "")).groups()
     parents = [int(number) for number in re.findall(r"ended\((\d+)", flags.get("-w", ""))]
     job = Job(name, list(range(1, int(size) + 1)) if size else [None], granted, parents)
@@ -45,22 +46,22 @@ def bsub(cluster, words):
 def _grant(flags, settings):
     """What a job on one node gets: slots, megabytes reserved and allowed, and GPUs."""
     slots, requirement = int(flags.get("-n", 1)), flags.get("-R", "")
-    times = slots if settings.get("per_task") else 1
+    multiplier = slots if settings.get("per_task") else 1
     granted = {"cpus": slots}
     if memory := re.search(r"rusage\[[^]]*\bmem=(\d+)", requirement):
-        granted["memory"] = int(memory[1]) * times
+        granted["memory"] = int(memory[1]) * multiplier
     if "-M" in flags:
         granted["limit"] = int(flags["-M"].removesuffix("MB"))
     old_gpus = re.search(r"ngpus_excl_p=([^]:,]+)", requirement)
     if "-gpu" in flags:
         if settings.get("old_gpus"):
-            raise Refused("bsub: illegal option -- gpu\nUsage: bsub [-h] [-V]", 255)
+            raise Refused("bsub: illegal option -- gpu\nUsage: bsub [-h] [-V]", _FAILED)
         options = dict(option.split("=") for option in flags["-gpu"].split(":"))
         count, _, unit = options.pop("num", "1").partition("/")
-        granted |= {"gpus": int(count) * {"host": 1, "task": slots, "": times}[unit], **options}
+        granted |= {"gpus": int(count) * {"host": 1, "task": slots, "": multiplier}[unit], **options}
     if old_gpus:
         if not (settings.get("old_gpus") and old_gpus[1].isdigit()):
-            raise Refused("Bad resource requirement syntax. Job not submitted.", 255)
+            raise Refused("Bad resource requirement syntax. Job not submitted.", _FAILED)
         granted["gpus"] = int(old_gpus[1])  # PER_HOST in lsb.resources
     return granted
 
@@ -83,31 +84,40 @@ _ESUBS = {"memory": _memory_three_times, "gpus": _exclusive_gpus}
 
 
 def _named(cluster, words):
-    """The elements that these ids or this -J name. It says which are not found."""
+    """Yield the job and the index of each element that the arguments name, and report what is not found."""
+    if "-J" in words:
+        selectors = [words[words.index("-J") + 1]]
+    else:
+        selectors = [word for word in words if word[0].isdigit()]
     jobs = cluster.jobs().values()
-    for word in [words[words.index("-J") + 1]] if "-J" in words else filter(lambda w: w[0].isdigit(), words):
-        number, _, indices = word.rstrip("]").partition("[")
-        first, _, last = indices.partition("-")
-        found = [
-            (job, index)
-            for job in jobs
-            if str(job.number) == number or (word.endswith("*") and job.name.startswith(word[:-1]))
-            for index in job.indices
-            if not indices or int(first) <= index <= int(last or first)
-        ]
+    for selector in selectors:
+        found = [(job, index) for job in jobs for index in job.indices if _selects(selector, job, index)]
         if not found:
-            print(f"Job <{word}> is not found", file=sys.stderr)
+            print(f"Job <{selector}> is not found", file=sys.stderr)
         yield from found
+
+
+def _selects(selector, job, index):
+    """A selector is like `name*`, `7`, `7[2]` or `7[2-5]`."""
+    if selector.endswith("*"):
+        return job.name.startswith(selector[:-1])
+    number, _, indices = selector.rstrip("]").partition("[")
+    if number != str(job.number):
+        return False
+    first, _, last = indices.partition("-")
+    return not indices or int(first) <= index <= int(last or first)
 
 
 def bjobs(cluster, words):
     records = []
     for job, index in _named(cluster, words):
-        end, suffix = cluster.end(job, index), f"[{index}]" if index else ""
+        end = cluster.end(job, index)
+        suffix = f"[{index}]" if index else ""
         state = "RUN" if cluster.started(job, index) else "PEND"
+        reason = ""
         if end:
             state = "DONE" if end["code"] == 0 else "EXIT"
-        reason = _CAUSES.get(end and end["cause"], "")
+            reason = _CAUSES.get(end["cause"], "")
         name = job.name + suffix
         records.append({"JOBID": str(job.number), "STAT": state, "EXIT_REASON": reason, "JOB_NAME": name})
         if "-l" in words:
@@ -123,12 +133,10 @@ def bjobs(cluster, words):
 
 def _print_events(end, reason):
     now = time.strftime("%a %b %d %H:%M:%S")
-    if end:
-        print(
-            f"{now}: Done successfully."
-            if end["code"] == 0
-            else f"{now}: Exited with exit code {end['code']}."
-        )
+    if end and end["code"] == 0:
+        print(f"{now}: Done successfully.")
+    elif end:
+        print(f"{now}: Exited with exit code {end['code']}.")
     if reason:
         print(f"{now}: Completed <exit>; {reason}.")
     print("\n SCHEDULING PARAMETERS:")
@@ -136,7 +144,7 @@ def _print_events(end, reason):
 
 def bhist(cluster, words):
     time.sleep(cluster.settings.get("bhist_seconds", 0))
-    raise Refused("No matching job found", 255)
+    raise Refused("No matching job found", _FAILED)
 
 
 def bkill(cluster, words):

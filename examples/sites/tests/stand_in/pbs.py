@@ -11,7 +11,15 @@ import sys
 
 from .cluster import Job, Refused
 
-_HOOK_REFUSED, _UNKNOWN_JOB, _OUT_OF_LIMITS = 32, 153, 188
+# Exit codes.
+_ARRAY_TOO_LARGE = 3
+_HOOK_REFUSED = 32
+_UNKNOWN_JOB = 153
+_OUT_OF_LIMITS = 188
+
+# Substates.
+_DELETED = 91
+_FINISHED = 92
 
 
 def qsub(cluster, words):
@@ -35,7 +43,7 @@ def qsub(cluster, words):
     last = re.match(r"0-(\d+)", flags.get("-J", ""))
     indices = list(range(int(last[1]) + 1)) if last else [None]
     if len(indices) > cluster.settings.get("queue_max_array_size", 10_000):
-        raise Refused("qsub: Array job exceeds server or queue size limit", 3)
+        raise Refused("qsub: Array job exceeds server or queue size limit", _ARRAY_TOO_LARGE)
     parents = [int(number) for number in re.findall(r":(\d+)", flags.get("-W", ""))]
     job = Job(flags.get("-N", "STDIN"), indices, granted, parents)
     cluster.submit(job, sys.stdin.read(), "PBS_ARRAY_INDEX")
@@ -60,7 +68,7 @@ def _listed(cluster, job):
         if end := cluster.end(job, index):
             attributes |= {
                 "job_state": "F",
-                "substate": 91 if end["cause"] else 92,
+                "substate": _DELETED if end["cause"] else _FINISHED,
                 "Exit_status": end["code"],
             }
     return listing
@@ -81,7 +89,8 @@ def qstat(cluster, words):
     asked = [word for word in words if word[0].isdigit()]
     listing = {}
     for word in asked:
-        listing |= _listed(cluster, jobs[_number(word)]) if _number(word) in jobs else {}
+        if _number(word) in jobs:
+            listing |= _listed(cluster, jobs[_number(word)])
     unknown = [word for word in asked if _number(word) not in jobs]
     if cached is None and "-E" in words:  # one request, which names at most one of them
         unknown = [] if listing else unknown[-1:]
@@ -90,12 +99,10 @@ def qstat(cluster, words):
         print(json.dumps({"pbs_version": "2022.1.1", "pbs_server": "pbs01", "Jobs": listing}, indent=4))
     else:
         for name, attributes in listing.items():
-            print(
-                f"Job Id: {name}",
-                *(f"    {key} = {value}" for key, value in attributes.items()),
-                "",
-                sep="\n",
-            )
+            print(f"Job Id: {name}")
+            for key, value in attributes.items():
+                print(f"    {key} = {value}")
+            print()
     for word in unknown:
         if cached is None:
             print(f"qstat: Unknown Job Id {word}", file=sys.stderr)
