@@ -17,7 +17,10 @@ class SitePolicy:
 
     @hookimpl
     def adjust(self, spec: JobSpec) -> dict[str, Any] | None:
-        """Sees each job with its defaults filled in, and once more if a user retries it."""
+        """Return the fields to change, or raise to refuse the job.
+
+        It is called for each job with its defaults filled in, and once more if a user retries it.
+        """
         if not spec.account:
             raise RejectedError("every job here needs an account: add --account, or set it under [defaults]")
         if spec.gpus or spec.gpu_type:
@@ -28,7 +31,7 @@ class SitePolicy:
 
     @hookimpl(wrapper=True)
     def submit(self, batch: Batch) -> Generator[None, list[str], list[str]]:
-        """Runs around the backend's own `submit`."""
+        """Log each submission. The backend's own `submit` runs at the `yield`."""
         ids = yield
         log.info("charged %d job(s) to %s, from %s on", len(ids), batch.resources.account, ids[0])
         return ids
