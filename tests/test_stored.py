@@ -11,10 +11,10 @@ from core.tests.sim import Element, simulated
 from tests.stored.make import HOME, describe
 
 from anybatch import Batch
-from anybatch._journal import database as journal
+from anybatch._journal.migrations import FORMAT
 
 
-def move(fixture, home):
+def move(fixture, home, version):
     """Copy a fixture, and point the paths in it at the copy."""
     shutil.copytree(fixture, home, symlinks=True)
     for path in home.rglob("*"):
@@ -22,7 +22,7 @@ def move(fixture, home):
             with contextlib.closing(sqlite3.connect(path)) as db, db:
                 for table, column, kind in [
                     ("groups", "spool", "BLOB"),
-                    ("batches", "bell", "BLOB"),
+                    ("batches", "bell" if version == 1 else "event_log", "BLOB"),
                     ("jobs", "spec", "TEXT"),
                 ]:
                     moved = f"CAST(replace(CAST({column} AS TEXT), ?, ?) AS {kind})"
@@ -42,10 +42,10 @@ def within(old, new):
     return old == new
 
 
-@pytest.mark.parametrize("version", range(1, journal.VERSION + 1))
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_stored_format_opens_and_carries_on(version, tmp_path):
     fixture = Path(__file__).with_name("stored") / f"format-{version}"
-    move(fixture, home := tmp_path / "home")
+    move(fixture, home := tmp_path / "home", version)
     expected = json.loads((home / "expected.json").read_text())
     with simulated() as sim:
         waiting = Batch(script=expected["script"], name="old", token="old", folder=home)

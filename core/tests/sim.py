@@ -261,6 +261,11 @@ def until(condition, seconds=90):
     return result
 
 
+def sql(client, statement):
+    """Reach into the journal, as to let time pass."""
+    return client._context.journal._db.rows(statement)
+
+
 def rounds(sim, client, count=12):
     """Step until the scheduler has been asked this many more times, which outlasts the grace period."""
     goal = sim.calls.count("monitor") + count

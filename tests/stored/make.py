@@ -10,8 +10,8 @@ from unittest import mock
 from core.tests.sim import simulated, until
 
 from anybatch import JobSpec
-from anybatch._client import snapshots as views
-from anybatch._journal import database as journal
+from anybatch._journal.migrations import FORMAT
+from anybatch.cli._output.json_lines import as_json
 
 HOME = Path("/tmp/anybatch-stored")  # the test moves the fixture from here
 
@@ -19,14 +19,14 @@ HOME = Path("/tmp/anybatch-stored")  # the test moves the fixture from here
 def describe(client, jobs):
     """All that the API says about these jobs, as JSON."""
     found = [
-        [views.as_json(snapshot), snapshot.key, vars(job.spec), list(map(dataclasses.asdict, job.attempts()))]
+        [as_json(snapshot), snapshot.key, vars(job.spec), list(map(dataclasses.asdict, job.attempts()))]
         for job, snapshot in zip(jobs, client.snapshots(jobs), strict=True)
     ]
     return json.loads(json.dumps(found, default=str))
 
 
 def make():
-    target = Path(__file__).with_name(f"format-{journal.VERSION}")
+    target = Path(__file__).with_name(f"format-{FORMAT}")
     HOME.mkdir()
     os.chdir(HOME)
     with (

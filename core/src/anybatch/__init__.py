@@ -43,13 +43,17 @@ _LAZY = {
     "Attempt": "anybatch._client.snapshots",
     "Client": "anybatch._client.client",
     "Job": "anybatch._client.job",
+    "Problem": "anybatch._engine.problems",
     "Snapshot": "anybatch._client.snapshots",
+    "Watch": "anybatch._client.watch",
 }
 
 if TYPE_CHECKING:
     from anybatch._client.client import Client
     from anybatch._client.job import Job
     from anybatch._client.snapshots import Attempt, Snapshot
+    from anybatch._client.watch import Watch
+    from anybatch._engine.problems import Problem
 else:  # hidden from type checkers, which would then accept any name
 
     def __getattr__(name: str) -> object:
@@ -74,6 +78,7 @@ __all__ = [
     "Handle",
     "Job",
     "JobSpec",
+    "Problem",
     "QueueClosedError",
     "QueueFullError",
     "RejectedError",
@@ -89,6 +94,7 @@ __all__ = [
     "UnknownParentError",
     "UnreadableError",
     "Usage",
+    "Watch",
     "decode_text",
     "format_duration",
     "format_size",

@@ -46,6 +46,10 @@ class UnreadableError(UnavailableError):
     """The scheduler answered, and the backend cannot read it. If that lasts, the backend is at fault."""
 
 
+class BackendFault(AnybatchError):
+    """A hook broke its contract, so the outcome is unknown. Only the core raises it, and it is not public."""
+
+
 def suggest(word: str, known: Iterable[str], *, strict: bool = False) -> str:
     """The end of a message about an unknown word: the nearest known one, or else all of them.
 

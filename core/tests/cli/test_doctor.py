@@ -6,7 +6,7 @@ import pytest
 from core.tests.cli.helpers import GATE, backend_source, spawn, until
 
 from anybatch import Client
-from anybatch.cli import _checks, _trial
+from anybatch.cli._commands.doctor import folders, node
 
 
 def failures(result):
@@ -118,10 +118,10 @@ def test_a_default_that_the_backend_cannot_express(cli, configure):
     ("offset", "said"), [(0, "agrees"), (3, "agrees"), (600, "ahead of"), (-600, "behind")]
 )
 def test_the_nodes_clock(offset, said):
-    assert said in _trial.clock(1000, 1001 + offset, 1002 + offset, 1003).detail
+    assert said in node.check_clock(1000, 1001 + offset, 1002 + offset, 1003).detail
 
 
 def test_the_innermost_mount_counts(tmp_path):
     (table := tmp_path / "mounts").write_text("a / ext4 rw 0 0\nb /my\\040homes nfs rw,nolock 0 0\n")
-    assert _checks.mount(Path("/my homes/ada"), table) == ("nfs", {"rw", "nolock"})
-    assert _checks.mount(Path("/my homestead"), table) == ("ext4", {"rw"})
+    assert folders.mount_of(Path("/my homes/ada"), table) == ("nfs", {"rw", "nolock"})
+    assert folders.mount_of(Path("/my homestead"), table) == ("ext4", {"rw"})

@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from anybatch import Client, JobSpec, SpecError, State
-from anybatch._client import summary
-from anybatch.cli import _checks, _field_options, _options, _tables, job_options, safe_text
-from anybatch.cli.status import _states
-from anybatch.cli.submit import parse_array
+from anybatch.cli import _field_options, _options, job_options, safe_text
+from anybatch.cli._commands.doctor import folders
+from anybatch.cli._commands.status import parse_states
+from anybatch.cli._commands.submit import parse_array
+from anybatch.cli._output import failures, states, table
+from anybatch.cli._output.rows import Row
 
 
 @pytest.mark.parametrize(
@@ -113,7 +115,7 @@ def test_any_flag_is_read_or_refused(values):
             value = flag.parse(value) if flag.parse else value
             assert JobSpec("true", **{name: {"local": value} if name == "native" else value}).command
     with contextlib.suppress(SpecError):
-        assert set(_states(values)) <= set(State)
+        assert set(parse_states(values)) <= set(State)
     with contextlib.suppress(SpecError):
         assert _options.seconds(values[0], "--timeout", plain=True) >= 0
 
@@ -126,17 +128,17 @@ def test_a_timeout_may_be_zero_or_plain_seconds(text, seconds):
 @given(st.binary(max_size=3000) | st.text("/ \n\r\\047,x").map(str.encode))
 def test_any_file_gives_a_tail_and_a_mount(tmp_path, data):
     (file := tmp_path / "file").write_bytes(data)
-    assert len(_tables.last_lines(file)) <= 5
-    assert isinstance(_checks.mount(tmp_path, str(file))[0], str)
+    assert len(failures.last_lines(file)) <= 5
+    assert isinstance(folders.mount_of(tmp_path, str(file))[0], str)
 
 
 @given(st.text() | st.text("日a\x1b"), st.sampled_from(State), st.integers(30, 120))
 def test_a_table_fits_any_terminal(name, state, width):
     lines = [
-        _tables.Line("k3f9x2.1234", name, "htcondor", state, 90061, "stopped at its 10m limit on n2"),
-        _tables.Line("k3f9x2", name, "local", state, None, f"9 jobs: 9 {state}", Counter({state: 9})),
+        Row("k3f9x2.1234", name, "htcondor", state, 90061, "stopped at its 10m limit on n2"),
+        Row("k3f9x2", name, "local", state, None, f"9 jobs: 9 {state}", Counter({state: 9})),
     ]
-    shown = [click.unstyle(line) for line in _tables.table(lines, width)]
+    shown = [click.unstyle(line) for line in table.lines(lines, width)]
     assert max(map(cell_len, shown)) <= width
     assert shown[1].startswith("k3f9x2.1234") and state in shown[1]
 
@@ -163,14 +165,9 @@ def test_safe_text_has_no_control_codes(text):
     assert shown == text or not text.isprintable()
 
 
-@given(st.sets(st.integers(0, 40)))
-def test_spans_hold_exactly_their_keys(pks):
-    assert [pk for first, last in summary.spans(pks) for pk in range(first, last + 1)] == sorted(pks)
-
-
 @given(st.dictionaries(st.sampled_from(State), st.integers(1, 10**6), min_size=1))
 def test_a_bar_keeps_its_width_and_shows_every_state(counts):
-    drawn = _tables.bar(Counter(counts), 16)
+    drawn = states.bar(Counter(counts), 16)
     assert len(click.unstyle(drawn)) == 16
     assert len([part for part in drawn.split("\x1b[0m") if click.unstyle(part)]) == len(counts)
 
@@ -188,8 +185,10 @@ def test_status_imports_only_what_it_needs(cli):
     cli("run", "true")
     code = "import sys, anybatch.cli as c\ntry: c.main(['status'])\nfinally: print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
-    assert "anybatch.cli.status" in loaded
-    assert not {"rich", "structlog", "stevedore", "importlib_metadata", "anybatch.cli.run"} & set(loaded)
+    assert "anybatch.cli._commands.status" in loaded
+    assert not {"rich", "structlog", "stevedore", "importlib_metadata", "anybatch.cli._commands.run"} & set(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(

@@ -62,13 +62,13 @@ def test_a_users_text_reaches_no_terminal_as_codes(cli):
 def test_watch_asks_the_scheduler_no_sooner_than_a_wait(cli, monkeypatch):
     cli("submit", "sleep", "1")
     asked = []
-    monkeypatch.setattr("anybatch._engine.rate_limit.allows_status", lambda *_: asked.append(1))
+    monkeypatch.setattr("anybatch._engine.cluster.rate_limit.allows_status", lambda *_: asked.append(1))
     assert "succeeded" in cli("status", "--watch").out
     assert not asked
 
 
 def test_a_slow_scheduler_is_mentioned(cli, install):
-    slow = "import time, anybatch.cli._attending as a\na._SLOW = 0\ndef answer(hook):\n"
+    slow = "import time, anybatch.cli._output.text as text\ntext._SLOW_SECONDS = 0\ndef answer(hook):\n"
     slow += "    while not os.path.exists('gate'): time.sleep(0.1)\n"
     install("backends", "slow", backend_source() + slow)
     terminal = Terminal("submit", "-b", "slow", "true")

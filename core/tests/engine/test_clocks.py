@@ -8,7 +8,7 @@ import pytest
 from core.tests.sim import until
 
 from anybatch import JobSpec, State, UnavailableError
-from anybatch._engine import rate_limit as pace
+from anybatch._engine.cluster import rate_limit
 
 
 @pytest.fixture
@@ -28,9 +28,9 @@ def test_a_waiting_client_still_asks_after_its_clock_is_set_back(sim, clock):
     job = client.submit(JobSpec("true"))
 
     def at_rest():
-        before = client._journal.version()
+        before = client._context.journal.version()
         client.poll()
-        return client._journal.version() == before
+        return client._context.journal.version() == before
 
     until(at_rest)
     clock.offset = -3600
@@ -44,7 +44,7 @@ def test_clients_whose_clocks_disagree_both_ask_but_do_not_flood(sim, clock):
     for _ in range(50):
         for clock.offset, client in clients.items():
             client.poll()
-    assert 2 <= sim.calls.count("monitor") <= 2 * pace.BURST
+    assert 2 <= sim.calls.count("monitor") <= 2 * rate_limit.CAPACITY
 
 
 def test_a_lost_submit_from_a_clock_that_is_ahead_is_made_again(sim, clock):

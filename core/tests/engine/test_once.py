@@ -9,7 +9,7 @@ import pytest
 from core.tests.sim import Crash, rounds, until
 
 from anybatch import AnybatchError, ConfigError, ExitInfo, JobSpec, RejectedError, State, UnavailableError
-from anybatch._engine import entries
+from anybatch._engine import job_files
 
 ONCE = JobSpec("echo run >>$ANYBATCH_INDEX.runs")
 
@@ -160,7 +160,7 @@ def test_a_late_or_half_written_record_is_waited_for(sim):
     client = sim.client(scheduler={"grace": "1h"})
     job = client.submit(ONCE)
     sim.run(sim.of(job))
-    claim = Path(entries.claim(job._row()))
+    claim = Path(job_files.spool_of(job._row().batch).claim_path(0))
     whole = claim.read_bytes()
     for length in (0, 9, len(whole) - 1):
         claim.write_bytes(whole[:length])

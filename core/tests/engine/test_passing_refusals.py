@@ -1,7 +1,7 @@
 """A refusal that will pass holds back the jobs that it concerns, and fails none."""
 
 import pytest
-from core.tests.sim import until
+from core.tests.sim import sql, until
 
 from anybatch import JobSpec, State
 
@@ -53,10 +53,11 @@ def test_a_closed_queue_is_offered_one_request_at_a_time(sim):
     assert sim.calls.count("submit") == 5  # no halving: fewer would not do
 
     def an_hour_later():
-        client._journal.rows("UPDATE closed_queues SET last = last - 3600, count = 12")
+        sql(client, "UPDATE closed_queues SET last = last - 3600, count = 12")
         for _ in range(10):
-            client._journal.rows("UPDATE groups SET fed = fed - 3600")  # or it would gather more jobs first
-            sim.client(scheduler={"poll_interval": "1h"})._loop.send(client._site)
+            # Or it would gather more jobs first.
+            sql(client, "UPDATE groups SET last_submit_at = last_submit_at - 3600")
+            sim.client(scheduler={"poll_interval": "1h"})._context.loop.send(client._context.cluster())
 
     an_hour_later()
     assert sim.calls.count("submit") == 6

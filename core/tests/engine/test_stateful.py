@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from core.tests.sim import Crash, simulated
+from core.tests.sim import Crash, simulated, sql
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -105,7 +105,7 @@ class Campaign(RuleBasedStateMachine):
     @invariant()
     def no_attempt_runs_twice_and_no_end_changes(self):
         assert len(set(self.runs())) == len(self.runs())
-        rows = self.client._journal.rows("SELECT pk, state FROM jobs WHERE phase = 2")
+        rows = sql(self.client, "SELECT pk, state FROM jobs WHERE phase = 2")
         now = dict(map(tuple, rows))
         assert self.ended.items() <= now.items()
         self.ended = now
@@ -135,11 +135,8 @@ class Campaign(RuleBasedStateMachine):
             if not self.disturbed:
                 assert ends[number] == ("skipped" if doomed else "failed" if code else "succeeded")
                 assert ran.count(number) == (0 if doomed else retries + 1 if code else 1)
-        journal = self.client._journal
-        assert (
-            journal.value("SELECT (SELECT total(open) FROM groups) + (SELECT total(abs(open)) FROM batches)")
-            == 0
-        )
+        counted = "SELECT (SELECT total(open_jobs) FROM groups) + (SELECT total(abs(open_jobs)) FROM batches)"
+        assert sql(self.client, counted) == [(0,)]
 
 
 Campaign.TestCase.settings = settings(max_examples=60, stateful_step_count=25, phases=[Phase.generate])

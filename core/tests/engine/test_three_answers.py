@@ -4,7 +4,7 @@ import signal
 import warnings
 
 import pytest
-from core.tests.sim import rounds, until
+from core.tests.sim import rounds, sql, until
 
 from anybatch import ConfigError, JobSpec, RejectedError, Reply, State, UnavailableError, UnreadableError
 
@@ -49,7 +49,7 @@ def test_one_unreadable_answer_blames_nobody(sim):
     client = sim.client(scheduler={"poll_interval": "1h"})
     job = client.submit(JobSpec("true"))
     sim.errors["monitor"] = UNREADABLE
-    until(lambda: client._loop.step(refresh=True) or "monitor" in sim.calls)
+    until(lambda: client.poll(refresh=True) or "monitor" in sim.calls)
     with warnings.catch_warnings(action="error"):
         wait_briefly(job)
 
@@ -61,7 +61,7 @@ def test_a_report_holds_no_secret(sim, client, monkeypatch):
     rounds(sim, client)
     with pytest.warns(RuntimeWarning, match="qstat printed xxxxx"):
         wait_briefly(job)
-    assert b"hunter2" not in client._journal.path.read_bytes()
+    assert b"hunter2" not in client._context.journal.path.read_bytes()
 
 
 @pytest.mark.parametrize("error", [UNREADABLE, EXPIRED], ids=["unreadable", "denied"])
@@ -79,7 +79,7 @@ def test_a_hook_that_fails_holds_up_no_submit(sim, hook, error):
     elif hook == "find":
         sim.after_submit = UNREADABLE
         client.submit(JobSpec("true"))
-    until(lambda: client._loop.step(refresh=True) or sim.calls.count(hook) > 1)
+    until(lambda: client.poll(refresh=True) or sim.calls.count(hook) > 1)
     assert client.submit(JobSpec("true")).native_id
 
 
@@ -174,12 +174,12 @@ def test_another_clients_denial_makes_this_one_try_for_itself(sim):
     stale, fresh = sim.client(scheduler=slow), sim.client(scheduler=slow)
     job = stale.submit(JobSpec("true"))
     sim.errors["monitor"] = EXPIRED
-    until(lambda: stale._loop.step(refresh=True) or "monitor" in sim.calls)
+    until(lambda: stale.poll(refresh=True) or "monitor" in sim.calls)
     with pytest.raises(ConfigError, match="kinit"):
         fresh.wait(job.id, 60)  # not an hour later
     sim.errors.clear()
     mended = sim.client(scheduler=slow).get(job.id)
-    until(lambda: wait_briefly(mended) or not stale._site.troubles([1]))
+    until(lambda: wait_briefly(mended) or not stale._context.cluster().failures_delaying([1]))
 
 
 def test_a_denied_cancel_is_kept_for_later(sim, client):
@@ -199,7 +199,7 @@ def test_a_denied_hook_is_not_hammered(sim):
     sim.errors["submit"] = EXPIRED
     sim.run(sim.of(first))
     until(lambda: client.poll() or sim.calls.count("submit") == 2)
-    client._journal.rows("UPDATE hook_failures SET count = 12")  # as after some time
+    sql(client, "UPDATE hook_failures SET count = 12")  # as after some time
     for _ in range(20):
-        client._loop.send(client._site)
+        client._context.loop.send(client._context.cluster())
     assert sim.calls.count("submit") == 2

@@ -1,13 +1,14 @@
 """What goes wrong in the journal is told by its true cause."""
 
 import errno
-import sqlite3
 from pathlib import Path
 
 import pytest
+from core.tests.sim import sql
 
 from anybatch import AnybatchError, ConfigError, JobSpec
-from anybatch._journal.database import Journal, JournalBug
+from anybatch._journal.database import Database
+from anybatch._journal.errors import JournalBug
 
 
 @pytest.mark.parametrize(
@@ -20,7 +21,7 @@ from anybatch._journal.database import Journal, JournalBug
     ],
 )
 def test_a_faulty_statement_is_called_ours(tmp_path, statement, cause):
-    journal = Journal(tmp_path)
+    journal = Database(tmp_path / "journal")
     with pytest.raises(JournalBug, match=cause) as alone:
         journal.rows(statement)
     with pytest.raises(JournalBug, match=cause), journal.transaction():
@@ -30,15 +31,13 @@ def test_a_faulty_statement_is_called_ours(tmp_path, statement, cause):
 
 def test_a_faulty_statement_in_a_submit_is_not_swallowed(client):
     client.poll()
-    with sqlite3.connect(client._journal.path) as db:
-        db.execute("ALTER TABLE batches RENAME COLUMN throttle TO misspelt")
-    db.close()
-    with pytest.raises(JournalBug, match="throttle"):
+    sql(client, "ALTER TABLE elements RENAME TO misspelt")
+    with pytest.raises(JournalBug, match="no such table: elements"):
         client.submit(JobSpec(["true"]))
 
 
 def test_a_full_journal_asks_for_space(tmp_path):
-    journal = Journal(tmp_path)
+    journal = Database(tmp_path / "journal")
     journal.rows("PRAGMA max_page_count = 1")
     with pytest.raises(ConfigError, match=r"is full\. Free some space"):
         journal.rows("INSERT INTO sites (site) VALUES (?)", "x" * 100_000)
@@ -50,4 +49,4 @@ def test_a_folder_that_may_not_be_entered_does_not_ask_for_space(tmp_path, monke
 
     monkeypatch.setattr(Path, "mkdir", refuse)
     with pytest.raises(ConfigError, match=r"Permission denied\. Mend that"):
-        Journal(tmp_path / "theirs").version()
+        Database(tmp_path / "theirs" / "journal").version()

@@ -115,7 +115,7 @@ def test_an_unknown_backend_or_option_is_named():
         ):
             Client("alpha", config={"backends": {"alpha": {"clustr": "x"}}})
         client = Client("alpha", config={"backends": {"alpha": {"cluster": "x"}}})
-        assert client._site.backend.plugin.cluster == "x"
+        assert client._context.cluster().backend.plugin.cluster == "x"
 
 
 def test_a_broken_plugin_gives_its_problem_apart_from_the_advice():

@@ -1,48 +1,32 @@
 """The entry point of the Python API."""
 
 import contextlib
-import functools
-import itertools
 import os
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from anybatch import _config as configuration
-from anybatch._client import clean as cleaning
-from anybatch._client import resubmit as retrying
-from anybatch._client import selection
-from anybatch._client import snapshots as views
-from anybatch._client import submit as intake
-from anybatch._client import watch as waiting
-from anybatch._client.job import Job
+from anybatch._client import arguments, clean, draft, lookup, preview, resubmit, submit, waiting
+from anybatch._client.arguments import Jobs
+from anybatch._client.context import Context
+from anybatch._client.job import Job, jobs_for
+from anybatch._client.overview import Overview
 from anybatch._client.resolve import Resolver
+from anybatch._client.selection import Selection
 from anybatch._client.snapshots import Snapshot
-from anybatch._config import Config
-from anybatch._engine import control, keeper
-from anybatch._engine import forced_ends as stopping
-from anybatch._engine.accounting import Accountant
-from anybatch._engine.cluster import Site
-from anybatch._engine.dispatch import Refused
-from anybatch._engine.loop import Loop
-from anybatch._journal.database import IN, Journal, JournalError, decode_info, many
+from anybatch._client.watch import Watch
+from anybatch._engine import cancels, control, keeper, problems
+from anybatch._engine.problems import Problem
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import parse_duration
 from anybatch._model.values import Capabilities, ExitInfo, State
-from anybatch._plugins import detection
-from anybatch._spool import layout as spool
-from anybatch.errors import AnybatchError, ConfigError, SpecError, suggest
-
-Jobs = Job | str | Iterable[Job | str]
-"""A job or an id, or several."""
-
-_STEP_SECONDS = 0.05
-_count = fields.whole(1, intake.MAX_JOBS)
-_index = fields.whole(0, 10**15)
+from anybatch._plugins import discovery
+from anybatch._spool import files
+from anybatch.errors import AnybatchError, ConfigError, SpecError
 
 
 class Client:
@@ -70,51 +54,34 @@ class Client:
     ) -> None:
         if not isinstance(config, Mapping | None):
             raise ConfigError("config takes a dict of settings: name a file in ANYBATCH_CONFIG instead")
-        folders = {"state_dir": state_dir, "spool_dir": spool_dir}
-        overrides = {
-            **(config or {}),
-            **{name: value for name, value in folders.items() if value is not None},
-        }
-        self._config = own = configuration.load(backend, profile, overrides)
-        self._overrides = overrides = {**overrides, "state_dir": own.state_dir}
-
-        @functools.cache
-        def configure(name: str | None) -> Config:
-            if name == own.profile:
-                return own
-            try:
-                return configuration.load(None, name, overrides, use_default_profile=False)
-            except ConfigError:  # an older job's profile is gone
-                return own
-
-        self._journal = Journal(own.state_dir)
-        self._loop = Loop(self._journal, configure)
-        self._accountant = Accountant(self._loop)
-        self._environments: dict[int, Any] = {}
-        self._next_step = 0.0
+        overrides = dict(config or {})
+        if state_dir is not None:
+            overrides["state_dir"] = state_dir
+        if spool_dir is not None:
+            overrides["spool_dir"] = spool_dir
+        self._context = Context(backend, profile, overrides)
         if backend is not None:
-            _ = self._site
+            self._context.cluster()  # a backend that was named and cannot be loaded is an error now
 
     def __repr__(self) -> str:
-        return f"Client({self._config.backend!r}, state_dir={str(self._config.state_dir)!r})"
+        config = self._context.config
+        return f"Client({config.backend!r}, state_dir={str(config.state_dir)!r})"
 
-    @functools.cached_property
+    @property
     def backend(self) -> str:
         """The name of the backend that this client submits to."""
-        return self._config.backend or detection.detect(self._config)
+        return self._context.backend
 
     @property
     def capabilities(self) -> Capabilities:
         """What that backend can do here. It may raise `UnavailableError`."""
-        return self._site.capabilities
+        return self._context.cluster().capabilities
 
-    @property
-    def _site(self) -> Site:
-        return self._loop.site(self.backend, self._config.profile)
+    # Submitting
 
     def submit(self, spec: JobSpec) -> Job:
         """Submit one job. See `submit_many`."""
-        return self._submit(self._site, [spec], None)[0]
+        return submit.submit_group(self._context, self._context.cluster(), [spec], submit.Options())[0]
 
     def submit_many(
         self,
@@ -139,66 +106,24 @@ class Client:
             label: Any text, by which `jobs` finds them again.
             keys: Any text for each job, given back as `Snapshot.key`.
         """
-        found, numbers = _numbered(specs, indices)
-        tags = None if keys is None else [fields.text(key, "a key") for key in keys]
-        if tags is not None and len(tags) != len(found):
-            raise SpecError(f"there are {len(found):,} jobs and {len(tags):,} keys")
-        label = None if label is None else fields.text(label, "label")
-        options = _options(pack, max_running)
-        return self._submit(self._site, found, numbers, label=label, keys=tags, **options) if found else []
-
-    def _submit(
-        self,
-        site: Site,
-        specs: Sequence[JobSpec],
-        indices: Sequence[int] | None,
-        *,
-        defaults: bool = True,
-        pack: int | None = None,
-        max_running: int | None = None,
-        label: str | None = None,
-        keys: Sequence[str] | None = None,
-    ) -> list[Job]:
-        group = intake.draft(Resolver(site, defaults=defaults), self._journal, specs, indices)
-        if group.outer:  # the scheduler must not be told to wait for a parent that it has forgotten
-            self._loop.step(wait=True)
-        self._journal.version()  # makes the folder for the lock
-        trouble = site.connect()
-        with site.sending(wait=True):
-            while True:
-                try:
-                    pk, first = intake.enter(
-                        site, group, pack=pack, max_running=max_running, label=label, keys=keys
-                    )
-                    break
-                except FileExistsError:  # the id is taken
-                    group = intake.draft(Resolver(site, defaults=defaults), self._journal, specs, indices)
-            jobs = [Job(self, first + n, group.job_id(n)) for n in range(len(specs))]
-            try:
-                stopping.meet_fates(self._journal)
-                if trouble:
-                    site.failed("submit", trouble)
-                elif not site.paused(eager=True):
-                    self._loop.send(site, pk)
-            except Refused as refused:
-                cleaning.clean(
-                    self._journal, self._journal.rows("SELECT * FROM groups WHERE pk = ?", pk), labels=False
-                )
-                raise refused.error from None
-            except JournalError:  # they are safe in it, and the next step carries on
-                pass
-            except KeyboardInterrupt:
-                self._journal.rows("UPDATE jobs SET fate = 'cancelled' WHERE grp = ? AND phase < 2", pk)
-                stopping.meet_fates(self._journal)
-                raise
-        return jobs
+        specs = arguments.specs(specs)
+        options = submit.Options(
+            indices=arguments.indices(indices, len(specs)),
+            keys=arguments.user_keys(keys, len(specs)),
+            label=None if label is None else fields.text(label, "label"),
+            pack=arguments.pack(pack),
+            max_running=arguments.count(max_running, "max_running"),
+        )
+        if not specs:
+            return []
+        return submit.submit_group(self._context, self._context.cluster(), specs, options)
 
     def resolve(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec | AnybatchError]:
         """For each spec, what would be submitted after defaults and policies, or why it would not."""
-        resolver = Resolver(self._site)
+        resolver = Resolver(self._context.cluster())
         for spec in specs:
             try:
-                yield restore(resolver.resolve(spec)[0])
+                yield restore(resolver.resolve(spec).fields)
             except ConfigError:
                 raise
             except AnybatchError as error:
@@ -213,31 +138,34 @@ class Client:
         indices: Iterable[int] | None = None,
     ) -> str:
         """What `submit_many` would send, as text for a person. Nothing is submitted."""
-        from anybatch._client import preview
+        specs = arguments.specs(specs)
+        numbers = arguments.indices(indices, len(specs))
+        cluster = self._context.cluster()
+        group = draft.make(Resolver(cluster), self._context.journal, specs, numbers)
+        lines = preview.lines(
+            cluster, group, arguments.pack(pack), arguments.count(max_running, "max_running")
+        )
+        return "\n".join(lines)
 
-        found, numbers = _numbered(specs, indices)
-        group = intake.draft(Resolver(self._site), self._journal, found, numbers)
-        return "\n".join(preview.lines(self._site, group, **_options(pack, max_running)))
+    def retry(self, jobs: Jobs, **changes: Any) -> list[Job]:
+        """Make new jobs of those that ended and did not succeed, with these fields changed.
 
-    def _pks(self, jobs: Jobs) -> list[int]:
-        found = []
-        for job in _each(jobs):
-            if isinstance(job, Job) and job._client._journal.path == self._journal.path:
-                found.append(job._pk)
-            else:
-                found += selection.select(self._journal, job.id if isinstance(job, Job) else job)
-        return found
+        Dependencies among them are kept, and so are their indices, labels, keys, `pack` and `max_running`.
+        """
+        self._context.step_if_due()
+        return resubmit.resubmit(
+            self._context, arguments.keys(self._context, jobs), fields.normalise(changes)
+        )
 
-    def _jobs(self, pks: Iterable[int]) -> list[Job]:
-        return [Job(self, pk, id) for pk, id in selection.identify(self._journal, pks)]
+    # Finding jobs, and asking about them
 
     def get(self, id: str) -> Job:
         """The one job with this id or name. `"last"` is the latest."""
-        pks = selection.select(self._journal, id)
+        pks = lookup.find(self._context.journal, id)
+        (first,) = jobs_for(self._context, pks[:1])
         if len(pks) > 1:
-            example = self._jobs(pks[:1])[0].id
-            raise SpecError(f"{id} stands for {len(pks):,} jobs: name one, such as {example}")
-        return self._jobs(pks)[0]
+            raise SpecError(f"{id} stands for {len(pks):,} jobs: name one, such as {first.id}")
+        return first
 
     def jobs(
         self,
@@ -254,48 +182,46 @@ class Client:
             label: The label that they were submitted with.
             since: They were submitted at this time or later.
         """
-        tests: dict[str, Any] = {}
-        if ids:
-            tests[f"j.pk {IN}"] = many(self._pks(ids))
-        if state is not None:
-            states = [state] if isinstance(state, str) else list(state)
-            for word in set(states) - set(State):
-                raise SpecError(f"unknown state {word!r}{suggest(str(word), map(str, State))}")
-            tests[f"j.state {IN}"] = many(states)
-            self._step_if_due()
-        if label is not None:
-            tests["g.label = ?"] = os.fsencode(label)
-        if since is not None:
-            if not isinstance(since, datetime):
-                raise SpecError(f"since takes a datetime, not {since!r:.60}")
-            tests["g.created >= ?"] = since.timestamp()
-        query = f"SELECT j.pk FROM groups g JOIN jobs j ON g.pk = j.grp WHERE {' AND '.join(tests) or 1}"
-        return self._jobs(pk for (pk,) in self._journal.rows(query, *tests.values()))
+        pks = arguments.keys(self._context, ids) if ids else None
+        states = None if state is None else arguments.states(state)
+        if not isinstance(since, datetime | None):
+            raise SpecError(f"since takes a datetime, not {since!r:.60}")
+        if states is not None:
+            self._context.step_if_due()
+        matching = self._context.journal.jobs.matching(
+            pks, states, label, since.timestamp() if since else None
+        )
+        return jobs_for(self._context, matching)
 
     def snapshots(self, jobs: Jobs, *, usage: bool = False) -> Iterator[Snapshot]:
         """All that is known of these jobs, in the order of submission. `usage` also asks accounting."""
-        pks = set(self._pks(jobs))
-        self._step_if_due()
+        selection = self.select(jobs)
+        self._context.step_if_due()
         if usage:
-            self._accountant.complete(list(pks))
-        return views.snapshots(self._journal, pks)
+            selection.fetch_usage()
+        return selection.snapshots()
 
     def counts(self, jobs: Jobs) -> Counter[State]:
         """How many of these jobs are in each state."""
-        self._step_if_due()
-        query = f"SELECT state, count(*) FROM jobs WHERE pk {IN} GROUP BY state"
-        return Counter(
-            {State(state): count for state, count in self._journal.rows(query, many(self._pks(jobs)))}
-        )
+        self._context.step_if_due()
+        return self.select(jobs).counts()
 
-    def poll(self) -> None:
-        """Take one step of the loop: read records, ask the scheduler if due, and send what is ready."""
-        self._loop.step(wait=True)
+    def problems(self, jobs: Jobs) -> list[Problem]:
+        """What is wrong with the schedulers of those of these jobs that are open. It asks none about them."""
+        found: list[Problem] = []
+        for group in self._context.journal.groups.of_open_jobs(arguments.keys(self._context, jobs)):
+            found += problems.of_group(self._context.clusters, group)
+        return list(dict.fromkeys(found))
 
-    def _step_if_due(self) -> None:
-        if (began := time.monotonic()) >= self._next_step:
-            self._loop.step()
-            self._next_step = time.monotonic() + max(_STEP_SECONDS, min(1.0, time.monotonic() - began))
+    # Waiting
+
+    def poll(self, *, refresh: bool = False) -> None:
+        """Take one step of the loop: read records, ask the scheduler if due, and send what is ready.
+
+        Args:
+            refresh: Ask the scheduler now, as `anybatch status` does, if the budget for queries allows it.
+        """
+        self._context.loop.step(refresh=refresh, wait=True)
 
     def as_completed(self, jobs: Jobs, timeout: float | None = None) -> Iterator[Job]:
         """Yield each job as it ends. Raises `TimeoutError` once `timeout` seconds have passed.
@@ -303,24 +229,35 @@ class Client:
         An outage is waited out. Answers that keep being unreadable give a warning. If a person has to
         mend something, such as an expired login, it raises `ConfigError` and leaves the jobs as they are.
         """
-        by_key = {}
-        for item in _each(jobs):
-            pks = self._pks(item)
-            by_key.update(
-                {pks[0]: item} if isinstance(item, Job) else {job._pk: job for job in self._jobs(pks)}
-            )
-        return (by_key[pk] for pk in waiting.ends(self._loop, by_key, waiting.deadline(timeout)))
+        by_key = arguments.by_key(self._context, jobs)
+        return (by_key[pk] for pk in waiting.each_end(self._context, by_key, waiting.deadline_after(timeout)))
 
     def wait(self, jobs: Jobs, timeout: float | None = None) -> list[ExitInfo]:
         """Wait for all of these jobs, and return how each ended. It raises as `as_completed` does."""
-        pks = self._pks(jobs)
-        for _ in waiting.ends(self._loop, set(pks), waiting.deadline(timeout)):
-            pass
-        query = "SELECT info FROM json_each(?) e LEFT JOIN jobs ON pk = e.value ORDER BY e.key"
-        stored = [info for (info,) in self._journal.rows(query, many(pks))]
-        if None in stored:
-            raise SpecError("some of these jobs were removed by `anybatch clean`")
-        return [decode_info(info) for info in stored]
+        return waiting.wait_for(self._context, arguments.keys(self._context, jobs), timeout)
+
+    def watch(self, jobs: Jobs = ()) -> Watch:
+        """A lasting wait for these jobs, to which more can be added."""
+        watch = Watch(self._context)
+        watch.add(jobs)
+        return watch
+
+    def detach(self) -> bool:
+        """Start the keeper if jobs need a client, such as for retries or dependencies.
+
+        Returns False if they do and the site forbids a keeper. Then keep a client waiting, or run
+        `anybatch wait --all` from cron.
+        """
+        context, covered = self._context, True
+        for route in context.journal.groups.routes_needing_client():
+            cluster = context.clusters.serving(route)
+            if cluster and cluster.config.scheduler.keeper:
+                keeper.start(context.config.state_dir, cluster.site.key, cluster.name, context.overrides)
+            elif cluster:
+                covered = False
+        return covered
+
+    # Changing open jobs
 
     def cancel(self, jobs: Jobs) -> None:
         """Cancel these jobs. One that has ended is no error, and one that runs takes a moment to end.
@@ -329,68 +266,63 @@ class Client:
         listen to this user. The wish is in the journal by then: jobs that had not started never will, and
         the next step of any client delivers the rest.
         """
-        control.cancel(self._loop, self._pks(jobs))
+        cancels.cancel(self._context.journal, self._context.clusters, arguments.keys(self._context, jobs))
 
-    def retry(self, jobs: Jobs, **changes: Any) -> list[Job]:
-        """Make new jobs of those that ended and did not succeed, with these fields changed.
+    def hold(self, jobs: Jobs) -> None:
+        """Keep these jobs from starting. Those that have started are left alone."""
+        control.hold(self._context.loop, arguments.keys(self._context, self.select(jobs)))
 
-        Dependencies among them are kept, and so are their indices, labels, keys, `pack` and `max_running`.
-        """
-        self._step_if_due()
-        return retrying.retry(self, self._pks(jobs), fields.normalise(changes))
+    def release(self, jobs: Jobs) -> None:
+        """Undo a hold of these jobs, also one that was set with the scheduler's own commands."""
+        control.release(self._context.loop, arguments.keys(self._context, self.select(jobs)))
 
-    def detach(self) -> bool:
-        """Start the keeper if jobs need a client, such as for retries or dependencies.
-
-        Returns False if they do and the site forbids a keeper. Then keep a client waiting, or run
-        `anybatch wait --all` from cron.
-        """
-        covered = True
-        for route in self._loop.needy():
-            if site := self._loop.here(route):
-                if site.config.scheduler.keeper:
-                    keeper.start(self._config.state_dir, site.key, site.name, self._overrides)
-                else:
-                    covered = False
-        return covered
+    # Files
 
     def folder(self, label: str) -> Path:
         """A private folder in the spool for the jobs with this label. `clean` removes it with them."""
-        return spool.make_label_folder(self._config.spool_dir, fields.text(label, "label"))
+        return files.make_label_folder(self._context.config.spool_dir, fields.text(label, "label"))
 
-    def clean(self, older_than: str | timedelta | None = None) -> int:
+    def clean(
+        self, older_than: str | timedelta | None = None, *, backend: str | None = None, dry_run: bool = False
+    ) -> int:
         """Forget ended groups and delete their files in the spool. Returns the number of jobs.
 
         It never touches an open job, a job that an open one waits for, or a file that a job named.
+
+        Args:
+            older_than: Only groups that ended at least this long ago.
+            backend: Only the groups of this backend.
+            dry_run: Count them, and remove nothing.
         """
-        seconds = parse_duration(older_than, "older_than").total_seconds() if older_than else 0
-        with contextlib.suppress(ConfigError):
+        age = parse_duration(older_than, "older_than").total_seconds() if older_than else 0
+        with contextlib.suppress(ConfigError):  # a full disk is a reason to clean
             self.poll()
-        return cleaning.clean(self._journal, cleaning.removable(self._journal, seconds))
+        removable = self._context.journal.groups.removable(ended_before=time.time() - age)
+        groups = [group for group in removable if backend in (None, group.backend)]
+        if not dry_run:
+            clean.remove_groups(self._context.journal, groups)
+        return sum(group.size for group in groups)
 
+    # For the commands. These are not in the manual, so they may change.
 
-def _each(jobs: Jobs) -> Iterator[Job | str]:
-    for job in jobs if isinstance(jobs, Iterable) and not isinstance(jobs, str) else [jobs]:
-        if not isinstance(job, Job | str):
-            raise SpecError(f"expected a Job or its id, not {job!r:.60}")
-        yield job
+    def select(self, jobs: Jobs) -> Selection:
+        """These jobs as one value, which can be narrowed and summed up without loading them."""
+        return arguments.selection(self._context, jobs)
 
+    def overview(self, backend: str | None = None) -> Overview:
+        """The journal as a whole, or the part of it that is one backend's."""
+        return Overview(self._context, backend)
 
-def _options(pack: int | None, max_running: int | None) -> dict[str, Any]:
-    given = {"pack": pack, "max_running": max_running}
-    found = {name: None if value is None else _count(value, name) for name, value in given.items()}
-    return found | {"pack": None} if found["pack"] == 1 else found
+    def read_records(self) -> None:
+        """Learn what the spool says of starts and ends. It neither asks a scheduler nor sends a job."""
+        self._context.loop.records.read(journal_changed=True)
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """The fields that the configuration gives each job."""
+        return self._context.config.defaults
 
-def _numbered(specs: Iterable[JobSpec], indices: Iterable[int] | None) -> tuple[list[JobSpec], Sequence[int]]:
-    if isinstance(specs, str) or not isinstance(specs, Iterable):
-        raise SpecError("submit_many takes a list of JobSpecs: for one job, use submit")
-    found = list(itertools.islice(specs, intake.MAX_JOBS + 1))
-    if len(found) > intake.MAX_JOBS:
-        raise SpecError(f"more than {intake.MAX_JOBS:,} jobs in one call: split them over several")
-    if indices is None:
-        return found, range(len(found))
-    numbers = [_index(index, "an index") for index in itertools.islice(indices, len(found) + 1)]
-    if not len(set(numbers)) == len(numbers) == len(found):
-        raise SpecError(f"indices must give each of the {len(found):,} jobs a number of its own")
-    return found, numbers
+    @property
+    def found_no_scheduler(self) -> bool:
+        """Whether jobs run on this machine without anybody having chosen that."""
+        return self._context.config.backend is None and self.backend == discovery.FALLBACK

@@ -1,28 +1,27 @@
 """One submitted job."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from anybatch._client import snapshots as views
+from anybatch._client import snapshots, waiting
+from anybatch._client.context import Context
 from anybatch._client.snapshots import Attempt
-from anybatch._engine import control, entries
-from anybatch._journal.database import Row, decode_info
+from anybatch._client.status import Statuses
+from anybatch._engine import cancels, control
+from anybatch._journal.rows import JobRow
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import ExitInfo, Status
 from anybatch.errors import SpecError
 
-if TYPE_CHECKING:
-    from anybatch._client.client import Client
-
 
 class Job:
     """A job in the journal. `Client.submit` and `Client.get` make these; each call reads the journal."""
 
-    __slots__ = ("_client", "_id", "_pk")
+    __slots__ = ("_context", "_id", "_pk")
 
-    def __init__(self, client: "Client", pk: int, id: str) -> None:
-        self._client = client
+    def __init__(self, context: Context, pk: int, id: str) -> None:
+        self._context = context
         self._pk = pk
         self._id = id
 
@@ -35,10 +34,11 @@ class Job:
     def __hash__(self) -> int:
         return hash(self._id)
 
-    def _row(self) -> Row:
-        if rows := self._client._journal.rows(f"{entries.SELECT} WHERE j.pk = ?", self._pk):
-            return rows[0]
-        raise SpecError(f"the job {self._id} was removed by `anybatch clean`")
+    def _row(self) -> JobRow:
+        row = self._context.journal.jobs.get(self._pk)
+        if row is None:
+            raise SpecError(f"the job {self._id} was removed by `anybatch clean`")
+        return row
 
     @property
     def id(self) -> str:
@@ -46,15 +46,19 @@ class Job:
         return self._id
 
     @property
+    def group(self) -> str:
+        """The id of its group, which stands for all the jobs of that call."""
+        return snapshots.group_id(self._id)
+
+    @property
     def native_id(self) -> str | None:
         """The scheduler's id of the latest attempt, once there is one."""
-        found: str | None = self._row()["native_id"]
-        return found
+        return self._row().native_id
 
     @property
     def spec(self) -> JobSpec:
         """The job as it was submitted, with the defaults filled in."""
-        return views.spec(self._row(), self._client._environments)
+        return snapshots.spec(self._context, self._row())
 
     @property
     def stdout(self) -> Path:
@@ -68,42 +72,46 @@ class Job:
 
     def attempts(self) -> list[Attempt]:
         """Every attempt so far, the latest last."""
-        return views.attempts(self._client._journal, self._row())
+        return snapshots.attempts(self._context.journal, self._row())
 
     def status(self) -> Status:
         """Where the job stands. It is cheap: the loop takes a step only when one is due."""
-        self._client._step_if_due()
-        return views.status(self._client._journal, self._row())
+        self._context.step_if_due()
+        return Statuses(self._context.journal).of(self._row())
 
     def wait(self, timeout: float | None = None) -> ExitInfo:
         """Return once the state is certain. Raises `TimeoutError` after `timeout` seconds."""
-        if not (info := self._client._journal.value("SELECT info FROM jobs WHERE pk = ?", self._pk)):
-            return self._client.wait([self], timeout)[0]
-        return decode_info(info)
+        (known,) = self._context.journal.jobs.verdicts([self._pk])
+        return known or waiting.wait_for(self._context, [self._pk], timeout)[0]
 
     def exit_info(self) -> ExitInfo | None:
         """How the job ended, with usage from accounting. `None` while it is open."""
         if not self.status().state.ended:
             return None
-        self._client._accountant.complete([self._pk])
-        return decode_info(self._row()["info"])
+        self._context.accountant.complete([self._pk])
+        return self._row().exit_info()
 
     def cancel(self) -> None:
         """See `Client.cancel`."""
-        self._client.cancel([self])
+        cancels.cancel(self._context.journal, self._context.clusters, [self._pk])
 
     def hold(self) -> None:
         """Keep the job from starting. One that has started is left alone."""
-        control.hold(self._client._loop, [self._pk])
+        control.hold(self._context.loop, [self._pk])
 
     def release(self) -> None:
         """Undo a hold."""
-        control.release(self._client._loop, [self._pk])
+        control.release(self._context.loop, [self._pk])
 
     def signal(self, signal: int | str) -> None:
         """Send a signal, such as `"USR1"` or `signal.SIGTERM`, to the running job's program."""
-        control.signal(self._client._loop, self._pk, fields.signal_name(signal))
+        control.send_signal(self._context.loop, self._pk, fields.signal_name(signal))
 
     def set_priority(self, priority: int) -> None:
         """Change the priority. Higher starts sooner."""
-        control.prioritise(self._client._loop, self._pk, fields.CHECKS["priority"](priority, "priority"))
+        control.set_priority(self._context.loop, self._pk, fields.CHECKS["priority"](priority, "priority"))
+
+
+def jobs_for(context: Context, pks: Iterable[int]) -> list[Job]:
+    """The jobs with these keys in the order of submission, but for those that were cleaned away."""
+    return [Job(context, pk, id) for pk, id in context.journal.jobs.ids(pks)]

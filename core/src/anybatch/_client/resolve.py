@@ -1,21 +1,130 @@
 """Gives each job its defaults, lets the site's policies change it, and checks the result."""
 
 import os
-import re
-import warnings
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from anybatch._engine import entries
-from anybatch._engine.cluster import Site
+from anybatch._client.likely_mistakes import LikelyMistakes
+from anybatch._engine.cluster import Cluster
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import format_duration, format_size
-from anybatch._plugins import discovery
 from anybatch.errors import ConfigError, RejectedError, SpecError
 
-_DIRECTIVE = re.compile(r"^#(?:\$|[A-Z]{3,8})[ \t]+-", re.MULTILINE)
+_BARRIER_FIELDS = ("name", "after", "after_any")
+_WRAPPER_BYTES = 1000  # that the job script adds to a shell command behind a prefix
+
+
+class Resolved(NamedTuple):
+    """A job's final fields, and its request. A barrier has none."""
+
+    fields: dict[str, Any]
+    request: str | None
+
+
+class Resolver:
+    """Resolves the specs of one call, and looks at each folder and request only once."""
+
+    def __init__(self, cluster: Cluster, *, use_defaults: bool = True) -> None:
+        if cluster.backend.policy_error:
+            raise ConfigError(cluster.backend.policy_error)
+        self._cluster = cluster
+        self._defaults = cluster.config.defaults if use_defaults else {}
+        self._has_policies = cluster.backend.adjusts
+        self._connected = cluster.can_connect()
+        self._mistakes = LikelyMistakes(cluster.name)
+        self._absolute_folders: dict[Any, str] = {}
+        self._existing_paths: set[str] = set()
+        self._requests: dict[Any, str] = {}
+
+    def resolve(self, spec: JobSpec) -> Resolved:
+        if not isinstance(spec, JobSpec):
+            raise SpecError(f"expected a JobSpec, not {spec!r:.60}: write JobSpec(command)")
+        if spec.command is None:
+            return Resolved(
+                {name: value for name, value in vars(spec).items() if name in _BARRIER_FIELDS}, None
+            )
+        job = fields.layer(self._defaults, vars(spec))
+        job["cwd"] = self._absolute(job.get("cwd"))
+        if self._has_policies:
+            job = self._apply_policies(job)
+        _fill_in_implied(job)
+        _check_together(job)
+        self._check_limits(job)
+        if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
+            self._check_files(job)
+        self._mistakes.warn_of_directives(job)
+        return Resolved(job, self._request(job))
+
+    def _absolute(self, folder: Any) -> str:
+        if folder not in self._absolute_folders:
+            try:
+                self._absolute_folders[folder] = os.path.abspath(folder or ".")
+            except OSError:
+                raise SpecError(
+                    "the current folder no longer exists: change to another, or set cwd"
+                ) from None
+        return self._absolute_folders[folder]
+
+    def _apply_policies(self, job: Mapping[str, Any]) -> dict[str, Any]:
+        adjusted = dict(vars(self._cluster.backend.adjust(restore(job))))
+        if "command" not in adjusted:
+            raise ConfigError("a site policy removed the job's command")
+        adjusted["cwd"] = self._absolute(adjusted.get("cwd"))
+        return adjusted
+
+    def _check_limits(self, job: Mapping[str, Any]) -> None:
+        config = self._cluster.config
+        for name, limit in config.limits.items():
+            if name in job and job[name] > limit:
+                raise RejectedError(
+                    f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
+                    f"in {config.sources['limits', name]}: ask for less{self._origins(job, [name])}"
+                )
+
+    def _check_files(self, job: Mapping[str, Any]) -> None:
+        cwd = job["cwd"]
+        self._require(cwd, os.path.isdir, "the working folder {} does not exist: make it, or change cwd")
+        for path in job.get("inputs", ()):
+            self._require(f"{cwd}/{path}", os.path.exists, "the input {} does not exist")
+        if "stdin" in job and "{" not in job["stdin"]:  # a placeholder is not yet filled in
+            self._require(os.path.join(cwd, job["stdin"]), os.path.exists, "the stdin file {} does not exist")
+
+    def _require(self, path: str, test: Callable[[str], bool], message: str) -> None:
+        if path not in self._existing_paths:
+            if not test(path):
+                raise SpecError(message.format(path))
+            self._existing_paths.add(path)
+
+    def _request(self, job: Mapping[str, Any]) -> str:
+        asked = {name: job[name] for name in fields.REQUEST if name in job}
+        key = fields.encode(asked) if "native" in asked else tuple(asked.items())  # a dict cannot be a key
+        if key not in self._requests:
+            self._requests[key] = self._new_request(job, asked)
+        return self._requests[key]
+
+    def _new_request(self, job: Mapping[str, Any], asked: dict[str, Any]) -> str:
+        """Of `native` it has only this backend's part, and that comes last."""
+        cluster, native = self._cluster, asked.pop("native", {})
+        if cluster.name in native:
+            asked["native"] = {cluster.name: native[cluster.name]}
+        request = fields.encode(asked)
+        if self._connected:  # or else it is checked when it is sent
+            try:
+                cluster.check_request(request)
+            except SpecError as error:
+                raise SpecError(f"{error}{self._origins(job, cluster.unsupported(request))}") from None
+        self._mistakes.warn_of_misspelt_backend(native)
+        return request
+
+    def _origins(self, job: Mapping[str, Any], names: Iterable[str]) -> str:
+        """The end of a message about fields that the user may never have typed."""
+        sources = self._cluster.config.sources
+        defaulted = (name for name in names if name in self._defaults and self._defaults[name] == job[name])
+        return "".join(
+            f". {name} is set under [defaults] in {sources['defaults', name]}" for name in defaulted
+        )
 
 
 def _shown(name: str, value: Any) -> str:
@@ -24,17 +133,8 @@ def _shown(name: str, value: Any) -> str:
     return format_size(value) if name in ("memory", "disk") else str(value)
 
 
-def _inside(path: str, cwd: str, name: str) -> str:
-    relative = os.path.relpath(os.path.join(cwd, path), cwd)
-    if relative.split("/")[0] in (".", ".."):
-        raise SpecError(
-            f"{name}: {path!r} is not inside the working folder {cwd}; move it or link to it there"
-        )
-    return relative
-
-
-def _check_together(job: dict[str, Any]) -> None:
-    """The rules that span fields. Fills in what one field implies for another."""
+def _fill_in_implied(job: dict[str, Any]) -> None:
+    """Drop what says nothing, and set what one field implies for another."""
     if job.get("nodes") == 1:
         del job["nodes"]
     if job.get("gpus") == 0:
@@ -42,9 +142,16 @@ def _check_together(job: dict[str, Any]) -> None:
         job.pop("gpu_type", None)
     if "gpu_type" in job:
         job.setdefault("gpus", 1)
-    if (ranks := job.get("ranks_per_node")) and job.setdefault("cpus", ranks) % ranks:
+    if "ranks_per_node" in job:
+        job.setdefault("cpus", job["ranks_per_node"])
+
+
+def _check_together(job: dict[str, Any]) -> None:
+    """The rules that span fields. It makes `inputs` and `outputs` relative to `cwd`."""
+    ranks = job.get("ranks_per_node")
+    if ranks and job["cpus"] % ranks:
         raise SpecError(f"cpus is per node, so {job['cpus']} must be a multiple of ranks_per_node ({ranks})")
-    if "warn_before" in job and not job.get("time", timedelta()) > job["warn_before"]:
+    if "warn_before" in job and job.get("time", timedelta(0)) <= job["warn_before"]:
         raise SpecError("warn_before needs a time limit that is longer than it: set time")
     if job.get("join_output") and "stderr" in job:
         raise SpecError("join_output sends stderr to stdout: leave out one of join_output and stderr")
@@ -52,124 +159,16 @@ def _check_together(job: dict[str, Any]) -> None:
         raise SpecError("grow multiplies memory and time: set at least one of them")
     for name in ("inputs", "outputs"):
         if name in job:
-            job[name] = tuple(_inside(path, job["cwd"], name) for path in job[name])
-    command = job["command"]
-    if "prefix" in job and isinstance(command, str) and len(os.fsencode(command)) > fields.MAX_WORD - 1000:
+            job[name] = tuple(_relative_to(job["cwd"], path, name) for path in job[name])
+    is_wrapped = "prefix" in job and isinstance(job["command"], str)
+    if is_wrapped and len(os.fsencode(job["command"])) > fields.MAX_WORD - _WRAPPER_BYTES:
         raise SpecError("behind a prefix a shell command has at most 127 KiB: put it in a script")
 
 
-class Resolver:
-    """Resolves the specs of one call, and looks at each folder and request only once."""
-
-    def __init__(self, site: Site, *, defaults: bool = True) -> None:
-        if site.backend.policy_error:
-            raise ConfigError(site.backend.policy_error)
-        self._site = site
-        self._defaults = site.config.defaults if defaults else {}
-        self._adjusts = site.backend.adjusts
-        self._connected = site.connect() is None
-        self._folders: dict[Any, str] = {}
-        self._present: set[str] = set()
-        self._requests: dict[Any, str] = {}
-        self._programs: set[tuple[str, str]] = set()
-        self._natives: set[frozenset[str]] = set()
-        self._warned = False
-
-    def resolve(self, spec: JobSpec) -> tuple[dict[str, Any], str | None]:
-        """The job's fields, and its request. A barrier has none."""
-        if not isinstance(spec, JobSpec):
-            raise SpecError(f"expected a JobSpec, not {spec!r:.60}: write JobSpec(command)")
-        if spec.command is None:
-            return {k: v for k, v in vars(spec).items() if k in ("name", "after", "after_any")}, None
-        job = fields.layer(self._defaults, vars(spec))
-        job["cwd"] = self._folder(job.get("cwd"))
-        if self._adjusts:
-            job = dict(vars(self._site.backend.adjust(restore(job))))
-            if "command" not in job:
-                raise ConfigError("a site policy removed the job's command")
-            job["cwd"] = self._folder(job.get("cwd"))
-        _check_together(job)
-        for name, limit in self._site.config.limits.items():
-            if name in job and job[name] > limit:
-                raise RejectedError(
-                    f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
-                    f"in {self._site.config.sources['limits', name]}: ask for less"
-                    + self._origins(job, [name])
-                )
-        if "after" not in job and "after_any" not in job:  # a parent may yet make these
-            self._require(
-                job["cwd"], os.path.isdir, "the working folder {} does not exist: make it, or change cwd"
-            )
-            for path in job.get("inputs", ()):
-                self._require(f"{job['cwd']}/{path}", os.path.exists, "the input {} does not exist")
-            if "{" not in (stdin := job.get("stdin", "{")):
-                self._require(
-                    os.path.join(job["cwd"], stdin), os.path.exists, "the stdin file {} does not exist"
-                )
-        self._warn_of_directives(job)
-        return job, self._request(job)
-
-    def _folder(self, given: Any) -> str:
-        if given not in self._folders:
-            try:
-                self._folders[given] = os.path.abspath(given or ".")
-            except OSError:
-                raise SpecError(
-                    "the current folder no longer exists: change to another, or set cwd"
-                ) from None
-        return self._folders[given]
-
-    def _require(self, path: str, test: Callable[[str], bool], message: str) -> None:
-        if path not in self._present:
-            if not test(path):
-                raise SpecError(message.format(path))
-            self._present.add(path)
-
-    def _request(self, job: Mapping[str, Any]) -> str:
-        asked = {name: job[name] for name in entries.REQUEST if name in job}
-        key = fields.encode(asked) if "native" in asked else tuple(asked.items())
-        if key not in self._requests:
-            asked["native"] = {k: v for k, v in asked.pop("native", {}).items() if k == self._site.name}
-            request = fields.encode({k: v for k, v in asked.items() if v != {}})
-            if self._connected:
-                try:
-                    self._site.check(request)
-                except SpecError as error:
-                    raise SpecError(f"{error}{self._origins(job, self._site.lacks(request))}") from None
-            self._warn_of_native(job.get("native", {}))
-            self._requests[key] = request
-        return self._requests[key]
-
-    def _origins(self, job: Mapping[str, Any], names: Iterable[str]) -> str:
-        """The end of a message about fields that the user may never have typed."""
-        sources = self._site.config.sources
-        given = (name for name in names if name in self._defaults and self._defaults[name] == job[name])
-        return "".join(f". {name} is set under [defaults] in {sources['defaults', name]}" for name in given)
-
-    def _warn_of_native(self, names: Collection[str]) -> None:
-        own = self._site.name
-        if names and own not in names and frozenset(names) not in self._natives:
-            import difflib
-
-            self._natives.add(frozenset(names))
-            unknown = set(names) - set(discovery.entry_points(discovery.BACKENDS))
-            for name in difflib.get_close_matches(own, unknown, cutoff=0.75):
-                warnings.warn(f"native has {name!r}, which is ignored: did you mean {own!r}?", stacklevel=7)
-
-    def _warn_of_directives(self, job: Mapping[str, Any]) -> None:
-        if self._warned:
-            return
-        command = job["command"]
-        words = command.split(None, 2)[:2] if isinstance(command, str) else command[:2]
-        program = words[-1] if words[0].rpartition("/")[2] in ("bash", "sh") else words[0]
-        text = command if isinstance(command, str) else ""
-        if (job["cwd"], program) not in self._programs and len(self._programs) < 100:
-            self._programs.add((job["cwd"], program))
-            if os.path.isfile(path := os.path.join(job["cwd"], program)) and os.access(path, os.R_OK):
-                with open(path, errors="replace") as file:
-                    text += "\n" + file.read(8192)
-        if "#" in text and (match := _DIRECTIVE.search(text)):
-            self._warned = True
-            directive = match[0].split()[0]
-            fix = "ask with fields such as cpus and time, or with native"
-            warnings.warn(f"anybatch does not read {directive} lines: {fix}", stacklevel=6)
+def _relative_to(cwd: str, path: str, field: str) -> str:
+    relative = os.path.relpath(os.path.join(cwd, path), cwd)
+    if relative.split("/")[0] in (".", ".."):
+        raise SpecError(
+            f"{field}: {path!r} is not inside the working folder {cwd}; move it or link to it there"
+        )
+    return relative

@@ -1,64 +1,69 @@
 """Makes new jobs of those that did not succeed."""
 
 import itertools
-import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from anybatch._client import selection
-from anybatch._client import snapshots as views
-from anybatch._client.job import Job
-from anybatch._engine import entries
-from anybatch._journal.database import Row
+from anybatch._client import lookup, snapshots, submit
+from anybatch._client.context import Context
+from anybatch._client.job import Job, jobs_for
+from anybatch._journal.rows import JobRow, Phase
 from anybatch._model import fields
+from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 
-if TYPE_CHECKING:
-    from anybatch._client.client import Client
 
-Successors = dict[int, Job | JobSpec]
-
-
-def _parents(client: "Client", ids: Iterable[str], successors: Successors) -> list[Job | JobSpec]:
-    """Those that are retried too are replaced, and those that were cleaned away are left out."""
-    journal = client._journal
-    pks = [pk for id in ids if selection.is_id(journal, id) for pk in selection.select(journal, id)]
-    return [successors.get(job._pk, job) for job in client._jobs(pks)]
-
-
-def _successor(client: "Client", row: Row, changes: Mapping[str, Any], successors: Successors) -> JobSpec:
-    grown = {
-        name: value for name, value in entries.request(row["request"] or "{}").items() if name != "native"
-    }
-    old = vars(views.spec(row, client._environments)) | grown
-    for kind in old.keys() & {"after", "after_any"}:
-        old[kind] = _parents(client, old[kind], successors)
-    return JobSpec(**{"command": None, **fields.layer(old, changes)})
-
-
-def retry(client: "Client", pks: Iterable[int], changes: Mapping[str, Any]) -> list[Job]:
+def resubmit(context: Context, pks: Iterable[int], changes: Mapping[str, Any]) -> list[Job]:
     """One new group for each old one, on its backend and under its profile."""
-    journal = client._journal
-    rows = (row for row in entries.load(journal, set(pks)) if row["info"] and row["state"] != State.SUCCEEDED)
-    made: list[Job] = []
-    successors: Successors = {}
-    for pk, chosen in itertools.groupby(rows, lambda row: row["grp"]):
-        group, members = journal.rows("SELECT * FROM groups WHERE pk = ?", pk)[0], list(chosen)
-        specs = []
-        for row in members:
-            specs.append(_successor(client, row, changes, successors))
-            successors[row["pk"]] = specs[-1]
-        new = client._submit(
-            client._loop.site(group["backend"], group["profile"]),
-            specs,
-            [row["idx"] for row in members] if group["numbered"] else None,
-            defaults=False,
-            pack=group["pack"],
-            max_running=group["max_running"],
-            label=group["label"] and os.fsdecode(group["label"]),
-            keys=None if members[0]["key"] is None else [os.fsdecode(row["key"]) for row in members],
-        )
-        successors.update(zip((row["pk"] for row in members), new, strict=True))
-        made += new
+    jobs = context.journal.jobs.load(set(pks))
+    unsuccessful = (job for job in jobs if job.phase is Phase.ENDED and job.state is not State.SUCCEEDED)
+    resubmission = _Resubmission(context, changes)
+    made = []
+    for _, of_group in itertools.groupby(unsuccessful, lambda job: job.group.pk):
+        made += resubmission.submit_again(list(of_group))
     return made
+
+
+class _Resubmission:
+    """Remembers each old job's successor, so that dependencies among them are kept."""
+
+    def __init__(self, context: Context, changes: Mapping[str, Any]) -> None:
+        self._context = context
+        self._changes = changes
+        self._successors: dict[int, Job | JobSpec] = {}  # a spec, until its group is submitted
+
+    def submit_again(self, jobs: Sequence[JobRow]) -> list[Job]:
+        """These jobs, which are of one group."""
+        group, specs = jobs[0].group, []
+        for job in jobs:
+            specs.append(self._new_spec(job))
+            self._successors[job.pk] = specs[-1]
+        options = submit.Options(
+            indices=[job.job_index for job in jobs] if group.numbered else None,
+            pack=group.pack,
+            max_running=group.max_running,
+            label=group.label,
+            keys=[job.key for job in jobs if job.key is not None] or None,
+            use_defaults=False,
+        )
+        cluster = self._context.clusters.get(group.backend, group.profile)
+        made = submit.submit_group(self._context, cluster, specs, options)
+        self._successors.update(zip((job.pk for job in jobs), made, strict=True))
+        return made
+
+    def _new_spec(self, job: JobRow) -> JobSpec:
+        """With the resources of its last attempt, which `grow` may have raised."""
+        last_request = {
+            name: value for name, value in decode_request(job.request).items() if name != "native"
+        }
+        old = vars(snapshots.spec(self._context, job)) | last_request
+        for kind in old.keys() & {"after", "after_any"}:
+            old[kind] = self._new_parents(old[kind])
+        return JobSpec(**{"command": None, **fields.layer(old, self._changes)})
+
+    def _new_parents(self, ids: Iterable[str]) -> list[Job | JobSpec]:
+        """Those that are retried too are replaced, and those that were cleaned away are left out."""
+        journal = self._context.journal
+        pks = [pk for id in ids if lookup.is_id(journal, id) for pk in lookup.find(journal, id)]
+        return [self._successors.get(parent._pk, parent) for parent in jobs_for(self._context, pks)]

@@ -1,83 +1,140 @@
-"""From what a person types to the jobs that it means."""
+"""Many jobs as one value. A group of 100,000 is summed up without loading one of them."""
 
-import contextlib
+import itertools
 import os
-import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
-from anybatch._engine import entries
-from anybatch._journal.database import IN, Journal, Row, many
-from anybatch.errors import SpecError
+from anybatch._client import snapshots
+from anybatch._client.context import Context
+from anybatch._client.snapshots import Snapshot
+from anybatch._journal import spans
+from anybatch._journal.groups import Tally
+from anybatch._journal.rows import GroupRow
+from anybatch._model.values import State
 
-_ID = re.compile(r"([a-z][0-9][a-z0-9]{4})(?:\.([0-9]{1,18}))?")
-
-
-def _group(journal: Journal, selector: str) -> tuple[Row, str | None] | None:
-    match = _ID.fullmatch(selector)
-    rows = journal.rows("SELECT * FROM groups WHERE id = ?", match[1]) if match else []
-    return (rows[0], match[2]) if match and rows else None
-
-
-def is_id(journal: Journal, selector: str) -> bool:
-    """Whether this is an id, which means the same jobs on any later day."""
-    return _group(journal, selector) is not None
+_OPEN_BY_WEIGHT = (State.RUNNING, State.SUSPENDED, State.PENDING, State.HELD)
 
 
-def select(journal: Journal, selector: str, *, members: bool = True) -> list[int]:
-    """The keys of the jobs that an id, a name or `last` stands for.
+class Selection:
+    """Some of the journal's jobs, each once, in the order of submission. `Client.select` makes one.
 
-    A name means the jobs of that name in the latest call that used it, and any others that are open.
-    With `members`, `NAME.5` and `last.5` are those with that index.
+    Every method of `Client` that takes jobs takes it. Its own methods read the journal as it is, and take no
+    step of the loop, so that the answers of one command agree.
     """
-    if not isinstance(selector, str):
-        raise SpecError(f"a job's id is text such as 'k3f9x2', not {selector!r:.60}")
-    group, index = _group(journal, selector) or (None, None)
-    if selector == "last":
-        group = next(iter(journal.rows("SELECT * FROM groups ORDER BY pk DESC LIMIT 1")), None)
-        if group is None:
-            raise SpecError("there is no last job: nothing has been submitted")
-    if group and index is None:
-        return list(range(group["first"], group["first"] + group["size"]))
-    if group and index:
-        if pk := journal.value("SELECT pk FROM jobs WHERE grp = ? AND idx = ?", group["pk"], int(index)):
-            return [pk]
-        low, high = journal.rows("SELECT min(idx), max(idx) FROM jobs WHERE grp = ?", group["pk"])[0]
-        raise SpecError(f"{group['id']} has no job {index}: its indices lie between {low} and {high}")
-    name = selector.encode(errors="surrogateescape" if _encodable(selector) else "replace")
-    named = journal.rows("SELECT pk, grp, phase FROM jobs WHERE name = ? ORDER BY pk", name)
-    if named:
-        return [pk for pk, grp, phase in named if grp == named[-1]["grp"] or phase < 2]
-    if members and (member := re.fullmatch(r"(.+)\.([0-9]{1,18})", selector, re.DOTALL)):
-        with contextlib.suppress(SpecError):
-            query = f"SELECT pk FROM jobs WHERE pk {IN} AND idx = ? ORDER BY pk"
-            if found := journal.rows(query, many(select(journal, member[1], members=False)), int(member[2])):
-                return [pk for (pk,) in found]
-    native = journal.rows(
-        f"{entries.SELECT} WHERE j.native_id = ? ORDER BY j.pk DESC LIMIT 1", name.decode(errors="replace")
-    )
-    hint = (
-        f"that is the scheduler's id for {entries.job_id(native[0])}"
-        if native
-        else "`anybatch status` lists the jobs"
-    )
-    raise SpecError(f"no job has the id or name {selector!r:.80}: {hint}")
+
+    def __init__(self, context: Context, runs: Iterable[range]) -> None:
+        self._context = context
+        self._spans = spans.merge(runs)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._spans))
+
+    def _pks(self) -> Iterator[int]:
+        return itertools.chain.from_iterable(self._spans)
+
+    def _of(self, pks: Iterable[int]) -> "Selection":
+        return Selection(self._context, spans.of(pks))
+
+    def first(self, count: int | None) -> "Selection":
+        """The first so many, or all."""
+        return self if count is None else self._of(itertools.islice(self._pks(), count))
+
+    def in_states(self, states: Iterable[State], limit: int | None = None) -> "Selection":
+        """Those that are in one of these states, or the first `limit` of them."""
+        return self._of(self._context.journal.jobs.in_states(self._spans, states, limit))
+
+    def open(self) -> "Selection":
+        """Those that have not ended."""
+        return self.in_states(state for state in State if not state.ended)
+
+    def unsent(self) -> "Selection":
+        """Those that have yet to reach their scheduler."""
+        return self._of(self._context.journal.jobs.without_native_id(self._spans))
+
+    def snapshots(self) -> Iterator[Snapshot]:
+        """All that is known of each."""
+        return snapshots.take(self._context.journal, self._pks())
+
+    def fetch_usage(self) -> None:
+        """Ask accounting what those that have ended used."""
+        self._context.accountant.complete(list(self._pks()))
+
+    def counts(self) -> Counter[State]:
+        """How many are in each state."""
+        return total(self.summaries())
+
+    def summaries(self) -> list["GroupSummary"]:
+        """One for each group that they are in."""
+        journal = self._context.journal
+        tallies = journal.groups.tally(self._spans)
+        groups = {group.pk: group for group in journal.groups.load({tally.group_pk for tally in tallies})}
+        return [
+            self._summarise(groups[pk], list(of_group))
+            for pk, of_group in itertools.groupby(tallies, lambda tally: tally.group_pk)
+            if pk in groups  # or else it was cleaned just now
+        ]
+
+    def _summarise(self, group: GroupRow, tallies: Sequence[Tally]) -> "GroupSummary":
+        by_state = {tally.state: tally for tally in tallies}
+        lowest_name = min(tally.lowest_name for tally in tallies)
+        return GroupSummary(
+            id=group.id,
+            backend=group.backend,
+            profile=group.profile,
+            size=group.size,
+            submitted=group.created,
+            ended=None if group.open_jobs else group.last_end_at,
+            jobs=Selection(self._context, spans.clip(self._spans, group.job_pks)),
+            name=os.fsdecode(lowest_name),
+            has_other_names=any(tally.highest_name != lowest_name for tally in tallies),
+            counts=Counter({state: by_state[state].size for state in State if state in by_state}),
+            examples={state: self._of([tally.first_pk]) for state, tally in by_state.items()},
+        )
 
 
-def _encodable(text: str) -> bool:
-    try:
-        os.fsencode(text)
-    except UnicodeError:
-        return False
-    return True
+@dataclass(frozen=True, kw_only=True)
+class GroupSummary:
+    """The selected jobs of one group.
+
+    Attributes:
+        size: All of the group's jobs, selected or not.
+        submitted: In seconds since the epoch.
+        ended: When the last of all its jobs did.
+        jobs: The selected ones. The fields below are about these.
+        name: The name of one of them.
+        counts: How many are in each state.
+        examples: The first in each state.
+    """
+
+    id: str
+    backend: str
+    profile: str | None
+    size: int
+    submitted: float
+    ended: float | None
+    jobs: Selection
+    name: str
+    has_other_names: bool
+    counts: Counter[State]
+    examples: dict[State, Selection]
+
+    @property
+    def state(self) -> State:
+        """The one state that says most: it is `succeeded` only if all did."""
+        for state in _OPEN_BY_WEIGHT:
+            if self.counts[state]:
+                return state
+        causes = [state for state in self.counts if state not in (State.SUCCEEDED, State.SKIPPED)]
+        if causes:  # a skipped job is only the echo of another's end
+            return max(causes, key=lambda state: self.counts[state])
+        return State.SKIPPED if self.counts[State.SKIPPED] else State.SUCCEEDED
 
 
-def identify(journal: Journal, pks: Iterable[int]) -> list[tuple[int, str]]:
-    """These jobs' keys with their ids, in the order of submission."""
-    query = f"""SELECT j.pk, CASE WHEN g.numbered THEN g.id || '.' || j.idx ELSE g.id END
-        FROM jobs j JOIN groups g ON g.pk = j.grp WHERE j.pk {IN} ORDER BY j.pk"""
-    return [(pk, job_id) for pk, job_id in journal.rows(query, many(pks))]
-
-
-def ids(journal: Journal, pks: Iterable[int]) -> list[str]:
-    """These jobs' ids."""
-    return [job_id for _, job_id in identify(journal, pks)]
+def total(summaries: Iterable[GroupSummary]) -> Counter[State]:
+    """The counts of all of them together."""
+    counts: Counter[State] = Counter()
+    for summary in summaries:
+        counts.update(summary.counts)
+    return counts

@@ -1,218 +1,188 @@
-"""Joins the jobs of one call into a group, and enters it in the journal."""
+"""Enters a new group in the spool and the journal, and sends what can go at once."""
 
-import json
 import os
-import secrets
-import string
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from anybatch._client import selection
+from anybatch._client import clean, draft
+from anybatch._client.context import Context
+from anybatch._client.draft import Draft
+from anybatch._client.job import Job
 from anybatch._client.resolve import Resolver
-from anybatch._engine import entries
-from anybatch._engine.cluster import Site
-from anybatch._engine.ledger import blame
-from anybatch._journal.database import ENDED, IN, Journal, many
-from anybatch._model import fields
+from anybatch._engine.cluster import Cluster
+from anybatch._engine.forced_ends import apply_forced_ends
+from anybatch._journal.errors import JournalError
+from anybatch._journal.groups import NewGroup
+from anybatch._journal.rows import GroupRow, JobRow, Phase
+from anybatch._journal.transitions import Dependant, root_cause
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
-from anybatch._spool import layout as spool
-from anybatch.errors import RejectedError, SpecError
+from anybatch._spool import files, group_folder, layout
+from anybatch._spool.group_folder import Variables
+from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
-MAX_JOBS = 1_000_000
-MAX_EDGES = 5_000_000
 _MAX_DEPTH = 100  # of a chain that the scheduler is asked to order; the client holds the rest back
 
 
-def new_id() -> str:
-    """Six characters: a letter, then a digit, so that it is neither a number nor a word."""
-    symbols = string.ascii_lowercase + string.digits
-    return (
-        secrets.choice(symbols[:26])
-        + secrets.choice(symbols[26:])
-        + "".join(secrets.choice(symbols) for _ in range(4))
-    )
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What is said of a group as a whole. `Client.submit_many` describes each.
+
+    Attributes:
+        indices: `None` for a single job, whose id has no index.
+        use_defaults: False for jobs that have been given the configured defaults before.
+    """
+
+    indices: Sequence[int] | None = None
+    pack: int | None = None
+    max_running: int | None = None
+    label: str | None = None
+    keys: Sequence[str] | None = None
+    use_defaults: bool = True
 
 
-@dataclass
-class Draft:
-    """A group that is checked, and not yet in the journal. Lists are by position."""
+def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], options: Options) -> list[Job]:
+    """It either raises and leaves nothing behind, or returns every job."""
 
-    id: str
-    numbered: bool
-    indices: Sequence[int]
-    names: list[bytes] = field(default_factory=list)
-    specs: list[str] = field(default_factory=list)
-    requests: list[str | None] = field(default_factory=list)
-    envs: list[int | None] = field(default_factory=list)
-    own: dict[tuple[tuple[str, str], ...], int] = field(default_factory=dict)
-    inner: dict[int, dict[int, bool]] = field(default_factory=dict)  # parents by position; True for `after`
-    outer: dict[int, dict[int, bool]] = field(default_factory=dict)  # parents by key
-    kept: bool = False
-    inherits: bool = False
+    def check() -> Draft:
+        return draft.make(
+            Resolver(cluster, use_defaults=options.use_defaults), context.journal, specs, options.indices
+        )
 
-    def job_id(self, position: int) -> str:
-        """The id of one of its jobs."""
-        return f"{self.id}.{self.indices[position]}" if self.numbered else self.id
-
-
-def _default_name(command: str | Sequence[str] | None) -> str:
-    if command is None:
-        return "barrier"
-    first = command.split(None, 1)[0] if isinstance(command, str) else command[0]
-    return first.rpartition("/")[2][:60] or "job"
+    checked = check()
+    if checked.parents_outside:  # the scheduler must not be told to wait for a parent that it has forgotten
+        context.loop.step(wait=True)
+    context.journal.open()  # makes the folder for the lock
+    outage = _connect(cluster)
+    with cluster.send_lock(wait=True):
+        while (group := _enter(cluster, checked, options)) is None:
+            checked = check()  # with another id, which is in the jobs' fields too
+        jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
+        if refusal := _send(context, cluster, group, outage):
+            clean.remove_groups(context.journal, [group], keep_label_folders=True)
+            raise refusal
+    return jobs
 
 
-def draft(
-    resolver: Resolver, journal: Journal, specs: Sequence[JobSpec], indices: Sequence[int] | None
-) -> Draft:
-    """Check every job. `indices` is `None` for a single job, whose id has no index."""
-    found = Draft(new_id(), indices is not None, indices or [0])
-    positions: dict[int, int] = {}
-    selected: dict[str, tuple[list[int], list[str]]] = {}
-    files: dict[str, int] = {}
-    edges = 0
-    for position, spec in enumerate(specs):
-        try:
-            job, request = resolver.resolve(spec)
-        except (SpecError, RejectedError) as error:
-            raise (
-                type(error)(f"job {found.indices[position]}: {error}") if len(specs) > 1 else error
-            ) from None
-        name = job.get("name") or _default_name(job.get("command"))
-        for kind in ("after_any", "after"):
-            ids = []
-            for parent in job.get(kind, ()):
-                if isinstance(parent, str):
-                    if parent not in selected:
-                        pks = selection.select(journal, parent)
-                        named = [parent] if selection.is_id(journal, parent) else selection.ids(journal, pks)
-                        selected[parent] = pks, named
-                    found.outer.setdefault(position, {}).update(
-                        dict.fromkeys(selected[parent][0], kind == "after")
-                    )
-                    edges += len(selected[parent][0])
-                    ids += selected[parent][1]
-                elif id(parent) in positions:
-                    found.inner.setdefault(position, {})[positions[id(parent)]] = kind == "after"
-                    edges += 1
-                    ids.append(found.job_id(positions[id(parent)]))
-                else:
-                    raise SpecError(
-                        f"{kind} names a JobSpec that is not earlier in this call: name its Job instead"
-                    )
-            if ids:
-                job[kind] = ids
-        if edges > MAX_EDGES:
-            raise SpecError(
-                f"more than {MAX_EDGES:,} dependencies in one call: join the parents with a barrier"
-            )
-        for stream in ("stdout", "stderr"):
-            if path := spool.named_path(job, stream, found.job_id(position), found.indices[position], name):
-                path = os.path.normpath(path)
-                if files.setdefault(path, position) != position and path != os.devnull:
-                    raise SpecError(f"two jobs would write {path}: put {{index}} or {{id}} in {stream}")
-        env = job.pop("env", None)
-        positions[id(spec)] = position
-        found.envs.append(found.own.setdefault(tuple(env.items()), len(found.own)) if env else None)
-        found.names.append(os.fsencode(name))
-        found.specs.append(fields.encode(job))
-        found.requests.append(request)
-        found.kept = found.kept or bool(job.get("retries"))
-        found.inherits = found.inherits or job.get("inherit_env", True)
-    found.kept = found.kept or bool(edges)
-    return found
-
-
-def enter(
-    site: Site,
-    group: Draft,
-    *,
-    pack: int | None,
-    max_running: int | None,
-    label: str | None,
-    keys: Sequence[str] | None,
-) -> tuple[int, int]:
-    """Write the group to the spool and the journal. Returns its key and its first job's."""
-    journal, root, now = site.journal, site.config.spool_dir, time.time()
-    if journal.rows("SELECT 1 FROM groups WHERE id = ?", group.id) or not spool.create_group(
-        root, group.id, os.environ if group.inherits else {}, [dict(items) for items in group.own]
-    ):
-        raise FileExistsError(group.id)
+def _connect(cluster: Cluster) -> UnavailableError | None:
     try:
-        with journal.transaction():
-            site.register()
-            first = (journal.value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0) + 1
-            size = len(group.specs)
-            wanted = many({pk for parents in group.outer.values() for pk in parents})
-            query = f"SELECT pk, grp, phase, state FROM jobs WHERE pk {IN}"
-            outer = {row["pk"]: row for row in journal.rows(query, wanted)}
-            pk = journal.insert(
-                "groups",
-                id=group.id,
-                backend=site.name,
-                profile=site.config.profile,
-                site=site.key,
-                spool=os.fsencode(root),
-                label=None if label is None else os.fsencode(label),
-                created=now,
-                first=first,
-                size=size,
-                numbered=group.numbered,
-                open=size,
-                pack=pack,
-                max_running=max_running,
-                parents=json.dumps(sorted({row["grp"] for row in outer.values() if row["phase"] != ENDED})),
-                kept=group.kept or bool(pack),
-                changed=now,
-            )
-            stored_keys: Iterable[bytes | None] = map(os.fsencode, keys) if keys else [None] * size
-            columns = (
-                range(first, first + size),
-                group.indices,
-                group.names,
-                stored_keys,
-                group.specs,
-                group.envs,
-                group.requests,
-            )
-            query = f"""INSERT INTO jobs (grp, pk, idx, name, key, spec, env, request)
-                VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?)"""
-            journal.each(query, zip(*columns, strict=True))
-            _link(journal, group, first, outer, throttled=bool(max_running))
-    except BaseException:
-        spool.remove(spool.group_folder(root, group.id))
+        cluster.connect()
+    except UnavailableError as outage:
+        return outage
+    return None
+
+
+def _send(
+    context: Context, cluster: Cluster, group: GroupRow, outage: UnavailableError | None
+) -> AnybatchError | None:
+    """Returns the refusal, if the group was refused before any of it went out."""
+    journal = context.journal
+    try:
+        apply_forced_ends(journal)
+        if outage:
+            cluster.health.call_failed("submit", outage)
+        elif not cluster.health.in_outage_pause(eager=True):
+            return context.loop.send(cluster, group).refusal
+    except JournalError:  # the jobs are safe in it, and the next step carries on
+        pass
+    except KeyboardInterrupt:  # the caller will never have these jobs, so none may run
+        with journal.changing() as change:
+            change.request_cancel(group.job_pks)
+        apply_forced_ends(journal)
         raise
-    return pk, first
+    return None
 
 
-def _link(journal: Journal, group: Draft, first: int, outer: Mapping[int, Any], *, throttled: bool) -> None:
-    """Add the edges to open parents, and decide what the ended ones decide."""
-    edges, changes = [], []
-    depths: dict[int, int] = {}
-    blamed: dict[int, str] = {}
-    barriers = (position for position, request in enumerate(group.requests) if request is None)
-    for position in sorted({*group.inner, *group.outer, *barriers}):
-        inner = group.inner.get(position, {})
-        parents = {first + parent: strict for parent, strict in inner.items()}
-        fate = reason = None
-        for parent, strict in group.outer.get(position, {}).items():
-            if parent not in outer:
-                raise SpecError("a parent was removed by `anybatch clean` just now")
-            if outer[parent]["phase"] != ENDED:
-                parents[parent] = strict
-            elif strict and not fate and (state := State(outer[parent]["state"])) is not State.SUCCEEDED:
-                if parent not in blamed:
-                    blamed[parent] = blame(next(entries.load(journal, [parent])), state)
-                fate, reason = State.SKIPPED, blamed[parent]
-        if group.requests[position] is None and not parents and not fate:
-            fate = State.SUCCEEDED
-        depths[position] = depth = 1 + max((depths.get(parent, 0) for parent in inner), default=0)
+def _enter(cluster: Cluster, checked: Draft, options: Options) -> GroupRow | None:
+    """Write the group to the spool and the journal. Returns `None` if its id is taken."""
+    journal, root = cluster.journal, cluster.config.spool_dir
+    variables = Variables(
+        os.environ if checked.inherits_env else {}, [dict(env) for env in checked.distinct_envs]
+    )
+    if journal.groups.with_id(checked.id) or not group_folder.create(root, checked.id, variables):
+        return None
+    try:
+        with journal.changing() as change:
+            journal.sites.register(cluster.site.key)
+            earlier = _EarlierJobs(
+                cluster, {pk for parents in checked.parents_outside.values() for pk in parents}
+            )
+            group = journal.groups.add(
+                NewGroup(
+                    id=checked.id,
+                    route=cluster.site.route,
+                    spool=str(root),
+                    label=options.label,
+                    numbered=checked.numbered,
+                    pack=options.pack,
+                    max_running=options.max_running,
+                    parent_groups=set(earlier.open.values()),
+                    needs_client=checked.needs_client or bool(options.pack),
+                    indices=checked.indices,
+                    names=checked.names,
+                    keys=options.keys,
+                    specs=checked.specs,
+                    envs=checked.envs,
+                    requests=checked.requests,
+                )
+            )
+            change.wait_for_parents(_dependants(checked, group, earlier))
+    except BaseException:
+        files.remove(layout.group_folder(root, checked.id))
+        raise
+    return group
+
+
+class _EarlierJobs:
+    """The parents from earlier calls, as they stand now.
+
+    Attributes:
+        open: The key of each open one's group, by its own key.
+        failed: For each that ended and did not succeed, why a child that needed it is skipped.
+    """
+
+    def __init__(self, cluster: Cluster, pks: set[int]) -> None:
+        self.open: dict[int, int] = {}
+        self.failed: dict[int, str | None] = {}
+        found = 0
+        for parent in cluster.journal.jobs.load(pks):
+            found += 1
+            self._note(parent)
+        if found < len(pks):
+            raise SpecError("a parent was removed by `anybatch clean` just now")
+
+    def _note(self, parent: JobRow) -> None:
+        if parent.phase is not Phase.ENDED:
+            self.open[parent.pk] = parent.group.pk
+        elif parent.state is not State.SUCCEEDED:
+            self.failed[parent.pk] = root_cause(parent, parent.state)
+
+    def first_failure(self, parents: Mapping[int, bool]) -> str | None:
+        """Why a job with these parents is skipped, if it is."""
+        for parent, must_succeed in parents.items():
+            if must_succeed and parent in self.failed:
+                return self.failed[parent]
+        return None
+
+
+def _dependants(checked: Draft, group: GroupRow, earlier: _EarlierJobs) -> list[Dependant]:
+    """The barriers and the jobs with parents: which parents are open, and what the ended ones decide."""
+    barriers = {position for position, request in enumerate(checked.requests) if request is None}
+    depths = checked.depths()
+    found = []
+    for position in sorted({*checked.parents_within, *checked.parents_outside, *barriers}):
+        within = checked.parents_within.get(position, {})
+        outside = checked.parents_outside.get(position, {})
+        open_parents = {group.first_job + parent: must_succeed for parent, must_succeed in within.items()}
+        open_parents |= {
+            parent: must_succeed for parent, must_succeed in outside.items() if parent in earlier.open
+        }
+        forced_state = None
+        if failure := earlier.first_failure(outside):
+            forced_state = State.SKIPPED
+        elif position in barriers and not open_parents:
+            forced_state = State.SUCCEEDED
         # A child that waited in the scheduler would use one of the places of max_running.
-        patient = depth > _MAX_DEPTH or (throttled and bool(inner))
-        edges += [(parent, first + position, strict) for parent, strict in parents.items()]
-        changes.append((len(parents), patient, fate, reason, first + position))
-    journal.each("INSERT INTO edges VALUES (?, ?, ?)", edges)
-    journal.each("UPDATE jobs SET waits = ?, patient = ?, fate = ?, fate_reason = ? WHERE pk = ?", changes)
+        held = depths.get(position, 0) >= _MAX_DEPTH or bool(group.max_running and within)
+        found.append(Dependant(group.first_job + position, open_parents, held, forced_state, failure))
+    return found

@@ -1,81 +1,86 @@
-"""Runs the loop until jobs end."""
+"""A lasting wait, to which jobs can be added."""
 
 import math
 import time
-import warnings
-from collections.abc import Collection, Iterator, Sequence
-from datetime import timedelta
 
-from anybatch._engine import reporting
-from anybatch._engine.loop import Loop
-from anybatch._journal.database import IN, Row, many
-from anybatch.errors import SpecError
+from anybatch._client import arguments, waiting
+from anybatch._client.arguments import Jobs
+from anybatch._client.context import Context
+from anybatch._client.job import Job, jobs_for
+from anybatch._client.selection import Selection
+from anybatch._engine.problems import Problem
+from anybatch._journal import spans
 
-_SHORTEST, _BUSY, _LONGEST = 0.005, 0.05, 0.2  # seconds between steps
-_LOOK_SECONDS = 0.5  # between looks at what is wrong with the scheduler
-_GROUPS = f"""SELECT pk, backend, profile, site FROM groups
-    WHERE pk IN (SELECT grp FROM jobs WHERE pk {IN} AND phase < 2)"""
+__all__ = ["Problem", "Watch"]
 
 
-def deadline(timeout: float | timedelta | None) -> float:
-    """When a wait runs out, on the monotonic clock."""
-    if isinstance(timeout, timedelta):
-        timeout = timeout.total_seconds()
-    if not isinstance(timeout, int | float | None):
-        raise SpecError(f"timeout is a number of seconds, not {timeout!r:.60}")
-    return math.inf if timeout is None else time.monotonic() + timeout
+class Watch:
+    """Reports each of its jobs once, when it has ended. `Client.watch` makes one. It is thread-safe.
 
+    Its work grows with the jobs that end, and not with those that are open. So a program that submits while
+    it waits keeps one watch, and does not call `as_completed` again and again. `len(watch)` counts the jobs
+    that it has yet to report.
+    """
 
-def _ended(loop: Loop, pks: Collection[int]) -> list[int]:
-    """Those that have ended, in that order, and those that were cleaned away since."""
-    query = """SELECT value FROM json_each(?) LEFT JOIN jobs ON pk = value
-        WHERE phase IS NOT 0 AND phase IS NOT 1 ORDER BY seq"""
-    return [pk for (pk,) in loop.journal.rows(query, many(pks))]
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._waiter = waiting.Waiter(context)
+        self._given: dict[int, Job] = {}
 
+    def __len__(self) -> int:
+        return len(self._waiter)
 
-def _heed_troubles(loop: Loop, groups: Sequence[Row]) -> None:
-    """Raise or warn of what would otherwise leave the caller waiting for ever."""
-    for report in reporting.stop_if_denied(loop, groups):
-        if report.trouble.ours and report.trouble.hook not in report.site.warned:
-            report.site.warned.add(report.trouble.hook)
-            warnings.warn(str(report), RuntimeWarning, stacklevel=4)
-
-
-def ends(loop: Loop, pks: Collection[int], until: float) -> Iterator[int]:
-    """Yield each job's key as it ends. A step costs what has ended since the last, not what is open."""
-    journal, left = loop.journal, set(pks)
-    seen = journal.value("SELECT ends FROM counters")
-    fresh = _ended(loop, left)
-    pause, next_look = _SHORTEST, 0.0
-    groups: list[Row] = []
-    while True:
-        for pk in fresh:
-            left.remove(pk)
-            yield pk
-        if not left:
+    def add(self, jobs: Jobs) -> None:
+        """Watch these jobs too. One that has ended already is reported at once."""
+        if isinstance(jobs, Selection):  # it may be a million, which need no `Job` until they end
+            self._waiter.add(arguments.keys(self._context, jobs))
             return
-        began = time.thread_time()
-        loop.step()
-        last = journal.value("SELECT ends FROM counters")
-        rows = (
-            journal.rows("SELECT pk FROM jobs WHERE seq > ? AND seq <= ? ORDER BY seq", seen, last)
-            if last > seen
-            else []
-        )
-        fresh = [pk for (pk,) in rows if pk in left] if len(rows) == last - seen else _ended(loop, left)
-        seen = last
-        if len(fresh) == len(left):
-            continue
-        if time.monotonic() >= next_look and not fresh:
-            groups = groups or journal.rows(_GROUPS, many(left))
-            _heed_troubles(loop, groups)
-            next_look = time.monotonic() + _LOOK_SECONDS
-        cost = time.thread_time() - began
-        for pk in fresh:
-            left.remove(pk)
-            yield pk
-        if (remaining := until - time.monotonic()) <= 0:
-            raise TimeoutError(f"{len(left):,} of {len(pks):,} jobs had not ended when the wait ran out")
-        pause = min(_BUSY if rows else _LONGEST, pause * 1.3)
-        time.sleep(min(remaining, max(pause, min(cost, 1.0))))
-        fresh = []
+        by_key = arguments.by_key(self._context, jobs)
+        self._given.update(by_key)
+        self._waiter.add(by_key)
+
+    def ended(self, timeout: float | None = None) -> list[Job]:
+        """Wait for a job to end, and return all that have since the last call, in that order.
+
+        It returns none once `timeout` seconds have passed, or if nothing is watched. It warns and raises as
+        `Client.as_completed` does, and no end is lost if it raises.
+        """
+        deadline = waiting.deadline_after(timeout)
+        pks = self._waiter.take_ended()
+        while self._waiter and not pks:
+            self._waiter.advance(deadline)
+            pks = self._waiter.take_ended()
+            if time.monotonic() >= deadline:
+                break
+        return self._jobs_for(pks)
+
+    def _jobs_for(self, pks: list[int]) -> list[Job]:
+        selected = [pk for pk in pks if pk not in self._given]
+        if selected:
+            self._given.update((job._pk, job) for job in jobs_for(self._context, selected))
+        return [self._given.pop(pk) for pk in pks if pk in self._given]
+
+    # For the commands, which draw between steps and have their own words for problems. Not in the manual.
+
+    def step(self, deadline: float = math.inf) -> bool:
+        """Pause, but not past this monotonic time, and take one step. True if the journal has changed."""
+        return self._waiter.step(deadline)
+
+    def take_ended(self) -> Selection:
+        """The jobs that have ended since the last call, with no step."""
+        pks = self._waiter.take_ended()
+        for pk in pks:
+            self._given.pop(pk, None)
+        return Selection(self._context, spans.of(pks))
+
+    def open_count(self) -> int:
+        """How many had not ended at the last step."""
+        return self._waiter.open_count()
+
+    def open_jobs(self) -> Selection:
+        """Those jobs."""
+        return Selection(self._context, spans.of(self._waiter.open_jobs()))
+
+    def problems(self) -> list[Problem]:
+        """What keeps those waiting. Raises `ConfigError` if waiting cannot help."""
+        return [delay.problem() for delay in self._waiter.delays()]

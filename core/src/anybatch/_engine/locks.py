@@ -12,17 +12,19 @@ from anybatch.errors import ConfigError
 
 def path(state_dir: Path, purpose: str, site: str) -> Path:
     """The lock file for one purpose at one site."""
-    return state_dir / f"{purpose}-{hashlib.sha256(os.fsencode(site)).hexdigest()[:12]}.lock"
+    digest = hashlib.sha256(os.fsencode(site)).hexdigest()
+    return state_dir / f"{purpose}-{digest[:12]}.lock"
 
 
 def acquire(file: Path, *, wait: bool = False, shared: bool = False) -> int | None:
     """An open descriptor that holds the lock, or `None` if another process or thread does."""
+    operation = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not wait:
+        operation |= fcntl.LOCK_NB
     try:
         descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o600)
         try:
-            fcntl.flock(
-                descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB)
-            )
+            fcntl.flock(descriptor, operation)
         except BaseException:
             os.close(descriptor)
             raise

@@ -1,154 +1,139 @@
 """Step 1: read claims and exit records from the spool, and settle what needs no scheduler."""
 
-import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-from anybatch._engine import entries, verdict
-from anybatch._engine.ledger import Ledger, changing
-from anybatch._journal.database import IN, Journal, Row, decode_info, many
+from anybatch._engine import job_files, retries, verdict
+from anybatch._engine.retries import LimitsOf
+from anybatch._journal import Journal
+from anybatch._journal.jobs import PAGE, Progress
+from anybatch._journal.rows import BatchRow, JobRow
+from anybatch._journal.transitions import Transitions
 from anybatch._model import log
-from anybatch._model.values import State
-from anybatch._spool import layout as spool
+from anybatch._spool import event_log
 from anybatch._spool.exit_record import Record
 
-Limits = Callable[[Row], Mapping[str, Any]]
-Findings = dict[int, dict[int, Record]]  # by batch and slot
+NewRecords = dict[int, dict[int, Record]]
+"""Records that say more than the journal does, by their batch's key and their slot."""
 
-OPEN_BATCHES = """
-    SELECT b.*, g.id AS gid, g.spool, g.site FROM batches b INDEXED BY open_batches
-    JOIN groups g ON g.pk = b.grp WHERE b.open > 0
-"""
-_SWEEP_SECONDS = 2.0
+_SHORTEST_SWEEP_SECONDS = 2.0
+_LONGEST_SWEEP_SECONDS = 60.0
 _SWEEP_SHARE = 300  # sweeps take at most one part in this many of a waiting client's time
+_MOST_GATHERED = 500  # batches, or records of one batch, before a sweep writes what it has found
 
 
-def note(ledger: Ledger, row: Row, record: Record, limits: Limits) -> None:
-    """Act on the record of a job that is out."""
-    if record.never_ran:
-        if record.revoked and not row["gone"]:
-            ledger.drop_element(row)
-        ledger.did_not_run(row)
-        return
-    if record.code is not None or record.restarted:
-        word = decode_info(row["word"]) if row["word"] else None
-        fields = {} if record.succeeded else entries.attempt_fields(row)
-        if info := verdict.decide(record, word, fields, cancel_requested=row["fate"] == State.CANCELLED):
-            ledger.end(row, info, limits(row))
-            return
-    doubtful = record.code is not None
-    if record.started and (record.started != row["started"] or doubtful > row["doubtful"]):
-        log.event("started", job=entries.job_id(row), host=record.host)
-        query = """UPDATE jobs SET state = 'running', reason = NULL, started = ?, host = ?, doubtful = ?
-            WHERE pk = ?"""
-        ledger.journal.rows(query, record.started, record.host and record.host[:255], doubtful, row["pk"])
-        if doubtful:
-            ledger.urge(row)
+class RecordReader:
+    """Finds new records by the event logs, and now and then by a sweep of every open batch."""
 
-
-def apply(journal: Journal, findings: Findings, limits: Limits) -> None:
-    """Act on these records, in short transactions."""
-    work = [(batch, slot) for batch, slots in findings.items() for slot in slots]
-    for start in range(0, len(work), entries.PAGE):
-        page: dict[int, list[int]] = {}
-        for batch, slot in work[start : start + entries.PAGE]:
-            page.setdefault(batch, []).append(slot)
-        with changing(journal) as ledger:
-            for batch, slots in page.items():
-                query = f"{entries.SELECT} WHERE j.phase = 1 AND j.batch = ? AND j.slot {IN}"
-                rows = journal.rows(query, batch, many(slots))
-                for row in sorted(rows, key=lambda row: findings[batch][row["slot"]].ended or 0):
-                    note(ledger, row, findings[batch][row["slot"]], limits)
-
-
-def _news(journal: Journal, batch: Row, slots: Iterable[int]) -> dict[int, Record]:
-    """The records of these slots that say something which the journal does not."""
-    folder, found = entries.batch_folder(batch), {}
-    query = f"SELECT slot, started, doubtful FROM jobs WHERE phase = 1 AND batch = ? AND slot {IN}"
-    for slot, started, doubtful in journal.rows(query, batch["pk"], many(slots)):
-        record = spool.read_claim(spool.claim_path(folder, slot))
-        if record and (
-            record.revoked
-            or record.deferred
-            or record.started != started
-            or (record.code is not None) > doubtful
-            or record.restarted
-        ):
-            found[slot] = record
-    return found
-
-
-def _notice_returns(journal: Journal, batch: Row) -> None:
-    """Files that came back may be incomplete until the scheduler says that the job has ended."""
-    try:
-        names = os.listdir(entries.batch_folder(batch))
-    except OSError:
-        return
-    back = many(int(name[4:]) for name in names if name.startswith("out.") and name[4:].isdecimal())
-    where = f"WHERE phase = 1 AND batch = ? AND NOT doubtful AND slot / ? {IN}"
-    values = batch["pk"], batch["pack"] or 1, back
-    if journal.rows(f"SELECT 1 FROM jobs {where} LIMIT 1", *values):
-        with changing(journal) as ledger:
-            journal.rows(f"UPDATE jobs SET doubtful = 1 {where}", *values)
-            ledger.urge(batch)
-
-
-class Reader:
-    """Finds new records by the bells that jobs ring, and now and then by looking at every batch."""
-
-    def __init__(self, journal: Journal, limits: Limits) -> None:
+    def __init__(self, journal: Journal, limits_of: LimitsOf) -> None:
         self._journal = journal
-        self._limits = limits
-        self._offsets: dict[str, int] = {}
+        self._limits_of = limits_of
+        self._offsets: dict[str, int] = {}  # by event log
         self._next_sweep = 0.0
 
-    def read(self, *, changed: bool) -> None:
-        """Read what is new. `changed` says that there may be batches that we have not seen."""
-        if changed:
-            rows = self._journal.rows(
-                "SELECT DISTINCT bell FROM batches INDEXED BY open_batches WHERE open > 0"
-            )
-            bells = [os.fsdecode(row[0]) for row in rows if row[0]]
-            if not self._offsets.keys() >= set(bells):
-                self._next_sweep = 0
-            self._offsets = {
-                b: self._offsets[b] if b in self._offsets else spool.listen(b, None)[0] for b in bells
-            }
-        rung: dict[str, set[int]] = {}
-        for bell, offset in self._offsets.items():
-            self._offsets[bell], rings = spool.listen(bell, offset)
-            for token, slot in rings:
-                rung.setdefault(token, set()).add(slot)
+    def read(self, *, journal_changed: bool) -> None:
+        """Read what is new. If the journal has changed, there may be batches that we have not seen."""
+        if journal_changed:
+            self._follow(self._journal.batches.event_logs())
+        touched = self._read_events()
         if time.monotonic() >= self._next_sweep:
-            self.sweep()
-        elif rung:
-            query = f"""SELECT b.*, g.id AS gid, g.spool FROM batches b JOIN groups g ON g.pk = b.grp
-                WHERE b.token {IN}"""
-            batches = self._journal.rows(query, many(rung))
-            apply(
-                self._journal,
-                {b["pk"]: _news(self._journal, b, rung[b["token"]]) for b in batches},
-                self._limits,
-            )
+            self._sweep()
+        elif touched:
+            batches = self._journal.batches.with_tokens(touched)
+            self._apply({batch.pk: self._new_records(batch, touched[batch.token]) for batch in batches})
 
-    def sweep(self) -> None:
-        """Look at the claims of every open batch, since a shared file system can lose a ring."""
-        cost = 0.0
-        findings: Findings = {}
-        for batch in self._journal.rows(OPEN_BATCHES):
-            began = time.perf_counter()
-            if batch["bell"] is None:
-                _notice_returns(self._journal, batch)
-            elif taken := spool.taken_slots(entries.batch_folder(batch), batch["slots"]):
-                findings[batch["pk"]] = _news(self._journal, batch, taken)
-            cost += time.perf_counter() - began
-            if len(findings) > 500 or len(findings.get(batch["pk"], ())) > 500:
-                apply(self._journal, findings, self._limits)
-                findings = {}
-        apply(self._journal, findings, self._limits)
-        self._next_sweep = time.monotonic() + min(60.0, max(_SWEEP_SECONDS, cost * _SWEEP_SHARE))
-
-    def forget(self) -> None:
-        """Sweep at the next read, because what was heard may not have reached the journal."""
+    def sweep_next(self) -> None:
+        """Sweep at the next read, because events that were read may not have reached the journal."""
         self._next_sweep = 0
+
+    def _follow(self, logs: set[str]) -> None:
+        """Follow just these logs. A new one is read from its end, and a sweep makes up for the rest."""
+        offsets = {}
+        for path in logs:
+            if path in self._offsets:
+                offsets[path] = self._offsets[path]
+            else:
+                offsets[path] = event_log.end(path)
+                self.sweep_next()
+        self._offsets = offsets
+
+    def _read_events(self) -> dict[str, set[int]]:
+        """The slots whose claims have changed, by their batch's token."""
+        touched: dict[str, set[int]] = {}
+        for path, offset in self._offsets.items():
+            events, self._offsets[path] = event_log.read_since(path, offset)
+            for event in events:
+                touched.setdefault(event.token, set()).add(event.slot)
+        return touched
+
+    def _sweep(self) -> None:
+        """Look at the claims of every open batch, since a shared file system can lose an event."""
+        cost = 0.0
+        found: NewRecords = {}
+        for batch in self._journal.batches.open():
+            began = time.perf_counter()
+            spool = job_files.spool_of(batch)
+            if returned := spool.returned_elements():
+                self._request_report(batch, returned)
+            if claimed := spool.claimed_slots():
+                found[batch.pk] = self._new_records(batch, claimed)
+            cost += time.perf_counter() - began
+            if max(len(found), len(found.get(batch.pk, ()))) > _MOST_GATHERED:
+                self._apply(found)
+                found = {}
+        self._apply(found)
+        pause = min(_LONGEST_SWEEP_SECONDS, max(_SHORTEST_SWEEP_SECONDS, cost * _SWEEP_SHARE))
+        self._next_sweep = time.monotonic() + pause
+
+    def _request_report(self, batch: BatchRow, elements: Iterable[int]) -> None:
+        """Files that came back may be incomplete until the scheduler says that the job has ended."""
+        if pks := self._journal.jobs.not_doubtful_in(batch, elements):
+            with self._journal.changing() as change:
+                change.mark_doubtful(batch, pks)
+
+    def _new_records(self, batch: BatchRow, slots: Iterable[int]) -> dict[int, Record]:
+        spool, found = job_files.spool_of(batch), {}
+        for known in self._journal.jobs.progress(batch, slots):
+            record = spool.read_record(known.slot)
+            if record and _says_more(record, known):
+                found[known.slot] = record
+        return found
+
+    def _apply(self, found: NewRecords) -> None:
+        """Act on these records, in short transactions."""
+        places = [(batch_pk, slot) for batch_pk, records in found.items() for slot in records]
+        for start in range(0, len(places), PAGE):
+            page: NewRecords = {}
+            for batch_pk, slot in places[start : start + PAGE]:
+                page.setdefault(batch_pk, {})[slot] = found[batch_pk][slot]
+            with self._journal.changing() as change:
+                for batch_pk, records in page.items():
+                    self._apply_to_batch(change, batch_pk, records)
+
+    def _apply_to_batch(self, change: Transitions, batch_pk: int, records: dict[int, Record]) -> None:
+        """In the order in which the jobs ended, which is the order in which a wait reports them."""
+        jobs = self._journal.jobs.submitted_in(batch_pk, records)
+        for job in sorted(jobs, key=lambda job: records[job.slot].ended or 0):
+            self._act_on(change, job, records[job.slot])
+
+    def _act_on(self, change: Transitions, job: JobRow, record: Record) -> None:
+        if record.never_ran:
+            if record.revoked and not job.left_queue_at:
+                change.cancel_element_if_idle(job)
+            change.did_not_run(job)
+            return
+        finished = record.code is not None
+        if finished or record.restarted:
+            fields = {} if record.succeeded else job.attempt_fields()  # a success needs no explaining
+            info = verdict.decide(record, job.reported_info(), fields, cancel_requested=job.cancel_requested)
+            if info:
+                retries.end_attempt(change, job, info, self._limits_of)
+                return
+        if record.started and (record.started != job.started or (finished and not job.doubtful)):
+            log.event("started", job=job.id, host=record.host)
+            change.mark_started(job, record.started, record.host, doubtful=finished)
+
+
+def _says_more(record: Record, known: Progress) -> bool:
+    newly_finished = record.code is not None and not known.doubtful
+    return newly_finished or record.never_ran or record.restarted or record.started != known.started

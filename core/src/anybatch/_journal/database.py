@@ -1,82 +1,34 @@
-"""The SQLite file that holds all state, so that any client can carry on for any other.
+"""The connection to SQLite.
 
-Homes are often on NFS: there is no WAL, and no transaction spans a scheduler call. schema/ has the
-tables: file N takes a journal from format N - 1 to N, and a new journal is made by all of them in turn.
+Homes are often on NFS: there is no WAL, and no transaction may span a scheduler call.
 """
 
 import contextlib
-import errno
 import json
 import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from anybatch._config.folders import make_private
-from anybatch._model.values import ExitInfo, State, Usage
-from anybatch.errors import ConfigError
-
-VERSION = 2
-UNSENT, OUT, ENDED = 0, 1, 2
-Row = sqlite3.Row
+from anybatch._journal import errors, migrations
 
 IN = "IN (SELECT value FROM json_each(?))"
-"""Tests for membership in a list of any length, given by `many`."""
+"""Tests for membership in a list of any length. Its parameter comes from `many`."""
 
-_SCHEMA = Path(__file__).with_name("schema")
-_DAMAGED = "Restore it from a backup, or move it aside to start anew: jobs that were sent run on, unlisted"
-_NOT_YOURS = "Mend that, or set state_dir to a folder of yours that you can write to"
-_NO_SPACE = "Free some space there, or set state_dir to a folder on another file system"
-_NO_LOCKS = "Set state_dir to a folder of yours on a file system that can lock"
-# What can be wrong with the file. Any other error of SQLite is a mistake in a statement.
-_FIXES = {
-    sqlite3.SQLITE_BUSY: "Another process has held it for two minutes: resume or end that one",
-    sqlite3.SQLITE_CORRUPT: _DAMAGED,
-    sqlite3.SQLITE_NOTADB: _DAMAGED,
-    sqlite3.SQLITE_FULL: _NO_SPACE,
-    sqlite3.SQLITE_IOERR: "Free some space there, or set state_dir to a folder that can lock",
-    sqlite3.SQLITE_PERM: _NOT_YOURS,
-    sqlite3.SQLITE_READONLY: _NOT_YOURS,
-    sqlite3.SQLITE_CANTOPEN: _NOT_YOURS,
-    sqlite3.SQLITE_PROTOCOL: _NO_LOCKS,
-    sqlite3.SQLITE_NOLFS: _NO_SPACE,
-}
-_PRIMARY_CODE = 0xFF  # of an extended result code
+_BUSY_SECONDS = 120
 
-
-class JournalError(ConfigError):
-    """The journal cannot be read or written now."""
-
-
-class JournalBug(RuntimeError):
-    """One of our own statements is wrong. It is no `AnybatchError`, so that nothing waits it out."""
+# Closing any descriptor of a file drops this process's locks on it. So no thread may be making the
+# file while another connects, and a connection that came through a fork is kept, unused, for good.
+_creating = threading.Lock()
+_inherited: list[sqlite3.Connection | None] = []
 
 
 def many(values: Iterable[int | str]) -> str:
     """The parameter for `IN`."""
     return json.dumps(list(values))
-
-
-def printable(text: str | None) -> str | None:
-    """Text that SQLite can store, which a lone surrogate is not."""
-    return text if text is None or text.isascii() else text.encode(errors="backslashreplace").decode()
-
-
-def encode_info(info: ExitInfo) -> str:
-    """An `ExitInfo` as the journal stores it."""
-    times = [moment and moment.timestamp() for moment in (info.started, info.ended)]
-    usage = [info.usage.wall_seconds, info.usage.cpu_seconds, info.usage.max_rss_bytes]
-    return json.dumps([info.state, info.exit_code, info.signal, info.reason, info.host, *times, *usage])
-
-
-def decode_info(stored: str) -> ExitInfo:
-    """The inverse of `encode_info`."""
-    state, code, signal, reason, host, started, ended, *usage = json.loads(stored)
-    started, ended = (None if at is None else datetime.fromtimestamp(at, UTC) for at in (started, ended))
-    return ExitInfo(State(state), code, signal, reason, host, started, ended, Usage(*usage))
 
 
 class _Connection(sqlite3.Connection):
@@ -86,123 +38,105 @@ class _Connection(sqlite3.Connection):
             self.close()
 
 
-class Journal:
+def _connect(path: Path) -> sqlite3.Connection:
+    make_private(path.parent)
+    with _creating:
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        connection = sqlite3.connect(
+            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+        )
+    try:
+        connection.execute("PRAGMA journal_mode = TRUNCATE")
+        migrations.upgrade(connection, path)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+class Database:
     """One connection, opened on first use and shared by a client's threads."""
 
-    def __init__(self, state_dir: Path) -> None:
-        self.path = state_dir / "journal.sqlite"
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._pid = os.getpid()
 
-    def _open(self) -> sqlite3.Connection:
-        make_private(self.path.parent)
-        if not self.path.exists():  # closing another descriptor would drop this process's locks on it
-            with _creating, contextlib.suppress(FileExistsError):
-                os.close(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        with _creating:
-            db = sqlite3.connect(
-                self.path, timeout=120, isolation_level=None, check_same_thread=False, factory=_Connection
-            )
-        try:
-            db.row_factory = Row
-            db.execute("PRAGMA journal_mode = TRUNCATE")
-            if db.execute("PRAGMA user_version").fetchone()[0] < VERSION:
-                self._migrate(db)
-            if (version := db.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-                raise ConfigError(
-                    f"{self.path} has format {version}, from a newer anybatch: upgrade this one"
-                )
-        except BaseException:
-            db.close()
-            raise
-        return db
-
-    @staticmethod
-    def _migrate(db: sqlite3.Connection) -> None:
-        db.execute("BEGIN IMMEDIATE")
-        # Another client may have done it while this one waited for the lock.
-        for version in range(db.execute("PRAGMA user_version").fetchone()[0] + 1, VERSION + 1):
-            statement = ""
-            for line in (_SCHEMA / f"{version}.sql").read_text().splitlines(keepends=True):
-                if sqlite3.complete_statement(statement := statement + line):
-                    db.execute(statement)
-                    statement = ""
-            db.execute(f"PRAGMA user_version = {version}")
-        db.execute("COMMIT")
-
-    def _db(self) -> sqlite3.Connection:
+    def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
             try:
-                self._connection = self._open()
+                self._connection = _connect(self._path)
             except OSError as error:
-                raise self._error(error) from None
+                raise errors.explain(error, self._path) from None
         return self._connection
 
-    def _guard(self) -> threading.RLock:
-        if self._pid != os.getpid():  # a connection must not cross a fork, nor be closed after one
+    def _own_lock(self) -> threading.RLock:
+        """The lock on the connection. A forked child starts with a new one of each."""
+        if self._pid != os.getpid():
             _inherited.append(self._connection)
-            self._pid, self._connection, self._lock = os.getpid(), None, threading.RLock()
+            self._pid = os.getpid()
+            self._connection = None
+            self._lock = threading.RLock()
         return self._lock
 
-    def _error(self, error: OSError | sqlite3.Error) -> JournalError | JournalBug:
-        if isinstance(error, OSError):
-            cause = error.strerror
-            fix = _NO_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT) else _NOT_YOURS
-            return JournalError(f"cannot use the journal {self.path}: {cause}. {fix}")
-        code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
-        if code not in _FIXES:
-            return JournalBug(f"anybatch made a faulty request of its journal: {error}. Please report this")
-        return JournalError(f"cannot use the journal {self.path}: {error}. {_FIXES[code]}")
-
-    def rows(self, query: str, *parameters: Any) -> list[Row]:
+    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """Run one statement: in the caller's transaction, or else in one of its own."""
-        with self._guard():
+        with self._own_lock():
             try:
-                return self._db().execute(query, parameters).fetchall()
+                return self._connected().execute(query, parameters).fetchall()
             except sqlite3.Error as error:
-                raise self._error(error) from error
+                raise errors.explain(error, self._path) from error
+
+    def run(self, statement: str, *parameters: Any) -> None:
+        """Run a statement that gives no rows."""
+        self.rows(statement, *parameters)
+
+    def column(self, query: str, *parameters: Any) -> list[Any]:
+        """The first value of each row."""
+        return [row[0] for row in self.rows(query, *parameters)]
 
     def value(self, query: str, *parameters: Any) -> Any:
         """The first value of the first row, or `None`."""
         rows = self.rows(query, *parameters)
         return rows[0][0] if rows else None
 
-    def each(self, query: str, parameters: Iterable[Sequence[Any]]) -> int:
-        """Run a statement for each set of parameters, and count the rows that changed."""
+    def exists(self, query: str, *parameters: Any) -> bool:
+        """Whether the query has any row."""
+        return bool(self.rows(f"{query} LIMIT 1", *parameters))
+
+    def each(self, statement: str, parameters: Iterable[Sequence[Any]]) -> None:
+        """Run a statement for each set of parameters."""
         with self.transaction():
-            return self._db().executemany(query, parameters).rowcount
+            self._connected().executemany(statement, parameters)
 
     def insert(self, table: str, **values: Any) -> int:
         """Add a row, and return its key."""
+        statement = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' for _ in values)})"
         with self.transaction():
-            query = f"INSERT INTO {table} ({', '.join(values)}) VALUES ({', '.join('?' * len(values))})"
-            return self._db().execute(query, tuple(values.values())).lastrowid or 0
+            return self._connected().execute(statement, tuple(values.values())).lastrowid or 0
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, with other writers shut out. One inside another is part of the outer one."""
-        with self._guard():
+        with self._own_lock():
             try:
-                db = self._db()
-                if db.in_transaction:
+                connection = self._connected()
+                if connection.in_transaction:
                     yield
                     return
                 try:
-                    db.execute("BEGIN IMMEDIATE")
+                    connection.execute("BEGIN IMMEDIATE")
                     yield
-                    db.execute("COMMIT")
+                    connection.execute("COMMIT")
                 finally:
-                    if db.in_transaction:
-                        db.execute("ROLLBACK")
+                    if connection.in_transaction:
+                        connection.execute("ROLLBACK")
             except sqlite3.Error as error:
-                raise self._error(error) from error
+                raise errors.explain(error, self._path) from error
 
     def version(self) -> tuple[int, int]:
-        """A value that changes whenever anybody has written."""
-        with self._guard():
-            return self.value("PRAGMA data_version"), self._db().total_changes
-
-
-_creating = threading.Lock()
-_inherited: list[sqlite3.Connection | None] = []
+        """A value that changes whenever anybody has written: another connection, or this one."""
+        with self._own_lock():
+            return self.value("PRAGMA data_version"), self._connected().total_changes

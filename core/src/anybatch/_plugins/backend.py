@@ -18,13 +18,9 @@ from anybatch._plugins import discovery, registration
 from anybatch._plugins.options import constructor_keywords
 from anybatch._plugins.policies import add_policies, adjust
 from anybatch._plugins.shell import Shell
-from anybatch.errors import AnybatchError, ConfigError
+from anybatch.errors import AnybatchError, BackendFault, ConfigError
 
 _Answer = TypeVar("_Answer", Status, ExitInfo)
-
-
-class BackendFault(AnybatchError):
-    """A hook broke its contract, so the outcome is unknown."""
 
 
 @dataclass(frozen=True)

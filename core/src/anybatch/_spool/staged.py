@@ -1,4 +1,4 @@
-"""Without a shared file system: lays out what travels to a job, and delivers what comes back.
+"""A batch's folder where no file system is shared. The backend carries in.N to element N, and out.N back.
 
 in.N/run, in.N/part      the script's text        out.N/SLOT          the record
 in.N/work.SLOT/          the working folder       out.N/SLOT.out|err  the streams
@@ -6,125 +6,150 @@ in.N/SLOT.stdin|program                           out.N/SLOT.K        output num
 """
 
 import contextlib
+import math
 import os
 import re
 import shlex
-import shutil
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from anybatch._model.values import ExitInfo, State, Transfer
-from anybatch._spool import layout as spool
+from anybatch._spool import carrying, claims, files, layout, parts, script
 from anybatch._spool.exit_record import Record
-from anybatch._spool.script import Part
-
-# A scheduler that stops a job brings nothing back. So the script keeps the job's time limit itself, and
-# the scheduler's is longer by this much, which is also the time that the files have to travel.
-EXTRA_TIME = timedelta(minutes=30)
+from anybatch._spool.protocol import BatchContents, Destination, JobToRun
 
 _ON_EVERY_NODE = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
+_LEADING_PATH = re.compile(r"\s*([\w.+-]+(?:/[\w.+-]+)+)(?:\s|;|$)")
+_RETURNED = re.compile(r"out\.([0-9]+)")
 
 
-def transfers(folder: str, size: int) -> tuple[Transfer, ...]:
-    """What the backend carries for each element."""
-    return tuple(Transfer(Path(folder, f"in.{n}"), Path(folder, f"out.{n}")) for n in range(size))
+@dataclass(frozen=True, slots=True)
+class StagedSpool:
+    """A `BatchSpool` whose claims are out of the client's sight until their jobs have ended."""
+
+    folder: str
+    slots: int
+    pack: int
+
+    can_revoke_claims: ClassVar[bool] = False
+    shows_progress: ClassVar[bool] = False
+    needs_delivery: ClassVar[bool] = True
+    # A scheduler that stops a job brings nothing back. So the script keeps the job's time limit itself, and
+    # the scheduler's is longer by this much, which is also the time that the files have to travel.
+    extra_time: ClassVar[timedelta] = timedelta(minutes=30)
+
+    @property
+    def event_log(self) -> None:
+        return None
+
+    def _element(self, slot: int) -> int:
+        return slot // (self.pack or 1)
+
+    def transfers(self) -> tuple[Transfer, ...]:
+        elements = range(math.ceil(self.slots / (self.pack or 1)))
+        return tuple(Transfer(Path(self.folder, f"in.{n}"), Path(self.folder, f"out.{n}")) for n in elements)
+
+    def write(self, contents: BatchContents) -> None:
+        staged = [self._stage(job) for job in contents.jobs]
+        run = parts.run_file(
+            contents,
+            event_log="",
+            inherit_by_default=False,
+            sender=(),
+            pack=self.pack,
+            keeps_time_limit=contents.resources.time is not None,
+            per_part=1,
+        )
+        files.write(f"{self.folder}/run", run)
+        for element, text in enumerate(script.elements(staged, self.pack or 1, carried=True)):
+            os.symlink(f"{self.folder}/run", f"{self.folder}/in.{element}/run")
+            files.write(f"{self.folder}/in.{element}/part", f"{text}:\n")
+
+    def _stage(self, job: JobToRun) -> script.Part:
+        """Gather one job's files, and return its part with the paths that it has on the node."""
+        part = parts.part(job)
+        outgoing = f"{self.folder}/in.{self._element(job.slot)}"
+        work = f"work.{job.slot}"
+        os.makedirs(outgoing, 0o700, exist_ok=True)
+        for path in job.fields.get("inputs", ()):
+            carrying.mirror(f"{part.cwd}/{path}", f"{outgoing}/{work}/{path}")
+        program_copy = ""
+        program = _program_path(job.fields)
+        if program and os.path.isfile(source := os.path.join(part.cwd, program)):
+            relative = os.path.normpath(program)
+            # A program from outside the working folder is used only if the node has none at that path.
+            place = f"{job.slot}.program" if relative.startswith(("/", "../")) else f"{work}/{relative}"
+            carrying.mirror(source, f"{outgoing}/{place}")
+            program_copy = '"$_ab_folder"/' + shlex.quote(place)
+        carrying.mirror(job.stdin, f"{outgoing}/{job.slot}.stdin")
+        return replace(
+            part,
+            cwd=f'"$_ab_folder"/{work}',
+            stdin=os.devnull if job.stdin == os.devnull else f'"$_ab_folder"/{job.slot}.stdin',
+            stdout=f'"$_ab_carried"/{job.slot}.out',
+            stderr=f'"$_ab_carried"/{job.slot}.err' if part.stderr else "''",
+            program_copy=program_copy,
+        )
+
+    def claim_path(self, slot: int) -> str:
+        return f"{self.folder}/out.{self._element(slot)}/{slot}"
+
+    def read_record(self, slot: int) -> Record | None:
+        return claims.read(self.claim_path(slot))
+
+    def revoke_claim(self, slot: int) -> bool:
+        return False
+
+    def rule_out(self, slot: int) -> bool:
+        return not os.path.exists(self.claim_path(slot))
+
+    def request_stop(self, slot: int) -> None:
+        """The script is out of reach, so such a pack can only be cancelled whole."""
+
+    def claimed_slots(self) -> set[int]:
+        return set()  # what has come back may be incomplete until the scheduler says that the job has ended
+
+    def returned_elements(self) -> list[int]:
+        try:
+            names = os.listdir(self.folder)
+        except OSError:
+            return []
+        return [int(match[1]) for name in names if (match := _RETURNED.fullmatch(name))]
+
+    def deliver(self, slot: int, record: Record, reported: ExitInfo | None, to: Destination) -> Record:
+        claim = self.claim_path(slot)
+        for source, target in zip((f"{claim}.out", f"{claim}.err"), to.streams, strict=True):
+            with contextlib.suppress(OSError):
+                if to.attempt > 1 and os.path.exists(source) and os.path.isfile(target):
+                    os.replace(target, layout.set_aside(target, to.attempt - 1))
+                carrying.move(source, target)
+        if _was_stopped(reported):  # what came back may be a part, or cut short
+            return Record(started=record.started, host=record.host)
+        for number, path in enumerate(to.fields.get("outputs", ())):
+            try:
+                carrying.move(f"{claim}.{number}", os.path.join(to.fields["cwd"], path))
+            except OSError:
+                record = record.with_missing_output(number)
+        return record
 
 
-def _link(source: str, target: str) -> None:
-    """Mirror a file or a folder as real folders and links to files. What is missing is left out."""
-    if os.path.isdir(source):
-        os.makedirs(target, exist_ok=True)
-        for entry in os.listdir(source):
-            if not (
-                os.path.islink(path := f"{source}/{entry}")
-                and f"{os.path.realpath(source)}/".startswith(f"{os.path.realpath(path)}/")
-            ):
-                _link(path, f"{target}/{entry}")
-    elif os.path.isfile(source) and not os.path.lexists(target):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.symlink(source, target)
-
-
-def _program(fields: Mapping[str, Any]) -> str:
-    """The program, if the command names it by a path."""
+def _program_path(fields: Mapping[str, Any]) -> str | None:
+    """The job's program, if the command names it by a path that a node may lack."""
     command = fields.get("prefix") or fields["command"]
     if isinstance(command, str):
-        match = re.match(r"\s*([\w.+-]+(?:/[\w.+-]+)+)(?:\s|;|$)", command)
-        return match[1] if match else ""
-    return command[0] if "/" in command[0] and not command[0].startswith(_ON_EVERY_NODE) else ""
+        match = _LEADING_PATH.match(command)
+        return match[1] if match else None
+    program: str = command[0]
+    return program if "/" in program and not program.startswith(_ON_EVERY_NODE) else None
 
 
-def stage(folder: str, part: Part, element: int) -> Part:
-    """Gather one job's files, and return the part with the paths that it has on the node."""
-    box, slot = f"{folder}/in.{element}", part.slot
-    os.makedirs(box, 0o700, exist_ok=True)
-    for path in part.fields.get("inputs", ()):
-        _link(f"{part.cwd}/{path}", f"{box}/work.{slot}/{path}")
-    copy, program = "", _program(part.fields)
-    if program and os.path.isfile(source := os.path.join(part.cwd, program)):
-        relative = os.path.normpath(program)
-        # A program from outside the working folder is used only if the node has none at that path.
-        place = f"{slot}.program" if relative.startswith(("/", "../")) else f"work.{slot}/{relative}"
-        _link(source, f"{box}/{place}")
-        copy = '"$_ab_folder"/' + shlex.quote(place)
-    _link(part.stdin, f"{box}/{slot}.stdin")
-    return replace(
-        part,
-        cwd=f'"$_ab_folder"/work.{slot}',
-        stdin=os.devnull if part.stdin == os.devnull else f'"$_ab_folder"/{slot}.stdin',
-        stdout=f'"$_ab_carried"/{slot}.out',
-        stderr=f'"$_ab_carried"/{slot}.err' if part.stderr else "''",
-        program_copy=copy,
-    )
-
-
-def write(folder: str, run: str, texts: Sequence[str]) -> None:
-    """Add the script's text to each element's files."""
-    spool.write(f"{folder}/run", run)
-    for element, text in enumerate(texts):
-        os.symlink(f"{folder}/run", f"{folder}/in.{element}/run")
-        spool.write(f"{folder}/in.{element}/part", f"{text}:\n")
-
-
-def _move(source: str, target: str) -> None:
-    if not os.path.exists(source):  # not written, or delivered already
-        return
-    target = os.path.realpath(target)  # through a link, as the command itself would write
-    os.makedirs(os.path.dirname(target), exist_ok=True)
-    if os.path.isdir(source):
-        os.makedirs(target, exist_ok=True)
-        for entry in os.listdir(source):
-            _move(f"{source}/{entry}", f"{target}/{entry}")
-    elif os.path.exists(target) and not os.path.isfile(target):  # such as /dev/null
-        shutil.copyfile(source, target)
-    else:
-        shutil.move(source, target)
-
-
-def broke_off(word: ExitInfo | None) -> bool:
-    """Whether the scheduler stopped the element, so that what came back may be a part, or cut short."""
-    if word is None or word.state is State.SUCCEEDED:
+def _was_stopped(reported: ExitInfo | None) -> bool:
+    """Whether the scheduler ended the element, and not its script."""
+    if reported is None or reported.state is State.SUCCEEDED:
         return False
-    return word.state is not State.FAILED or (word.exit_code is None and word.signal is None)
-
-
-def deliver_streams(claim: str, streams: tuple[str, str], attempt: int) -> None:
-    """Move a job's stdout and stderr to where they belong."""
-    for source, target in zip((f"{claim}.out", f"{claim}.err"), streams, strict=True):
-        with contextlib.suppress(OSError):
-            if attempt > 1 and os.path.exists(source) and os.path.isfile(target):
-                os.replace(target, f"{target}.attempt{attempt - 1}")
-            _move(source, target)
-
-
-def deliver(claim: str, record: Record, fields: Mapping[str, Any]) -> Record:
-    """Move a job's outputs to where they belong. One that cannot be put there is missing."""
-    for number, path in enumerate(fields.get("outputs", ())):
-        try:
-            _move(f"{claim}.{number}", os.path.join(fields["cwd"], path))
-        except OSError:
-            record = record.with_missing_output(number)
-    return record
+    if reported.state is State.FAILED:
+        return reported.exit_code is None and reported.signal is None
+    return True

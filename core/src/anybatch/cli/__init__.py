@@ -7,6 +7,6 @@ or a `TimeoutError` that it raises becomes a one-line message and the exit statu
 from anybatch.cli._field_options import job_options
 from anybatch.cli._main import main
 from anybatch.cli._options import client_options
-from anybatch.cli._text import safe_text
+from anybatch.cli._output.text import safe_text
 
 __all__ = ["client_options", "job_options", "main", "safe_text"]

@@ -8,10 +8,9 @@ import click
 
 from anybatch._model import fields
 from anybatch._model.flags import Flag
-from anybatch._plugins import discovery
 from anybatch.cli import _complete
-from anybatch.cli._options import Callback, Decorator, _client
-from anybatch.cli._text import say
+from anybatch.cli._options import Callback, Decorator, current_client
+from anybatch.cli._output.text import say
 
 FLAGS = {name: field.flag for name, field in fields.FIELDS.items() if field.flag}
 
@@ -82,9 +81,9 @@ def job_options(command: Callback | None = None, /, *, without: Collection[str] 
 
     @functools.wraps(command)
     def with_fields(*args: Any, **kwargs: Any) -> Any:
-        client = _client()
+        client = current_client()
         given = typed_fields([client.backend])
-        if client._config.backend is None and client.backend == discovery.FALLBACK:
+        if client.found_no_scheduler:
             say(f"found no scheduler, so this machine runs the jobs (-b {client.backend} hides this note)")
         return command(*args, fields=given, **kwargs)
 

@@ -9,62 +9,30 @@ import sys
 import traceback
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
-from anybatch._plugins import discovery
-from anybatch._plugins.backend import BackendFault
-from anybatch.cli._text import cause, flush_or_drop, safe_text, say, warn
-from anybatch.errors import AnybatchError, ConfigError, UnavailableError, suggest
-
-NOT_SUCCEEDED, BAD_INPUT, NO_ANSWER = 1, 2, 3
-
-BUILT_IN = (
-    *("run", "submit", "status", "wait", "logs", "info", "cancel", "hold", "release", "retry", "clean"),
-    *("backends", "doctor", "completion"),
-)
-
-
-def load_plugin(point: Any) -> click.Command:
-    """The command behind an entry point, or a `ConfigError`."""
-    if point.name in BUILT_IN:
-        raise discovery.broken(point, "a built-in command has that name")
-    if not isinstance(found := discovery.load(point), click.Command):
-        raise discovery.broken(point, f"{point.value} is not a click command")
-    return found
-
-
-def _stand_in(name: str, error: ConfigError) -> click.Command:
-    def fail(**_: object) -> None:
-        raise error
-
-    return click.Command(
-        name,
-        callback=fail,
-        params=[click.Argument(["words"], nargs=-1)],
-        short_help="(cannot be loaded: run it to see why)",
-        add_help_option=False,
-        context_settings={"ignore_unknown_options": True},
-    )
+from anybatch._client import installation
+from anybatch.cli._commands import NAMES, _from_plugins
+from anybatch.cli._exit_status import BAD_INPUT, NO_ANSWER, SIGNAL_BASE
+from anybatch.cli._output.text import cause, flush_or_drop, safe_text, say, warn
+from anybatch.errors import AnybatchError, BackendFault, UnavailableError, suggest
 
 
 class _Commands(click.Group):
     """Imports a command only when it is asked for."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*BUILT_IN, *sorted(discovery.entry_points(discovery.COMMANDS).keys() - BUILT_IN)]
+        return [*NAMES, *sorted(installation.command_plugins().keys() - NAMES)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name in BUILT_IN:
-            command: click.Command = getattr(importlib.import_module(f"anybatch.cli.{cmd_name}"), cmd_name)
+        if cmd_name in NAMES:
+            module = importlib.import_module(f"anybatch.cli._commands.{cmd_name}")
+            command: click.Command = getattr(module, cmd_name)
             return command
-        if (point := discovery.entry_points(discovery.COMMANDS).get(cmd_name)) is None:
-            return None
-        try:
-            return load_plugin(point)
-        except ConfigError as error:
-            return _stand_in(cmd_name, error)
+        plugin = installation.command_plugins().get(cmd_name)
+        return _from_plugins.load_or_stand_in(plugin) if plugin else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -72,7 +40,8 @@ class _Commands(click.Group):
         if (command := self.get_command(ctx, args[0])) is None and not ctx.resilient_parsing:
             hint = suggest(args[0], self.list_commands(ctx), strict=True)
             raise click.UsageError(f"unknown command {args[0]!r:.80}{hint}", ctx)
-        return args[0] if command else None, command, args[1:]
+        name = args[0] if command else None
+        return name, command, args[1:]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         try:
@@ -88,7 +57,7 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:  # click would exit with 1, which means that a job did not succeed
-            ctx.exit(128 + signal.SIGPIPE)
+            ctx.exit(SIGNAL_BASE + signal.SIGPIPE)
         except (AnybatchError, OSError, click.ClickException, click.Abort, click.exceptions.Exit):
             raise
         except Exception as error:  # Python too would exit with 1
@@ -130,7 +99,7 @@ def _run(args: Sequence[str] | None) -> int:
         say(f"error: {error.format_message()}")
         return BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
-        return 128 + signal.SIGINT
+        return SIGNAL_BASE + signal.SIGINT
     except (UnavailableError, BackendFault, TimeoutError) as error:
         _report(error)
         return NO_ANSWER

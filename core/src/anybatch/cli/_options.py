@@ -11,7 +11,7 @@ import click
 from anybatch._client.client import Client
 from anybatch._model.units import parse_duration
 from anybatch.cli import _complete
-from anybatch.cli._text import safe_text, say
+from anybatch.cli._output.text import safe_text, say
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
@@ -41,40 +41,47 @@ def _verbose(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
         logger.setLevel(logging.INFO)
 
 
-def choice() -> tuple[str | None, str | None]:
-    """The backend and the profile that were typed."""
-    meta = click.get_current_context().meta
-    return meta.get("anybatch.backend"), meta.get("anybatch.profile")
+def typed_backend() -> str | None:
+    """The value of `--backend`."""
+    return click.get_current_context().meta.get("anybatch.backend")
 
 
-def _client() -> Client:
+def typed_profile() -> str | None:
+    """The value of `--profile`."""
+    return click.get_current_context().meta.get("anybatch.profile")
+
+
+def current_client() -> Client:
+    """The one client of this command, for the backend and the profile that were typed."""
     meta = click.get_current_context().meta
     if "anybatch.client" not in meta:
-        backend, profile = choice()
-        meta["anybatch.client"] = Client(backend, profile=profile)
+        meta["anybatch.client"] = Client(typed_backend(), profile=typed_profile())
     client: Client = meta["anybatch.client"]
     return client
 
 
-def choice_options(command: Callback, *, short_profile: bool = True) -> Callback:
-    """Add the options that `choice` reads, and `--verbose`."""
-    text = "Log each scheduler call and change of state."
-    command = click.option("-v", "--verbose", is_flag=True, expose_value=False, callback=_verbose, help=text)(
-        command
+def _choice_option(name: str, flags: Sequence[str], complete: Callback, help: str) -> Decorator:
+    return click.option(
+        *flags, metavar="NAME", expose_value=False, callback=_keep(name), shell_complete=complete, help=help
     )
-    for name, short, complete, text in (
-        ("profile", ["-p"] * short_profile, _complete.profiles, "A profile of the configuration."),
-        ("backend", ["-b"], _complete.backends, "The default is the configured or detected one."),
-    ):
-        command = click.option(
-            *(*short, f"--{name}"),
-            metavar="NAME",
-            expose_value=False,
-            callback=_keep(name),
-            shell_complete=complete,
-            help=text,
-        )(command)
-    return command
+
+
+def choice_options(command: Callback, *, short_profile: bool = True) -> Callback:
+    """Add the options that `typed_backend` and `typed_profile` read, and `--verbose`."""
+    backend = _choice_option(
+        "backend", ["-b", "--backend"], _complete.backends, "The default is the configured or detected one."
+    )
+    profile_flags = ["-p", "--profile"] if short_profile else ["--profile"]
+    profile = _choice_option("profile", profile_flags, _complete.profiles, "A profile of the configuration.")
+    verbose = click.option(
+        "-v",
+        "--verbose",
+        is_flag=True,
+        expose_value=False,
+        callback=_verbose,
+        help="Log each scheduler call and change of state.",
+    )
+    return backend(profile(verbose(command)))
 
 
 @overload
@@ -92,7 +99,7 @@ def client_options(command: Callback | None = None, /, *, short_profile: bool = 
 
     @functools.wraps(command)
     def with_client(*args: Any, **kwargs: Any) -> Any:
-        return command(*args, client=_client(), **kwargs)
+        return command(*args, client=current_client(), **kwargs)
 
     return choice_options(with_client, short_profile=short_profile)
 

@@ -101,7 +101,7 @@ class SuiteContext:
         settings["scheduler"] = self._settings["scheduler"] | dict(scheduler or {})
         client = Client(self.backend_name, config=settings)
         self.spies[client] = Spy()
-        client._site.backend.manager.register(self.spies[client])
+        client._context.cluster().backend.manager.register(self.spies[client])
         return client
 
     def poll(self) -> None:

@@ -38,7 +38,7 @@ async def submit_limits(ctx: ClientContext) -> None:
         ctx.expect_stdout(job, f"{n}\n")
     sizes = [submission.batch.size for submission in ctx.submissions(client)]
     expect(max(sizes) <= 2 and sum(sizes) == 4, f"under max_queued=2, four jobs went out as {sizes}")
-    times = sorted({job._row()["submitted"] for job in jobs})
+    times = sorted({job._row().batch.submitted for job in jobs})
     gap = min(after - before for before, after in itertools.pairwise(times))
     # 20 a minute is one every 3 s. The rest allows for the clock.
     expect(gap >= 2.9, f"under a submit_rate of 20 a minute, two were {gap:.1f} s apart")

@@ -1,0 +1,50 @@
+"""A job's status. One that has not reached its scheduler says what it waits for."""
+
+from anybatch._journal import Journal
+from anybatch._journal.rows import JobRow, Phase
+from anybatch._journal.sites import Failure, FailureKind
+from anybatch._model.values import State, Status
+
+NOT_SENT = "not sent yet"
+
+
+class Statuses:
+    """For jobs that are read together. Most of those that are unsent are so for the same reason."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._sites = journal.sites
+        self._delays: dict[tuple[int, Phase, str | None], str] = {}
+
+    def of(self, job: JobRow) -> Status:
+        if job.phase is Phase.ENDED or job.state is not State.PENDING or job.native_id:
+            return Status(job.state, job.reason)
+        if job.phase is Phase.UNSENT and job.open_parents:
+            noun = "job" if job.open_parents == 1 else "jobs"
+            return Status(job.state, f"waits for {job.open_parents:,} other {noun} to end")
+        alike = job.group.pk, job.phase, job.request
+        if alike not in self._delays:
+            self._delays[alike] = self._why_unsent(job) if job.phase is Phase.UNSENT else self._why_no_id(job)
+        delay = self._delays[alike]
+        return Status(job.state, f"{job.reason}; {delay}" if job.reason else delay)
+
+    def _submit_failure(self, site: str) -> Failure | None:
+        return self._sites.outage(site) or self._sites.hook_failure(site, "submit")
+
+    def _why_no_id(self, job: JobRow) -> str:
+        failure = self._submit_failure(job.group.site) or self._sites.hook_failure(job.group.site, "find")
+        if failure is None:
+            return "being submitted"
+        answer = "no answer" if failure.kind is FailureKind.OUTAGE else "no usable answer"
+        return f"its submit got {answer}: {failure.message}"
+
+    def _why_unsent(self, job: JobRow) -> str:
+        group = job.group
+        if failure := self._submit_failure(group.site):
+            return f"{NOT_SENT}: {failure.message}"
+        if closed := self._sites.why_closed(group.route, job.request):
+            return f"held back: {closed}"
+        if group.max_running:
+            return f"held back: max_running is {group.max_running:,}"
+        if limit := self._sites.throttle_reason(group.site):
+            return f"held back: {limit}"
+        return NOT_SENT

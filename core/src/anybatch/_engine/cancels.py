@@ -1,0 +1,88 @@
+"""Cancelling jobs. The wish is noted first, so that any client can finish what an outage cuts short."""
+
+from collections.abc import Sequence
+
+from anybatch._engine import job_files
+from anybatch._engine.cluster import Cluster, Clusters
+from anybatch._engine.dispatch.recover import recover_unanswered
+from anybatch._engine.forced_ends import apply_forced_ends
+from anybatch._journal import Journal
+from anybatch._journal.errors import JournalError
+from anybatch._journal.sites import FailureKind
+from anybatch.errors import AnybatchError, ConfigError, RejectedError, UnavailableError, UnreadableError
+
+
+def cancel(journal: Journal, clusters: Clusters, pks: Sequence[int]) -> None:
+    """Cancel these jobs. It raises if a scheduler could not be told, after all others were."""
+    routes = dict.fromkeys(group.route for group in journal.groups.of_open_jobs(pks))
+    _refuse_to_split_unreachable_packs(journal, pks)
+    with journal.changing() as change:
+        change.request_cancel(pks)
+    apply_forced_ends(journal)
+    failure: AnybatchError | None = None
+    for route in routes:
+        if not journal.batches.any_cancel_owed(route.site):
+            continue
+        try:
+            _deliver_now(clusters.reach(route), pks)
+        except JournalError:
+            raise
+        except (UnavailableError, ConfigError) as error:
+            cause = str(error).removesuffix(".")
+            failure = type(error)(
+                f"{cause}. The cancel is noted, and the next client that can will deliver it"
+            )
+    if failure:
+        raise failure
+
+
+def _refuse_to_split_unreachable_packs(journal: Journal, pks: Sequence[int]) -> None:
+    unreachable = [
+        batch for batch in journal.batches.packed(pks) if not job_files.spool_of(batch).can_revoke_claims
+    ]
+    chosen = set(pks) if unreachable else set()
+    for batch in unreachable:
+        jobs = journal.jobs.submitted_in(batch.pk)
+        to_cancel = {job.element for job in jobs if job.pk in chosen}
+        if any(job.element in to_cancel and job.pk not in chosen for job in jobs):
+            raise RejectedError(
+                "with no shared file system a pack can only be cancelled whole: cancel its group"
+            )
+
+
+def _deliver_now(cluster: Cluster, pks: Sequence[int]) -> None:
+    """Deliver what the scheduler is owed, and raise if a cancel of one of these jobs is left."""
+    journal, site = cluster.journal, cluster.site.key
+    groups = [group.pk for group in journal.groups.of_jobs(pks)]
+    with cluster.send_lock(wait=True):
+        deliver_owed(cluster)
+        if journal.batches.hook_that_cancels_await(site, groups) == "find":
+            recover_unanswered(cluster)
+            deliver_owed(cluster)
+    hook = journal.batches.hook_that_cancels_await(site, groups)
+    if hook and (failure := cluster.health.failure_of(hook)):
+        error_type = ConfigError if failure.kind is FailureKind.DENIED else UnreadableError
+        raise error_type(cluster.describe(failure))
+
+
+def deliver_owed(cluster: Cluster) -> None:
+    """Give the scheduler the cancels that it is owed. The caller holds the send lock.
+
+    A failure is noted and leaves them owed. Only an outage is raised.
+    """
+    journal = cluster.journal
+    owed = journal.batches.deliverable_cancels(cluster.site.key)
+    if not owed:
+        return
+    handles = [
+        job_files.handles(each.batch, [each.native_id])[each.native_id] for each in owed if each.native_id
+    ]
+    with cluster.health.noting_failure("cancel"):
+        if handles:
+            cluster.backend.cancel(handles)
+        with journal.transaction():
+            journal.batches.cancels_delivered(owed)
+            cluster.health.call_worked("cancel")
+            open_batches = {each.batch.pk for each in owed if each.batch.open_jobs}
+            if any(journal.jobs.any_being_cancelled(batch_pk) for batch_pk in open_batches):
+                cluster.budget.request_poll()

@@ -1,0 +1,102 @@
+"""A backend under one configuration, with the parts that keep track of its scheduler."""
+
+import contextlib
+from collections.abc import Collection
+
+from anybatch._config import Config
+from anybatch._engine import locks
+from anybatch._engine.cluster import failures
+from anybatch._engine.cluster.connection import Connection
+from anybatch._engine.cluster.health import Health
+from anybatch._engine.cluster.query_budget import QueryBudget
+from anybatch._engine.cluster.site import Site
+from anybatch._journal import Journal
+from anybatch._journal.sites import Failure
+from anybatch._model import fields
+from anybatch._model.request import decode_request
+from anybatch._model.values import Capabilities, Handle
+from anybatch._plugins.backend import Backend
+from anybatch.errors import SpecError, UnavailableError
+
+_DEFAULT_GRACE = 60.0
+
+
+class Cluster:
+    """One scheduler as this client reaches it.
+
+    Attributes:
+        site: Its name in the journal.
+        budget: How often it is polled.
+        health: Its failed calls, and the pauses after them.
+        polled_handles: Those of the last poll, by token and native id, so that the next need not make them.
+        array_limits: The largest array to offer, by request, where a queue has refused a larger one.
+    """
+
+    def __init__(self, backend: Backend, config: Config, journal: Journal) -> None:
+        self.name = backend.name
+        self.backend = backend
+        self.config = config
+        self.journal = journal
+        self._connection = Connection(backend, config)
+        self.site = Site(backend.name, config, self._connection, journal)
+        self.budget = QueryBudget(config, self._connection, self.site, journal)
+        self.health = Health(self.site, self.budget, journal)
+        self.polled_handles: dict[str, dict[str | None, Handle]] = {}
+        self.array_limits: dict[str, int] = {}
+
+    @property
+    def capabilities(self) -> Capabilities:
+        """What the backend can do here. Raises `UnavailableError` until the scheduler has answered."""
+        return self._connection.capabilities()
+
+    @property
+    def grace(self) -> float:
+        """Seconds to wait for a late record or for accounting."""
+        grace = self.capabilities.grace
+        return _DEFAULT_GRACE if grace is None else grace.total_seconds()
+
+    def connect(self) -> None:
+        """Learn the capabilities, and take over the jobs that waited for that. Raises as they do."""
+        if self._connection.known is None:
+            self._connection.capabilities()
+            self.site.adopt_provisional_groups()
+
+    def can_connect(self) -> bool:
+        """`connect`, with False in place of `UnavailableError`."""
+        try:
+            self.connect()
+        except UnavailableError:
+            return False
+        return True
+
+    def lock(self, purpose: str, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
+        """Shut out the user's other clients at this site. The block is told whether it has the lock."""
+        return locks.holding(locks.path(self.config.state_dir, purpose, self.site.key), wait=wait)
+
+    def send_lock(self, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
+        """The lock that a client holds while it submits, cancels or controls jobs here."""
+        return self.lock("send", wait=wait)
+
+    def unsupported(self, request: str) -> list[str]:
+        """The fields of a request that the backend cannot express."""
+        asked, offered = decode_request(request), self.capabilities.resources
+        return [name for name in fields.RESOURCES if name in asked and name not in offered]
+
+    def check_request(self, request: str) -> None:
+        """Refuse a request that the backend cannot express."""
+        if names := self.unsupported(request):
+            raise SpecError(
+                f"the {self.name} backend cannot express {' or '.join(names)}: leave it out, "
+                "or ask in the scheduler's own terms with native"
+            )
+
+    def failures_delaying(self, groups: Collection[int]) -> list[Failure]:
+        """What keeps these groups of this site waiting."""
+        if not self.can_connect() and (failed := self._connection.failed):
+            return [failures.from_error(failed.error, failed.count)]
+        return self.journal.sites.failures_delaying(self.site.key, groups)
+
+    def describe(self, failure: Failure) -> str:
+        """What to tell the user of a failure here."""
+        known = self._connection.known
+        return failures.describe(failure, self.name, known.version if known else None)

@@ -1,0 +1,84 @@
+"""The clusters that one client has loaded, and which of the journal's routes it can serve."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from anybatch._config import Config
+from anybatch._engine.cluster.cluster import Cluster
+from anybatch._journal import Journal
+from anybatch._journal.errors import JournalError
+from anybatch._journal.rows import JobRow, Route
+from anybatch._model import log
+from anybatch._plugins.backend import load_backend
+from anybatch.errors import AnybatchError, ConfigError, UnavailableError
+
+
+class Clusters:
+    """Loads each backend once for each profile. `configure` gives a profile's settings."""
+
+    def __init__(self, journal: Journal, configure: Callable[[str | None], Config]) -> None:
+        self._journal = journal
+        self._configure = configure
+        self._loaded: dict[tuple[str, str | None], Cluster | ConfigError] = {}
+        self._lock = threading.Lock()
+
+    def get(self, backend: str, profile: str | None) -> Cluster:
+        """The backend under this profile. One that cannot be loaded raises the same error each time."""
+        with self._lock:
+            if (backend, profile) not in self._loaded:
+                self._loaded[backend, profile] = self._load(backend, profile)
+            loaded = self._loaded[backend, profile]
+        if isinstance(loaded, ConfigError):
+            raise ConfigError(str(loaded)) from loaded.__cause__
+        return loaded
+
+    def _load(self, backend: str, profile: str | None) -> Cluster | ConfigError:
+        try:
+            config = self._configure(profile)
+            return Cluster(load_backend(backend, config), config, self._journal)
+        except ConfigError as error:
+            return error
+
+    def limits(self, job: JobRow) -> Mapping[str, Any]:
+        """The configured limits that hold for a job."""
+        return self._configure(job.group.profile).limits
+
+    def serving(self, route: Route) -> Cluster | None:
+        """The route's cluster, unless it is another site's or cannot be used. It may be in an outage."""
+        try:
+            cluster = self.get(route.backend, route.profile)
+            connected = cluster.can_connect()
+        except JournalError:
+            raise
+        except AnybatchError as error:
+            log.event("unusable", backend=route.backend, error=str(error))
+            return None
+        if not connected:
+            return cluster  # which site this is cannot be told yet
+        if route.site == cluster.site.provisional_key:
+            cluster.site.adopt_provisional_groups()
+        return cluster if cluster.site.matches(route.site) else None
+
+    def reach(self, route: Route) -> Cluster:
+        """The route's cluster, connected. Otherwise it raises why not."""
+        cluster = self.get(route.backend, route.profile)
+        cluster.connect()
+        if not cluster.site.matches(route.site):
+            raise UnavailableError(
+                f"these jobs belong to {route.site}, and only a client there can reach their scheduler"
+            )
+        return cluster
+
+    def is_here(self, route: Route) -> bool:
+        """Whether this host has the route's scheduler. One that will not let the user in raises."""
+        if self.serving(route):
+            return True
+        try:
+            cluster = self.get(route.backend, route.profile)
+            present = cluster.backend.detect()
+        except AnybatchError:  # the backend may be meant for another host
+            return False
+        if present:
+            cluster.can_connect()  # raises a denial
+        return False

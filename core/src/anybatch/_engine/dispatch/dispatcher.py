@@ -1,0 +1,189 @@
+"""One pass over a cluster's groups: submits their ready jobs, and acts on the outcome of each batch."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import assert_never
+
+from anybatch._engine.cluster import Cluster
+from anybatch._engine.dispatch import outcomes, readiness
+from anybatch._engine.dispatch.batching import PlannedBatch, count_elements
+from anybatch._engine.dispatch.closed_queues import ClosedQueues
+from anybatch._engine.dispatch.dependencies import ReadyJob
+from anybatch._engine.dispatch.submit import submit_batch
+from anybatch._journal.rows import GroupRow, Phase
+from anybatch._model.values import ExitInfo, State
+from anybatch.errors import AnybatchError, ConfigError
+
+_PASS_SECONDS = 5.0  # then a waiting client looks at its results again
+_AT_ONCE = 0.0
+
+
+@dataclass(frozen=True)
+class Stop:
+    """Nothing more is sent in this pass.
+
+    Attributes:
+        resume_at: When there may be more to send, if no change of the journal will show that.
+        refusal: Why a new group was refused before any of it was submitted. Its submitter is to hear that.
+    """
+
+    resume_at: float = math.inf
+    refusal: AnybatchError | None = None
+
+
+class _Next(Enum):
+    """What follows a batch, if not a `Stop`."""
+
+    GO_ON = auto()
+    PLAN_AGAIN = auto()  # a refusal has changed which jobs can go, or in what arrays
+
+
+@dataclass(frozen=True)
+class _Pause:
+    reason: str
+    until: float
+
+
+class Dispatcher:
+    """With `new_group` it sends that group alone, whole and at once, while its submitter waits."""
+
+    def __init__(self, cluster: Cluster, new_group: GroupRow | None = None) -> None:
+        self._cluster = cluster
+        self._journal = cluster.journal
+        self._new_group = new_group
+        self._deadline = math.inf if new_group else time.monotonic() + _PASS_SECONDS
+        self._closed = ClosedQueues(cluster)
+        self._groups_sent_from: set[int] = set()
+
+    def run(self) -> Stop:
+        """Send what can go."""
+        cluster = self._cluster
+        if self._new_group:
+            groups = self._journal.groups.load([self._new_group.pk])
+        else:
+            groups = self._journal.groups.with_unsent_jobs(cluster.site.key, cluster.config.profile)
+            self._closed.take_turns(cluster.budget.interval)
+        if groups and cluster.backend.policy_error:
+            return self._call_failed(ConfigError(cluster.backend.policy_error))
+        for group in groups:
+            if stop := self._send_group(group):
+                return stop
+        return Stop()
+
+    def _send_group(self, group: GroupRow) -> Stop | None:
+        """Plan and send until none of the group's jobs can go: a batch can make its children ready."""
+        while True:
+            room = readiness.queue_room(self._cluster)
+            if room.is_full and room.by_max_queued:
+                return self._throttled(f"max_queued is {self._cluster.config.scheduler.max_queued:,}")
+            if room.is_full:
+                return Stop()
+            may_gather = not self._new_group and group.pk not in self._groups_sent_from
+            planned = readiness.plan_now(
+                self._cluster, group, room.elements, self._closed.requests, may_gather=may_gather
+            )
+            if not planned:
+                return None
+            for batch in planned:
+                result = self._send_batch(group, batch)
+                if isinstance(result, Stop):
+                    return result
+                if result is _Next.PLAN_AGAIN:
+                    break
+
+    def _send_batch(self, group: GroupRow, batch: PlannedBatch[ReadyJob]) -> Stop | _Next:
+        """Submit a planned batch. If the queue is full, find by halving how much of it fits."""
+        left, elements = batch.jobs_now, batch.elements_now
+        full: outcomes.QueueFull | None = None
+        while elements:
+            if time.monotonic() > self._deadline:
+                return Stop(_AT_ONCE)
+            if pause := self._pause_for_submit_rate():
+                if full:
+                    break
+                return self._throttled(pause.reason, pause.until)
+            jobs = left[: elements * (batch.pack or 1)]
+            outcome = submit_batch(self._cluster, jobs, batch.pack, batch.throttle)
+            if isinstance(outcome, outcomes.QueueFull):
+                full = outcome
+            else:
+                result = self._act_on(outcome, group, batch, jobs)
+                if result is not _Next.GO_ON:
+                    return result
+                self._closed.not_turned_down(batch.request)
+                left = left[len(jobs) :]
+                if batch.throttle:  # this batch has the places that were lent
+                    break
+            elements = min(elements // 2, count_elements(len(left), batch.pack))
+        return self._queue_full(full.error) if full else _Next.GO_ON
+
+    def _act_on(
+        self,
+        outcome: outcomes.Final,
+        group: GroupRow,
+        batch: PlannedBatch[ReadyJob],
+        jobs: Sequence[ReadyJob],
+    ) -> Stop | _Next:
+        match outcome:
+            case outcomes.Accepted():
+                self._groups_sent_from.add(group.pk)
+                return _Next.GO_ON
+            case outcomes.JobsChanged():
+                return Stop(_AT_ONCE)
+            case outcomes.QueueClosed(error):
+                self._closed.turned_down(batch.request, str(error))
+                return _Next.PLAN_AGAIN
+            case outcomes.ArrayTooLarge():
+                self._cluster.array_limits[batch.request] = count_elements(len(jobs), batch.pack) // 2
+                return _Next.PLAN_AGAIN
+            case outcomes.ParentUnknown():
+                with self._journal.changing() as change:
+                    change.hold_for_parents(job.pk for job in jobs)
+                return _Next.GO_ON
+            case outcomes.Rejected(error):
+                return self._rejected(jobs, error)
+            case outcomes.Failed(error):
+                return self._call_failed(error)
+            case _:
+                assert_never(outcome)
+
+    def _rejected(self, jobs: Sequence[ReadyJob], error: AnybatchError) -> Stop | _Next:
+        """End jobs that the scheduler will not take, in its words."""
+        if self._submitter_can_be_refused():
+            return Stop(refusal=error)
+        with self._journal.changing() as change:
+            for job in self._journal.jobs.load(job.pk for job in jobs):
+                if job.phase is Phase.UNSENT:
+                    change.end(job, ExitInfo(State.FAILED, reason=f"was refused: {error}"))
+        return _Next.GO_ON
+
+    def _call_failed(self, error: AnybatchError) -> Stop:
+        if isinstance(error, ConfigError) and self._submitter_can_be_refused():
+            return Stop(refusal=error)
+        self._cluster.health.call_failed("submit", error)
+        return Stop()
+
+    def _submitter_can_be_refused(self) -> bool:
+        """Whether this is a new group of which nothing has gone out, so that it can still be undone."""
+        return self._new_group is not None and not self._journal.jobs.any_submitted(self._new_group.pk)
+
+    def _queue_full(self, error: AnybatchError) -> Stop:
+        site = self._cluster.site.key
+        self._journal.sites.set_queue_limit(site, self._journal.batches.queued_at(site))
+        return self._throttled(f"the queue is full: {error}")
+
+    def _throttled(self, reason: str, resume_at: float = math.inf) -> Stop:
+        self._journal.sites.set_throttle_reason(self._cluster.site.key, reason)
+        return Stop(resume_at)
+
+    def _pause_for_submit_rate(self) -> _Pause | None:
+        per_second = self._cluster.config.scheduler.submit_rate
+        if not per_second:
+            return None
+        last = self._journal.sites.get(self._cluster.site.key).last_submit_at
+        if not 0 <= time.time() - last < 1 / per_second:
+            return None
+        return _Pause(f"submit_rate is {per_second * 60:g} a minute", last + 1 / per_second)

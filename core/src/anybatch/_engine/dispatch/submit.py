@@ -1,0 +1,127 @@
+"""Submits one batch, at most once: its files first, then its token in the journal, and then the call."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+
+from anybatch._engine.cluster import Cluster
+from anybatch._engine.dispatch import build, outcomes, recover
+from anybatch._engine.dispatch.batching import count_elements
+from anybatch._engine.dispatch.dependencies import ReadyJob
+from anybatch._engine.dispatch.outcomes import Accepted, JobsChanged, Outcome
+from anybatch._journal.errors import JournalError
+from anybatch._journal.rows import JobRow, Phase
+from anybatch._journal.transitions import NewBatch
+from anybatch._model import log
+from anybatch._model.request import resources_of
+from anybatch._model.values import Batch
+from anybatch._spool import files, group_folder, layout
+from anybatch._spool.protocol import BatchContents, BatchSpool
+from anybatch.errors import (
+    AnybatchError,
+    BackendFault,
+    ConfigError,
+    QueueFullError,
+    RejectedError,
+    SpecError,
+    UnavailableError,
+)
+
+_NOTHING_SUBMITTED = (QueueFullError, RejectedError, SpecError, ConfigError)
+_QUICK_SECONDS = 3.0  # a submit that failed sooner was no time-out, so ask at once what became of it
+
+
+def submit_batch(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int | None) -> Outcome:
+    """Submit these jobs, which have one request, as one array. Only an error of the journal is raised."""
+    try:
+        return _submit(cluster, jobs, pack, throttle)
+    except JournalError:
+        raise
+    except AnybatchError as error:
+        elements = count_elements(len(jobs), pack)
+        return outcomes.of_error(error, elements=elements, has_parents=bool(jobs[0].parents))
+
+
+def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int | None) -> Outcome:
+    jobs = sorted(jobs, key=lambda job: job.pk)  # as the rows are
+    rows = list(cluster.journal.jobs.load(job.pk for job in jobs))
+    if len(rows) < len(jobs) or any(row.phase is not Phase.UNSENT for row in rows):
+        return JobsChanged()
+    group, request = rows[0].group, rows[0].request
+    assert request is not None
+    cluster.check_request(request)
+    outline = build.new_outline(rows[0].name, request, slots=len(rows), pack=pack, throttle=throttle)
+    spool = build.new_spool(cluster, group.spool, group.id, outline)
+    batch = build.describe(cluster, outline, spool, [job.parents for job in jobs])
+    new = NewBatch(
+        group=group,
+        token=batch.token,
+        name=batch.name,
+        request=request,
+        pack=pack,
+        throttle=batch.max_running,
+        ordered=bool(batch.after),
+        event_log=spool.event_log,
+        needs_client=spool.needs_delivery,
+    )
+    try:
+        _write_files(cluster, batch, spool, rows, jobs)
+        with cluster.journal.changing() as change:
+            batch_pk = change.submit(new, [row.pk for row in rows])
+    except AnybatchError:
+        files.remove(spool.folder)
+        raise
+    if batch_pk is None:
+        files.remove(spool.folder)
+        return JobsChanged()
+
+    native_ids = _call_scheduler(cluster, batch, batch_pk, spool, len(rows))
+    log.event("submitted", site=cluster.site.key, token=batch.token, jobs=len(rows), first_id=native_ids[0])
+    recover.record_answer(cluster, batch_pk, native_ids, "submit")
+    return Accepted()
+
+
+def _write_files(
+    cluster: Cluster, batch: Batch, spool: BatchSpool, rows: Sequence[JobRow], jobs: Sequence[ReadyJob]
+) -> None:
+    group = rows[0].group
+    with files.writing(group.spool):
+        variables = group_folder.read_variables(group.spool, group.id)
+        if variables is None:
+            raise RejectedError(f"its files in {layout.group_folder(group.spool, group.id)} were deleted")
+        to_run = [build.job_to_run(slot, row, variables, jobs[slot].parents) for slot, row in enumerate(rows)]
+        resources = resources_of(rows[0].request)
+        spool.write(BatchContents(batch, cluster.capabilities, resources, variables.inherited, to_run))
+
+
+def _call_scheduler(
+    cluster: Cluster, batch: Batch, batch_pk: int, spool: BatchSpool, slots: int
+) -> list[str]:
+    """The ids of the batch's elements. If it raises, the batch is withdrawn, settled, or left unanswered."""
+    began = time.monotonic()
+    try:
+        return cluster.backend.submit(batch)
+    except _NOTHING_SUBMITTED as error:
+        # A wrapper or a broken link can refuse what the scheduler took. Only the claims are certain.
+        if _any_has_started(spool, slots):
+            raise UnavailableError(str(error)) from error
+        with cluster.journal.changing() as change:
+            change.withdraw(batch_pk)
+        files.remove(spool.folder)
+        raise
+    except BackendFault:
+        recover.recover_unanswered(cluster)
+        raise
+    except AnybatchError:
+        if time.monotonic() - began < _QUICK_SECONDS:
+            with contextlib.suppress(AnybatchError):
+                if native_ids := cluster.backend.find(batch):
+                    return native_ids
+        raise
+
+
+def _any_has_started(spool: BatchSpool, slots: int) -> bool:
+    """Revoke the claims in turn, until one is found that a script has taken."""
+    if not spool.can_revoke_claims:
+        return False
+    return any(not spool.revoke_claim(slot) and spool.read_record(slot) is not None for slot in range(slots))

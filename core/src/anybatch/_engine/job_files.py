@@ -1,0 +1,63 @@
+"""From the journal's rows to places in the spool, and to the handles that a backend is given."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from anybatch._journal.rows import BatchRow, JobRow
+from anybatch._model.values import Handle
+from anybatch._spool import forms, layout
+from anybatch._spool.layout import JobNames, Streams
+from anybatch._spool.protocol import BatchSpool
+
+
+def spool_of(batch: BatchRow) -> BatchSpool:
+    """A batch's folder."""
+    group = batch.group
+    return forms.for_batch(
+        group.spool, group.id, batch.token, slots=batch.slots, pack=batch.pack, log=batch.event_log
+    )
+
+
+def names(job: JobRow) -> JobNames:
+    """What the placeholders in the job's paths stand for."""
+    return JobNames(job.id, job.job_index, job.name)
+
+
+def log_folder(job: JobRow, attempt: int) -> str:
+    """Where an attempt's streams go, unless the job names other files."""
+    return layout.log_folder(job.group.spool, job.group.id, job.pk - job.group.first_job, attempt)
+
+
+def streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
+    """Where an attempt's stdout and stderr are now. A retry moves a file that the job named aside."""
+    logs = log_folder(job, attempt)
+    written = layout.streams(fields, logs, names(job))
+    if attempt == job.attempt:
+        return written
+
+    def moved(path: str) -> str:
+        return path if path.startswith((logs, "/dev/")) else layout.set_aside(path, attempt)
+
+    return Streams(moved(written.stdout), moved(written.stderr))
+
+
+@functools.lru_cache(maxsize=64)
+def _shared_by_handles(root: str, group: str, token: str, submitted: float) -> tuple[datetime, Path]:
+    """Made once for a batch, which may have 20,000 handles."""
+    return datetime.fromtimestamp(submitted, UTC), Path(layout.batch_folder(root, group, token))
+
+
+def handles(batch: BatchRow, native_ids: Iterable[str | None]) -> dict[str | None, Handle]:
+    """The handles of a batch's elements, by id. One that has no id has no handle."""
+    submitted, folder = _shared_by_handles(batch.group.spool, batch.group.id, batch.token, batch.submitted)
+    return {id: Handle(id, batch.token, submitted, folder) for id in native_ids if id}
+
+
+def handle(job: JobRow) -> Handle | None:
+    """The handle of the job's element, once the scheduler has given that an id."""
+    if not job.native_id:
+        return None
+    return handles(job.batch, [job.native_id])[job.native_id]

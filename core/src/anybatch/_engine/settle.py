@@ -1,0 +1,225 @@
+"""Step 3: for jobs that have left the queue, gather both witnesses, and apply a verdict that is certain."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from anybatch._engine import job_files, retries, verdict
+from anybatch._engine.cluster import Cluster, failures
+from anybatch._engine.retries import LimitsOf
+from anybatch._journal.jobs import PAGE
+from anybatch._journal.rows import JobRow, Phase
+from anybatch._journal.sites import FailureKind
+from anybatch._journal.transitions import Transitions
+from anybatch._model import log
+from anybatch._model.values import ExitInfo, Handle, State, Status
+from anybatch._spool import files
+from anybatch._spool.exit_record import REVOKED, Record
+from anybatch._spool.protocol import BatchSpool, Destination
+from anybatch.errors import AnybatchError
+
+
+@dataclass(frozen=True, slots=True)
+class _Evidence:
+    """What is known of one job.
+
+    Attributes:
+        record: Its claim, if it has one that counts.
+        reported: How the scheduler says that it ended.
+        left_at: When it was first missed in the queue.
+        grace_over: Nothing more will come.
+        parked: The scheduler would keep it in the queue for good.
+    """
+
+    record: Record | None
+    reported: ExitInfo | None
+    left_at: float
+    grace_over: bool
+    parked: bool
+
+
+class Settlement:
+    """The jobs that one poll did not find live.
+
+    Args:
+        left_queue: Their keys, each with the ended status that `monitor` gave, if it gave one.
+        batches: The keys of the batches that were asked about. A job that is in another by now is left alone.
+        asked_at: When that was.
+
+    Attributes:
+        lacks_reports: After `run`, whether the scheduler has yet to say how some job ended.
+        next_grace_end: After `run`, when the next job's grace period ends.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        left_queue: Mapping[int, Status | None],
+        batches: Collection[int],
+        asked_at: float,
+        limits_of: LimitsOf,
+    ) -> None:
+        self._cluster = cluster
+        self._left_queue = left_queue
+        self._batches = batches
+        self._asked_at = asked_at
+        self._limits_of = limits_of
+        self._records: dict[int, Record | None] = {}
+        self._answers: Mapping[Handle, ExitInfo] = {}
+        self._accounting_failure: FailureKind | None = None
+        self.lacks_reports = False
+        self.next_grace_end: float | None = None
+
+    def run(self) -> None:
+        """Read their records, call `exit_info` once, and judge them a page at a time."""
+        self._ask_accounting(self._read_records())
+        pks = list(self._left_queue)
+        for start in range(0, len(pks), PAGE):
+            jobs = self._still_submitted(pks[start : start + PAGE])
+            self._judge_page({job.pk: self._gather(job) for job in jobs})
+
+    def _still_submitted(self, pks: Iterable[int]) -> Iterable[JobRow]:
+        jobs = self._cluster.journal.jobs.load(pks)
+        return (job for job in jobs if job.phase is Phase.SUBMITTED and job.batch.pk in self._batches)
+
+    def _read_records(self) -> list[Handle]:
+        """Returns the elements whose records do not say it all."""
+        doubtful: dict[Handle, None] = {}
+        for job in self._still_submitted(self._left_queue):
+            spool = job_files.spool_of(job.batch)
+            record = self._records[job.pk] = spool.read_record(job.slot)
+            conclusive = record is not None and (record.plain or record.never_ran)
+            if (spool.needs_delivery or not conclusive) and (handle := job_files.handle(job)):
+                doubtful[handle] = None
+        return list(doubtful)
+
+    def _ask_accounting(self, handles: list[Handle]) -> None:
+        cluster = self._cluster
+        try:
+            self._answers = cluster.backend.exit_info(handles)
+        except AnybatchError as error:
+            self._accounting_failure = failures.kind_of(error)
+            if self._accounting_failure is not FailureKind.OUTAGE:
+                cluster.health.call_failed("exit_info", error)
+                return
+            log.event("no_accounting", site=cluster.site.key, error=str(error))  # the controller may be up
+        cluster.health.forget_failures("exit_info")
+
+    def _gather(self, job: JobRow) -> _Evidence:
+        """This touches the spool, so it comes before the transaction."""
+        handle, spool = job_files.handle(job), job_files.spool_of(job.batch)
+        status = self._left_queue[job.pk]
+        left_at = job.left_queue_at or self._asked_at
+        if handle:  # only a job that was never found is given a time in the future
+            left_at = min(left_at, self._asked_at)
+        grace_over = self._asked_at >= left_at + self._cluster.grace and not self._awaits_repair(job)
+        answer = self._answers.get(handle) if handle else None
+        reported = combine_reports(
+            answer if answer and answer.state.ended else job.reported_info(),
+            status,
+            accounting_done=self._accounting_failure is None or grace_over,
+        )
+        record = self._records.get(job.pk)
+        if record and spool.needs_delivery:
+            is_complete = reported is not None or grace_over  # until then, files may still be on their way
+            record = self._deliver(job, spool, record, reported) if is_complete else None
+        may_go_again = record is None and should_resubmit(job, reported, spool, grace_over=grace_over)
+        if may_go_again and spool.revoke_claim(job.slot):
+            record = REVOKED
+        return _Evidence(record, reported, left_at, grace_over, parked=bool(status and status.parked))
+
+    def _awaits_repair(self, job: JobRow) -> bool:
+        """Whether an answer about the job is there to be had, once somebody has mended the way to it.
+
+        Grace bounds only an outage of accounting. No job is judged without an answer that we cannot read or
+        may not have, unless its owner has given it up.
+        """
+        mendable = self._accounting_failure in (FailureKind.UNREADABLE, FailureKind.DENIED)
+        return mendable and bool(job.native_id) and not job.forced_state
+
+    def _deliver(self, job: JobRow, spool: BatchSpool, record: Record, reported: ExitInfo | None) -> Record:
+        fields = job.attempt_fields()
+        destination = Destination(fields, job_files.streams(job, fields, job.attempt), job.attempt)
+        # Polls of two clients can overlap, and a large file takes long to move.
+        with self._cluster.lock("deliver", wait=True):
+            return spool.deliver(job.slot, record, reported, destination)
+
+    def _judge_page(self, evidence: Mapping[int, _Evidence]) -> None:
+        unclaimed = []
+        with self._cluster.journal.changing() as change:
+            for job in self._still_submitted(evidence):
+                if not self._judge(change, job, evidence[job.pk]):
+                    self._keep_waiting(change, job, evidence[job.pk])
+                elif evidence[job.pk].record is None:
+                    unclaimed.append(job)
+        for job in unclaimed:  # so that the verdict stays true even if the scheduler runs the job after all
+            job_files.spool_of(job.batch).revoke_claim(job.slot)
+
+    def _judge(self, change: Transitions, job: JobRow, evidence: _Evidence) -> bool:
+        """Returns whether the job's attempt is over."""
+        record, reported = evidence.record, evidence.reported
+        if evidence.parked:
+            change.cancel_element(job)
+        if record and record.never_ran:
+            change.did_not_run(job)
+            return True
+        if record is None and reported and reported.state is State.FAILED:
+            reported = _with_last_logged_line(reported, job_files.spool_of(job.batch))
+        info = verdict.decide(
+            record,
+            reported,
+            job.attempt_fields(),
+            cancel_requested=job.cancel_requested,
+            grace_over=evidence.grace_over or evidence.parked,
+        )
+        if info:
+            retries.end_attempt(change, job, info, self._limits_of)
+        return info is not None
+
+    def _keep_waiting(self, change: Transitions, job: JobRow, evidence: _Evidence) -> None:
+        change.mark_left_queue(job, evidence.left_at, evidence.reported)
+        if evidence.reported is None and job.native_id:
+            self.lacks_reports = True
+        grace_end = evidence.left_at + self._cluster.grace
+        if grace_end > self._asked_at:
+            self.next_grace_end = min(self.next_grace_end or grace_end, grace_end)
+
+
+def combine_reports(
+    accounted: ExitInfo | None, listed: Status | None, *, accounting_done: bool
+) -> ExitInfo | None:
+    """How the scheduler says that a job ended, from `exit_info` and from `monitor`.
+
+    An end from `monitor` that names no cause counts only once `exit_info` has had its say.
+    """
+    if listed is None:
+        return accounted
+    names_cause = listed.parked or listed.state in verdict.CAUSES or listed.state is State.SKIPPED
+    if accounted is None:
+        return ExitInfo(listed.state, reason=listed.reason) if names_cause or accounting_done else None
+    if listed.parked or (names_cause and accounted.state not in verdict.CAUSES):
+        return replace(accounted, state=listed.state, reason=listed.reason or accounted.reason)
+    return accounted
+
+
+def should_resubmit(job: JobRow, reported: ExitInfo | None, spool: BatchSpool, *, grace_over: bool) -> bool:
+    """Whether a job left the queue without starting, through no fault of its own."""
+    if not spool.can_revoke_claims:
+        return False  # we could not prove that it never ran
+    dropped = reported.state is State.SKIPPED if reported else grace_over
+    if job.batch.ordered and dropped:
+        return True  # the scheduler gave up on its parents, which only we can judge
+    first_of_pack = job.element * job.batch.jobs_per_element
+    earlier = (spool.read_record(slot) for slot in range(first_of_pack, job.slot))
+    return any(
+        record and record.started for record in earlier
+    )  # its pack ran, and was stopped before its turn
+
+
+def _with_last_logged_line(reported: ExitInfo, spool: BatchSpool) -> ExitInfo:
+    """A script that failed before it could take its claim has said why in the scheduler's log."""
+    line = files.last_logged_line(spool.folder)
+    if not line:
+        return reported
+    if reported.reason and line not in reported.reason:
+        return replace(reported, reason=f"{reported.reason}; {line}")
+    return replace(reported, reason=line)

@@ -1,0 +1,236 @@
+"""Groups: adding one, finding them, counting their jobs, and forgetting them."""
+
+import itertools
+import json
+import os
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from anybatch._journal import spans
+from anybatch._journal.database import IN, Database, many
+from anybatch._journal.rows import OPEN, SUBMITTED, UNSENT, GroupRow, Route, columns
+from anybatch._journal.spans import WITHIN, Spans
+from anybatch._model.values import State
+
+_SELECT = f"SELECT {columns(GroupRow, 'g')} FROM groups g"
+
+# Parts of the queries for routes.
+_OPEN = "SELECT DISTINCT backend, profile, site FROM groups g INDEXED BY open_groups WHERE open_jobs > 0"
+_HAS_PENDING_UNSENT = f"EXISTS (SELECT 1 FROM jobs WHERE group_pk = g.pk AND {UNSENT} AND state = 'pending')"
+_UNANSWERED = """SELECT backend, profile, site FROM batches b INDEXED BY unanswered_batches
+    JOIN groups g ON g.pk = b.group_pk WHERE b.unanswered"""
+_CANCELS = "FROM cancels c CROSS JOIN batches b ON b.pk = c.batch_pk CROSS JOIN groups g ON g.pk = b.group_pk"
+_OWED = f"{_UNANSWERED} UNION SELECT backend, profile, site {_CANCELS}"
+
+_REMOVABLE = f"""open_jobs = 0 AND last_end_at <= ?
+    AND NOT EXISTS (SELECT 1 FROM batches b WHERE group_pk = g.pk
+        AND (unanswered OR EXISTS (SELECT 1 FROM cancels WHERE batch_pk = b.pk)))
+    AND NOT EXISTS (SELECT 1 FROM edges e JOIN jobs child ON child.pk = e.child
+        WHERE e.parent BETWEEN g.first_job AND g.first_job + g.size - 1 AND child.{OPEN})
+    AND NOT EXISTS (SELECT 1 FROM groups WHERE label = g.label AND open_jobs > 0)"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewGroup:
+    """A group on its way into the journal. The sequences have one entry for each job."""
+
+    id: str
+    route: Route
+    spool: str
+    label: str | None
+    numbered: bool
+    pack: int | None
+    max_running: int | None
+    parent_groups: Collection[int]
+    needs_client: bool
+    indices: Sequence[int]
+    names: Sequence[bytes]
+    keys: Sequence[str] | None
+    specs: Sequence[str]
+    envs: Sequence[int | None]
+    requests: Sequence[str | None]
+
+
+class Tally(NamedTuple):
+    """Some of a group's jobs, all in one state: how many, the first of them, and the range of their names."""
+
+    group_pk: int
+    state: State
+    size: int
+    first_pk: int
+    lowest_name: bytes
+    highest_name: bytes
+
+
+class Groups:
+    """Reads and writes the table `groups`."""
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def _select(self, rest: str, *parameters: Any) -> list[GroupRow]:
+        return [GroupRow(*values) for values in self._db.rows(f"{_SELECT} {rest}", *parameters)]
+
+    def _one(self, rest: str, *parameters: Any) -> GroupRow | None:
+        found = self._select(rest, *parameters)
+        return found[0] if found else None
+
+    def add(self, new: NewGroup) -> GroupRow:
+        """Enter a group, with each job unsent and pending."""
+        now, size = time.time(), len(new.specs)
+        keys = map(os.fsencode, new.keys) if new.keys else itertools.repeat(None, size)
+        with self._db.transaction():
+            last_job = self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0
+            pk = self._db.insert(
+                "groups",
+                id=new.id,
+                backend=new.route.backend,
+                profile=new.route.profile,
+                site=new.route.site,
+                spool=os.fsencode(new.spool),
+                label=None if new.label is None else os.fsencode(new.label),
+                created=now,
+                first_job=last_job + 1,
+                size=size,
+                numbered=new.numbered,
+                open_jobs=size,
+                pack=new.pack,
+                max_running=new.max_running,
+                parent_groups=many(sorted(new.parent_groups)),
+                needs_client=new.needs_client,
+                last_end_at=now,
+            )
+            (group,) = self.load([pk])
+            self._db.each(
+                f"""INSERT INTO jobs (group_pk, pk, job_index, name, key, spec, env, request)
+                VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?)""",
+                zip(
+                    group.job_pks,
+                    new.indices,
+                    new.names,
+                    keys,
+                    new.specs,
+                    new.envs,
+                    new.requests,
+                    strict=True,
+                ),
+            )
+        return group
+
+    def move_to_site(self, groups: Iterable[GroupRow], site: str) -> None:
+        self._db.each("UPDATE groups SET site = ? WHERE pk = ?", [(site, group.pk) for group in groups])
+
+    def forget(self, group: GroupRow) -> None:
+        """Delete a group, with its jobs and batches."""
+        its_batches = "SELECT pk FROM batches WHERE group_pk = ?"
+        with self._db.transaction():
+            for table in ("elements", "cancels"):
+                self._db.run(f"DELETE FROM {table} WHERE batch_pk IN ({its_batches})", group.pk)
+            self._db.run("DELETE FROM batches WHERE group_pk = ?", group.pk)
+            for table, column in (
+                ("edges", "parent"),
+                ("edges", "child"),
+                ("attempts", "job"),
+                ("jobs", "pk"),
+            ):
+                statement = f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?"
+                self._db.run(statement, group.job_pks[0], group.job_pks[-1])
+            self._db.run("DELETE FROM groups WHERE pk = ?", group.pk)
+
+    # Finding them
+
+    def load(self, pks: Iterable[int]) -> list[GroupRow]:
+        """These groups in the order of submission, but for those that were cleaned away."""
+        return self._select(f"WHERE pk {IN} ORDER BY pk", many(pks))
+
+    def with_id(self, id: str) -> GroupRow | None:
+        return self._one("WHERE id = ?", id)
+
+    def latest(self) -> GroupRow | None:
+        return self._one("ORDER BY pk DESC LIMIT 1")
+
+    def after(self, pk: int) -> list[GroupRow]:
+        """Those that were submitted after this one. After 0 come all."""
+        return self._select("WHERE pk > ? ORDER BY pk", pk)
+
+    def open(self) -> list[GroupRow]:
+        return self._select("WHERE open_jobs > 0")
+
+    def open_at(self, site: str, profile: str | None) -> list[GroupRow]:
+        return self._select("WHERE open_jobs > 0 AND site = ? AND profile IS ?", site, profile)
+
+    def by_last_end(self) -> list[GroupRow]:
+        """All of them, the one in which a job ended last first."""
+        return self._select("ORDER BY last_end_at DESC")
+
+    def with_unsent_jobs(self, site: str, profile: str | None) -> list[GroupRow]:
+        rest = f"""INDEXED BY open_groups WHERE open_jobs > 0 AND site = ? AND profile IS ?
+            AND EXISTS (SELECT 1 FROM jobs WHERE group_pk = g.pk AND {UNSENT}) ORDER BY pk"""
+        return self._select(rest, site, profile)
+
+    def of_jobs(self, pks: Iterable[int]) -> list[GroupRow]:
+        """The groups that these jobs are in."""
+        return self._select(f"WHERE pk IN (SELECT group_pk FROM jobs WHERE pk {IN}) ORDER BY pk", many(pks))
+
+    def of_open_jobs(self, pks: Iterable[int]) -> list[GroupRow]:
+        return self._select(f"WHERE pk IN (SELECT group_pk FROM jobs WHERE pk {IN} AND {OPEN})", many(pks))
+
+    def of_submitted_jobs(self, pks: Iterable[int]) -> list[GroupRow]:
+        return self._select(
+            f"WHERE pk IN (SELECT group_pk FROM jobs WHERE pk {IN} AND {SUBMITTED})", many(pks)
+        )
+
+    def owing_cancels(self) -> list[GroupRow]:
+        """Those with a cancel that the scheduler has yet to be given."""
+        return self._select(f"WHERE pk IN (SELECT g.pk {_CANCELS})")
+
+    def removable(self, ended_before: float) -> list[GroupRow]:
+        """Those that had ended by then, that are owed nothing, and that no open job needs."""
+        return self._select(f"WHERE {_REMOVABLE}", ended_before)
+
+    def parents_of(self, group: GroupRow) -> list[int]:
+        """The keys of the groups that had open parents of its jobs when it came."""
+        return list(
+            json.loads(self._db.value("SELECT parent_groups FROM groups WHERE pk = ?", group.pk) or "[]")
+        )
+
+    def any_labelled(self, label: str) -> bool:
+        return self._db.exists("SELECT 1 FROM groups WHERE label = ?", os.fsencode(label))
+
+    def names_by_id(self, start: str, limit: int) -> dict[str, str]:
+        """The latest groups whose id starts so, each with the name of its first job."""
+        query = """SELECT g.id, j.name FROM groups g JOIN jobs j ON j.pk = g.first_job
+            WHERE instr(g.id, ?1) = 1 OR ?1 = '' ORDER BY g.pk DESC LIMIT ?2"""
+        return {id: os.fsdecode(name) for id, name in self._db.rows(query, start, limit)}
+
+    # Counting
+
+    def count_jobs(self) -> int:
+        """All the jobs in the journal."""
+        return int(self._db.value("SELECT total(size) FROM groups"))
+
+    def tally(self, chosen: Spans) -> list[Tally]:
+        """These jobs by group and state, in the order of the groups. No job is loaded."""
+        query = f"""SELECT j.group_pk, j.state, count(*), min(j.pk), min(j.name), max(j.name)
+            {WITHIN} GROUP BY j.group_pk, j.state ORDER BY j.group_pk"""
+        rows = self._db.rows(query, spans.encode(chosen))
+        return [Tally(group, State(state), *rest) for group, state, *rest in rows]
+
+    # Where there is work. A scheduler is owed something while a cancel is unsent or a submit unanswered.
+
+    def _routes(self, query: str) -> set[Route]:
+        return {Route(*values) for values in self._db.rows(query)}
+
+    def open_routes(self) -> set[Route]:
+        """Where jobs are open, or the scheduler is owed something."""
+        return self._routes(f"{_OPEN} UNION {_OWED}")
+
+    def routes_with_work_to_send(self) -> set[Route]:
+        """Where jobs are unsent, or the scheduler is owed something."""
+        return self._routes(f"{_OPEN} AND {_HAS_PENDING_UNSENT} UNION {_OWED}")
+
+    def routes_needing_client(self) -> set[Route]:
+        """Where work remains, or may come, that only a client can do."""
+        return self._routes(f"{_OPEN} AND (needs_client OR {_HAS_PENDING_UNSENT}) UNION {_OWED}")

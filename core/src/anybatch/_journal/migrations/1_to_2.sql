@@ -1,0 +1,66 @@
+-- From format 1 to 2: new names for columns, and two tables. schema.sql describes them.
+
+ALTER TABLE groups RENAME COLUMN "first" TO first_job;
+ALTER TABLE groups RENAME COLUMN "open" TO open_jobs;
+ALTER TABLE groups RENAME COLUMN "parents" TO parent_groups;
+ALTER TABLE groups RENAME COLUMN "kept" TO needs_client;
+ALTER TABLE groups RENAME COLUMN "fed" TO last_submit_at;
+ALTER TABLE groups RENAME COLUMN "changed" TO last_end_at;
+
+ALTER TABLE jobs RENAME COLUMN "grp" TO group_pk;
+ALTER TABLE jobs RENAME COLUMN "idx" TO job_index;
+ALTER TABLE jobs RENAME COLUMN "waits" TO open_parents;
+ALTER TABLE jobs RENAME COLUMN "patient" TO held_for_parents;
+ALTER TABLE jobs RENAME COLUMN "fate" TO forced_state;
+ALTER TABLE jobs RENAME COLUMN "fate_reason" TO forced_reason;
+ALTER TABLE jobs RENAME COLUMN "acted" TO forced_applied;
+ALTER TABLE jobs RENAME COLUMN "batch" TO batch_pk;
+ALTER TABLE jobs RENAME COLUMN "gone" TO left_queue_at;
+ALTER TABLE jobs RENAME COLUMN "word" TO reported;
+ALTER TABLE jobs RENAME COLUMN "info" TO verdict;
+ALTER TABLE jobs RENAME COLUMN "seq" TO end_number;
+
+ALTER TABLE attempts RENAME COLUMN "info" TO verdict;
+
+ALTER TABLE batches RENAME COLUMN "grp" TO group_pk;
+ALTER TABLE batches RENAME COLUMN "bell" TO event_log;
+ALTER TABLE batches RENAME COLUMN "open" TO open_jobs;
+
+ALTER TABLE elements RENAME COLUMN "batch" TO batch_pk;
+
+ALTER TABLE cancels RENAME COLUMN "batch" TO batch_pk;
+
+ALTER TABLE sites RENAME COLUMN "pace" TO query_budget;
+ALTER TABLE sites RENAME COLUMN "urged" TO poll_requested_at;
+ALTER TABLE sites RENAME COLUMN "trouble" TO outage_message;
+ALTER TABLE sites RENAME COLUMN "failures" TO outage_count;
+ALTER TABLE sites RENAME COLUMN "failed" TO outage_at;
+ALTER TABLE sites RENAME COLUMN "sent" TO last_submit_at;
+ALTER TABLE sites RENAME COLUMN "holdup" TO throttle_reason;
+ALTER TABLE sites RENAME COLUMN "cap" TO queue_limit;
+ALTER TABLE sites RENAME COLUMN "capped" TO queue_limit_at;
+
+DROP INDEX jobs_out;
+DROP INDEX fated_jobs;
+CREATE INDEX submitted_jobs ON jobs (batch_pk, slot) WHERE phase = 1;
+CREATE INDEX forced_jobs ON jobs (group_pk) WHERE forced_state IS NOT NULL AND forced_applied = 0;
+
+CREATE TABLE hook_failures (
+    site TEXT NOT NULL,
+    hook TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    message TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    last REAL NOT NULL,
+    PRIMARY KEY (site, hook)
+) WITHOUT ROWID;
+
+CREATE TABLE closed_queues (
+    site TEXT NOT NULL,
+    profile TEXT NOT NULL,
+    request TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    count INTEGER NOT NULL,
+    last REAL,
+    PRIMARY KEY (site, profile, request)
+) WITHOUT ROWID;

@@ -1,0 +1,236 @@
+"""The journal's rows, typed. Each field is the column of that name, which schema.sql describes.
+
+A row is a copy. To change a job, use `Transitions`.
+"""
+
+import dataclasses
+import json
+import os
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from anybatch._journal.encoding import decode_info
+from anybatch._model import fields
+from anybatch._model.request import decode_request
+from anybatch._model.values import ExitInfo, State
+
+
+class Phase(IntEnum):
+    """Who has a job. `State` is what users see of it."""
+
+    UNSENT = 0
+    SUBMITTED = 1
+    ENDED = 2
+
+
+# For queries. They are written out, since SQLite uses a partial index only for a constant.
+UNSENT = f"phase = {Phase.UNSENT:d}"
+SUBMITTED = f"phase = {Phase.SUBMITTED:d}"
+ENDED = f"phase = {Phase.ENDED:d}"
+OPEN = f"phase < {Phase.ENDED:d}"
+
+# Looking a member up is several times as fast as calling its enum, and a million jobs are read at once.
+_PHASES = {int(phase): phase for phase in Phase}
+_STATES = {str(state): state for state in State}
+
+
+class Route(NamedTuple):
+    """Where a group's jobs go."""
+
+    backend: str
+    profile: str | None
+    site: str
+
+
+@dataclass(slots=True)
+class GroupRow:
+    """One call of `submit` or `submit_many`."""
+
+    pk: int
+    id: str
+    backend: str
+    profile: str | None
+    site: str
+    spool: str
+    label: str | None
+    created: float
+    first_job: int
+    size: int
+    numbered: bool
+    open_jobs: int
+    pack: int | None
+    max_running: int | None
+    last_submit_at: float | None
+    last_end_at: float
+
+    def __post_init__(self) -> None:
+        self.spool = os.fsdecode(self.spool)
+        self.label = None if self.label is None else os.fsdecode(self.label)
+        self.numbered = bool(self.numbered)
+
+    @property
+    def route(self) -> Route:
+        return Route(self.backend, self.profile, self.site)
+
+    @property
+    def job_pks(self) -> range:
+        return range(self.first_job, self.first_job + self.size)
+
+
+@dataclass(slots=True)
+class BatchRow:
+    """One submission to the scheduler."""
+
+    group: GroupRow
+    pk: int
+    token: str
+    name: str
+    request: str
+    slots: int
+    pack: int
+    throttle: int | None
+    ordered: bool
+    event_log: str | None
+    submitted: float
+    open_jobs: int
+
+    def __post_init__(self) -> None:
+        self.event_log = None if self.event_log is None else os.fsdecode(self.event_log)
+        self.ordered = bool(self.ordered)
+
+    @property
+    def jobs_per_element(self) -> int:
+        return self.pack or 1
+
+
+@dataclass(slots=True)
+class JobRow:
+    """One job, with its group, and the batch of its current attempt if that was submitted."""
+
+    group: GroupRow
+    current_batch: BatchRow | None
+    pk: int
+    job_index: int
+    name: str
+    key: str | None
+    spec: str
+    env: int | None
+    request: str | None
+    phase: Phase
+    state: State
+    reason: str | None
+    open_parents: int
+    held_for_parents: bool
+    forced_state: State | None
+    forced_reason: str | None
+    attempt: int
+    slot: int  # 0 while it has no batch
+    native_id: str | None
+    started: float | None
+    host: str | None
+    doubtful: bool
+    left_queue_at: float | None
+    reported: str | None
+    verdict: str | None
+
+    def __post_init__(self) -> None:
+        self.name = os.fsdecode(self.name)
+        self.key = None if self.key is None else os.fsdecode(self.key)
+        self.phase = _PHASES[self.phase]
+        self.state = _STATES[self.state]
+        self.held_for_parents = bool(self.held_for_parents)
+        self.forced_state = None if self.forced_state is None else _STATES[self.forced_state]
+        self.slot = self.slot or 0
+        self.doubtful = bool(self.doubtful)
+
+    @property
+    def id(self) -> str:
+        """`k3f9x2`, or `k3f9x2.17` in a group."""
+        return f"{self.group.id}.{self.job_index}" if self.group.numbered else self.group.id
+
+    @property
+    def batch(self) -> BatchRow:
+        """The batch of a job that was submitted."""
+        assert self.current_batch, f"{self.id} has not been submitted"
+        return self.current_batch
+
+    @property
+    def element(self) -> int:
+        """The element of that batch that runs it."""
+        return self.slot // self.batch.jobs_per_element
+
+    @property
+    def is_barrier(self) -> bool:
+        return self.request is None
+
+    @property
+    def cancel_requested(self) -> bool:
+        return self.forced_state is State.CANCELLED
+
+    def submitted_fields(self) -> dict[str, Any]:
+        """Its fields as they were submitted, without `env`."""
+        return fields.decode(self.spec)
+
+    def attempt_fields(self) -> dict[str, Any]:
+        """Its fields, with the resources of the current attempt."""
+        return self.submitted_fields() | dict(decode_request(self.request))
+
+    def reported_info(self) -> ExitInfo | None:
+        """How the scheduler has said that it ended, while it waits for a verdict."""
+        return decode_info(self.reported) if self.reported else None
+
+    def exit_info(self) -> ExitInfo | None:
+        """The verdict, once it has ended."""
+        return decode_info(self.verdict) if self.verdict else None
+
+
+@dataclass(frozen=True, slots=True)
+class AttemptRow:
+    """One attempt of a job."""
+
+    number: int
+    native_id: str | None
+    request: str | None
+    info: ExitInfo | None
+
+
+@dataclass(frozen=True, slots=True)
+class AlikeJobs:
+    """The submitted jobs of one batch of which the journal says the same. Most of a long queue are alike."""
+
+    stored_pks: str
+    native_ids: list[str | None]
+    state: State
+    reason: str | None
+    started: float | None
+    doubtful: bool
+    left_queue_at: float | None
+    cancel_requested: bool
+
+    def pks(self) -> list[int]:
+        """Their keys, in the order of `native_ids`."""
+        return list(json.loads(self.stored_pks))
+
+
+@dataclass(frozen=True, slots=True)
+class SiteRow:
+    """What a user's clients share about a scheduler."""
+
+    query_budget: str | None
+    poll_requested_at: float | None
+    last_submit_at: float
+    throttle_reason: str | None
+    queue_limit: int | None
+    queue_limit_at: float
+
+
+def column_names(row_type: type) -> list[str]:
+    """The columns to select for a type of row, in the order of its fields."""
+    joined = ("group", "current_batch")
+    return [field.name for field in dataclasses.fields(row_type) if field.name not in joined]
+
+
+def columns(row_type: type, table: str) -> str:
+    """`g.pk, g.id, …`."""
+    return ", ".join(f"{table}.{name}" for name in column_names(row_type))

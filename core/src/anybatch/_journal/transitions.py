@@ -1,0 +1,392 @@
+"""Every change to a job, one named method each. Nothing else updates the table `jobs`.
+
+A job is in one of three phases. The states that users see are in brackets.
+
+                     Groups.add
+                         │
+                         ▼
+    ┌────────────── UNSENT ───────────────┐   hold_unsent, release_unsent, wait_for_parents,
+    │          (pending, held)            │   hold_for_parents
+    └──┬──────────────▲───────────────┬───┘
+       │              │ withdraw      │
+       │ submit       │ requeue       │
+       ▼              │ retry         │
+    ┌──────────── SUBMITTED ──────┐   │       accept, abandon, mark_held, mark_released, mark_started,
+    │ (pending, held, running,    │   │       mark_listed, mark_doubtful, mark_left_queue
+    │  suspended)                 │   │
+    └──┬──────────────────────────┘   │
+       │ end, end_as_forced           │ end (refused), end_as_forced
+       ▼                              ▼
+    ┌─────────────── ENDED ───────────────┐   add_usage
+    │ (succeeded, failed, cancelled, …)   │   The state never changes again.
+    └─────────────────────────────────────┘
+
+An open job may also get a *forced state*, in which it is to end without running on: `cancelled` by
+`request_cancel`, `skipped` when a parent fails, and `succeeded` for a barrier whose parents are done.
+That changes no phase: the engine's `apply_forced_ends` stops the job and ends it, or, if it has started,
+calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `requeue`.
+
+`change_request` is for any open job. `cancel_element` and `cancel_element_if_idle` note what the scheduler
+is to be told.
+
+To add a transition, write a method here, put it in the diagram, and call it inside
+`with journal.changing() as change:`. One that takes a job out of a batch or ends it goes through
+`requeue` or `end`, which keep the counts of open jobs and release the children.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from anybatch._journal.database import IN, Database, many
+from anybatch._journal.encoding import encode_info, storable
+from anybatch._journal.rows import ENDED, OPEN, SUBMITTED, UNSENT, BatchRow, GroupRow, JobRow, Phase
+from anybatch._model import log
+from anybatch._model.values import ExitInfo, State, Status
+
+_LONGEST_HOST = 255
+_SENDABLE = f"{UNSENT} AND state = 'pending' AND forced_state IS NULL"
+_LEAVE_BATCH = f"{UNSENT}, batch_pk = NULL, slot = NULL, forced_applied = 0"
+_FORGET_RUN = (
+    "native_id = NULL, started = NULL, host = NULL, doubtful = 0, left_queue_at = NULL, reported = NULL"
+)
+
+
+class Dependant(NamedTuple):
+    """A new job with its open parents, each with whether it has to succeed."""
+
+    pk: int
+    parents: dict[int, bool]
+    held_for_parents: bool
+    forced_state: State | None
+    forced_reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NewBatch:
+    """A batch that is about to be submitted. The fields are those of `BatchRow`."""
+
+    group: GroupRow
+    token: str
+    name: str
+    request: str
+    pack: int
+    throttle: int | None
+    ordered: bool
+    event_log: str | None
+    needs_client: bool
+
+
+class Listing(NamedTuple):
+    """What the scheduler lists for a job, and what the journal said of that job when it was asked."""
+
+    pk: int
+    batch_pk: int
+    started: float | None
+    status: Status
+
+
+def root_cause(parent: JobRow, state: State) -> str | None:
+    """Why the children of a parent that ended so are skipped: the failure that began the chain."""
+    if state is State.SKIPPED and parent.forced_reason:
+        return parent.forced_reason
+    return storable(f"{parent.id} ({parent.name}) ended as {state}")
+
+
+class Transitions:
+    """The changes of one transaction. Give it rows that were read inside that transaction.
+
+    Ends are gathered, and `Journal.changing` writes them in bulk as the transaction closes.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self._ends: list[tuple[JobRow, ExitInfo]] = []
+        self._left_batches: Counter[int] = Counter()
+        self._idle_elements: set[tuple[int, int, int]] = set()  # batch, element, and jobs in an element
+        self._sites_to_poll: set[str] = set()
+
+    # While unsent
+
+    def wait_for_parents(self, jobs: Sequence[Dependant]) -> None:
+        """New jobs depend on others."""
+        edges = ((parent, job.pk, strict) for job in jobs for parent, strict in job.parents.items())
+        self._db.each("INSERT INTO edges VALUES (?, ?, ?)", edges)
+        self._db.each(
+            """UPDATE jobs SET open_parents = ?, held_for_parents = ?, forced_state = ?, forced_reason = ?
+            WHERE pk = ?""",
+            ((len(j.parents), j.held_for_parents, j.forced_state, j.forced_reason, j.pk) for j in jobs),
+        )
+
+    def hold_for_parents(self, pks: Iterable[int]) -> None:
+        """The scheduler cannot order these jobs, so they stay unsent until their parents have ended."""
+        self._db.run(f"UPDATE jobs SET held_for_parents = 1 WHERE pk {IN}", many(pks))
+
+    def hold_unsent(self, pks: Iterable[int]) -> None:
+        """A person holds these jobs. Those that are not unsent and pending stay as they are."""
+        self._swap_state(pks, Phase.UNSENT, State.PENDING, State.HELD)
+
+    def release_unsent(self, pks: Iterable[int]) -> None:
+        """A person releases these jobs. Those that are not unsent and held stay as they are."""
+        self._swap_state(pks, Phase.UNSENT, State.HELD, State.PENDING)
+
+    def _swap_state(self, pks: Iterable[int], phase: Phase, old: State, new: State) -> None:
+        statement = f"""UPDATE jobs SET state = ?, reason = NULL
+            WHERE pk {IN} AND phase = ? AND state = ? AND request IS NOT NULL"""
+        self._db.run(statement, new, many(pks), phase, old)
+
+    # Submitting
+
+    def submit(self, new: NewBatch, pks: Sequence[int]) -> int | None:
+        """These jobs are about to be given to the scheduler, each in the slot of its position.
+
+        Returns the batch's key. If somebody has cancelled or held one of them, nothing changes.
+        """
+        if self._db.value(f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE}", many(pks)) < len(pks):
+            return None
+        now = time.time()
+        batch_pk = self._db.insert(
+            "batches",
+            token=new.token,
+            group_pk=new.group.pk,
+            name=new.name,
+            request=new.request,
+            slots=len(pks),
+            pack=new.pack,
+            throttle=new.throttle,
+            ordered=new.ordered,
+            event_log=None if new.event_log is None else os.fsencode(new.event_log),
+            submitted=now,
+            open_jobs=len(pks),
+        )
+        self._db.each(
+            f"UPDATE jobs SET {SUBMITTED}, reason = NULL, batch_pk = ?, slot = ? WHERE pk = ?",
+            [(batch_pk, slot, pk) for slot, pk in enumerate(pks)],
+        )
+        statement = "UPDATE groups SET last_submit_at = ?, needs_client = needs_client OR ? WHERE pk = ?"
+        self._db.run(statement, now, new.needs_client, new.group.pk)
+        self._db.run("UPDATE sites SET last_submit_at = ? WHERE site = ?", now, new.group.site)
+        return batch_pk
+
+    def accept(self, batch_pk: int, native_ids: Sequence[str]) -> None:
+        """The scheduler has the batch, and these are the ids of its elements."""
+        self._db.each(
+            "INSERT OR REPLACE INTO elements VALUES (?, ?, ?)",
+            [(batch_pk, number, id) for number, id in enumerate(native_ids)],
+        )
+        query = "SELECT group_pk, max(pack, 1), open_jobs < slots FROM batches WHERE pk = ?"
+        group_pk, per_element, some_ended = self._db.rows(query, batch_pk)[0]
+        statement = """UPDATE jobs SET native_id = (
+            SELECT native_id FROM elements WHERE batch_pk = ?1 AND number = jobs.slot / ?2
+            ) WHERE batch_pk = ?1"""
+        self._db.run(f"{statement} AND {SUBMITTED}", batch_pk, per_element)
+        if some_ended:  # before their ids were known
+            self._db.run(f"{statement} AND {ENDED} AND group_pk = ?3", batch_pk, per_element, group_pk)
+        self._db.run("UPDATE batches SET unanswered = 0 WHERE pk = ?", batch_pk)
+
+    def withdraw(self, batch_pk: int) -> None:
+        """The scheduler certainly did not take the batch, so it is as if it had never been."""
+        self._db.run(f"UPDATE jobs SET {_LEAVE_BATCH} WHERE {SUBMITTED} AND batch_pk = ?", batch_pk)
+        self._db.run("DELETE FROM cancels WHERE batch_pk = ?", batch_pk)
+        self._db.run("DELETE FROM batches WHERE pk = ?", batch_pk)
+
+    def abandon(
+        self, batch: BatchRow, *, never_ran: Iterable[JobRow], may_run: Iterable[JobRow], until: float
+    ) -> None:
+        """A submit gave no answer, and the scheduler does not know the batch.
+
+        Args:
+            never_ran: Its jobs that are certain not to run. They go out again at once.
+            may_run: The others. Only their records can speak for them.
+            until: When these count as having left the queue.
+        """
+        for job in never_ran:
+            self.did_not_run(job)
+            self._db.run("UPDATE jobs SET held_for_parents = 0 WHERE pk = ?", job.pk)
+        self._db.each("UPDATE jobs SET left_queue_at = ? WHERE pk = ?", [(until, job.pk) for job in may_run])
+        self._db.run("UPDATE batches SET unanswered = 0 WHERE pk = ?", batch.pk)
+        self._db.run("UPDATE groups SET last_submit_at = NULL WHERE pk = ?", batch.group.pk)
+
+    # While submitted
+
+    def mark_held(self, pks: Iterable[int]) -> None:
+        """These pending jobs are now held in the queue."""
+        self._swap_state(pks, Phase.SUBMITTED, State.PENDING, State.HELD)
+
+    def mark_released(self, pks: Iterable[int]) -> None:
+        """These held jobs are pending in the queue again."""
+        self._swap_state(pks, Phase.SUBMITTED, State.HELD, State.PENDING)
+
+    def mark_started(self, job: JobRow, started: float, host: str | None, *, doubtful: bool) -> None:
+        """The job's claim says that it runs, or has ended in a way that needs the scheduler's report."""
+        statement = """UPDATE jobs SET state = 'running', reason = NULL, started = ?, host = ?, doubtful = ?
+            WHERE pk = ?"""
+        self._db.run(statement, started, host[:_LONGEST_HOST] if host else None, doubtful, job.pk)
+        if doubtful:
+            self._sites_to_poll.add(job.group.site)
+
+    def mark_doubtful(self, batch: BatchRow, pks: Iterable[int]) -> None:
+        """Files of these jobs have come back, and the scheduler has to say whether they are complete."""
+        statement = f"UPDATE jobs SET doubtful = 1 WHERE pk {IN} AND {SUBMITTED} AND batch_pk = ?"
+        self._db.run(statement, many(pks), batch.pk)
+        self._sites_to_poll.add(batch.group.site)
+
+    def mark_listed(self, listings: Iterable[Listing]) -> None:
+        """The scheduler lists these jobs as live. One that has moved on since it was asked stays as it is."""
+        self._db.each(
+            f"""UPDATE jobs SET state = ?, reason = ?, left_queue_at = NULL, reported = NULL
+            WHERE pk = ? AND {SUBMITTED} AND batch_pk = ? AND started IS ?""",
+            (
+                (status.state, storable(status.reason), pk, batch, started)
+                for pk, batch, started, status in listings
+            ),
+        )
+
+    def mark_left_queue(self, job: JobRow, since: float, reported: ExitInfo | None) -> None:
+        """The job is no longer live, and its verdict has to wait for its record or for accounting."""
+        stored = encode_info(reported) if reported else None
+        self._db.run("UPDATE jobs SET left_queue_at = ?, reported = ? WHERE pk = ?", since, stored, job.pk)
+
+    # Back to unsent
+
+    def requeue(self, job: JobRow, state: State = State.PENDING, reason: str | None = None) -> None:
+        """A submitted job is to go out again. From now on the client waits for its parents."""
+        self._left_batches[job.batch.pk] += 1
+        statement = f"""UPDATE jobs SET {_LEAVE_BATCH}, {_FORGET_RUN}, held_for_parents = 1,
+            state = ?, reason = ? WHERE pk = ?"""
+        self._db.run(statement, state, reason, job.pk)
+
+    def retry(self, job: JobRow, info: ExitInfo, request: str) -> None:
+        """An attempt has ended so, and the next one makes this request."""
+        log.event("retry", job=job.id, attempt=job.attempt, state=str(info.state))
+        statement = "INSERT INTO attempts VALUES (?, ?, ?, ?, ?)"
+        self._db.run(statement, job.pk, job.attempt, job.native_id, job.request, encode_info(info))
+        self._db.run("UPDATE jobs SET attempt = attempt + 1, request = ? WHERE pk = ?", request, job.pk)
+        self.requeue(job, reason=f"attempt {job.attempt} ended as {info.state}")
+
+    def did_not_run(self, job: JobRow) -> None:
+        """The job's claim was revoked or deferred. It ends if that is decided, or else goes out again."""
+        if job.forced_state:
+            self.end_as_forced(job)
+        elif job.state is State.HELD and not job.left_queue_at:
+            self.requeue(job, State.HELD)
+        else:
+            self.requeue(job)
+
+    # While open
+
+    def change_request(self, job: JobRow, request: str) -> None:
+        """This attempt and later ones ask for something else, unless a retry has changed that meanwhile."""
+        self._db.run("UPDATE jobs SET request = ? WHERE pk = ? AND request = ?", request, job.pk, job.request)
+
+    def request_cancel(self, pks: Iterable[int]) -> None:
+        """Those of these jobs that are open are to end as `cancelled`."""
+        statement = f"UPDATE jobs SET forced_state = 'cancelled', forced_applied = 0 WHERE pk {IN} AND {OPEN}"
+        self._db.run(statement, many(pks))
+
+    def mark_forced_applied(self, job: JobRow) -> None:
+        """A client has done what it can about the job's forced state. It runs, or has ended by itself."""
+        self._db.run("UPDATE jobs SET forced_applied = 1 WHERE pk = ?", job.pk)
+
+    # Ending
+
+    def end(self, job: JobRow, info: ExitInfo) -> None:
+        """The job has ended so, for good."""
+        if log.enabled():
+            log.event("ended", job=job.id, state=str(info.state), reason=info.reason)
+        if job.phase is Phase.SUBMITTED:
+            self._left_batches[job.batch.pk] += 1
+        self._ends.append((job, info))
+
+    def end_as_forced(self, job: JobRow) -> None:
+        """A job that has not run, and never will, ends in its forced state."""
+        assert job.forced_state
+        reason = None
+        if job.forced_state is State.CANCELLED:
+            reason = "stopped on request before it started"
+        elif job.forced_state is State.SKIPPED:
+            reason = f"did not run, because {job.forced_reason}"
+        self.end(job, ExitInfo(job.forced_state, reason=reason))
+
+    def add_usage(self, pk: int, info: ExitInfo, *, complete: bool) -> None:
+        """An ended job's verdict gains figures from accounting. Unless `complete`, more may come."""
+        self._db.run(
+            "UPDATE jobs SET verdict = ?, accounted = ? WHERE pk = ?", encode_info(info), complete, pk
+        )
+
+    # What the scheduler is to be told
+
+    def cancel_element(self, job: JobRow) -> None:
+        """The job's element is to be cancelled."""
+        self._db.run("INSERT OR IGNORE INTO cancels VALUES (?, ?)", job.batch.pk, job.element)
+
+    def cancel_element_if_idle(self, job: JobRow) -> None:
+        """The job's element is to be cancelled, unless other jobs of its pack still need it."""
+        self._idle_elements.add((job.batch.pk, job.element, job.batch.jobs_per_element))
+
+    # Writing what was gathered
+
+    def flush(self) -> None:
+        """For `Journal.changing` alone."""
+        if self._ends:
+            self._write_ends()
+            self._release_children()
+        for batch_pk, count in self._left_batches.items():
+            self._db.run("UPDATE batches SET open_jobs = open_jobs - ? WHERE pk = ?", count, batch_pk)
+        if self._idle_elements:
+            self._cancel_idle_elements(self._idle_elements)
+        for site in self._sites_to_poll:
+            statement = "UPDATE sites SET poll_requested_at = ? WHERE site = ? AND poll_requested_at IS NULL"
+            self._db.run(statement, time.time(), site)
+
+    def _write_ends(self) -> None:
+        before = self._db.value("SELECT ends FROM counters")
+        self._db.each(
+            f"""UPDATE jobs SET {ENDED}, forced_applied = 1, state = ?, reason = ?, verdict = ?,
+            end_number = ? WHERE pk = ?""",
+            [
+                (info.state, storable(info.reason), encode_info(info), number, job.pk)
+                for number, (job, info) in enumerate(self._ends, before + 1)
+            ],
+        )
+        self._db.run("UPDATE counters SET ends = ?", before + len(self._ends))
+        for group_pk, count in Counter(job.group.pk for job, _ in self._ends).items():
+            statement = "UPDATE groups SET open_jobs = open_jobs - ?, last_end_at = ? WHERE pk = ?"
+            self._db.run(statement, count, time.time(), group_pk)
+
+    def _release_children(self) -> None:
+        """Each child has fewer open parents. It is to be skipped if it needed one that did not succeed."""
+        parents = {job.pk: (job, info.state) for job, info in self._ends}
+        edges = self._db.rows(f"SELECT parent, child, strict FROM edges WHERE parent {IN}", many(parents))
+        if not edges:
+            return
+        doomed = []
+        for parent_pk, child, strict in edges:
+            parent, state = parents[parent_pk]
+            if strict and state is not State.SUCCEEDED:
+                doomed.append((root_cause(parent, state), child))
+        self._db.each(
+            f"""UPDATE jobs SET forced_state = 'skipped', forced_reason = ?
+            WHERE pk = ? AND forced_state IS NULL AND {OPEN}""",
+            doomed,
+        )
+        ended_parents = Counter(child for _, child, _ in edges)
+        self._db.each(
+            "UPDATE jobs SET open_parents = open_parents - ? WHERE pk = ?",
+            [(count, child) for child, count in ended_parents.items()],
+        )
+        finished_barriers = f"pk {IN} AND request IS NULL AND open_parents = 0 AND forced_state IS NULL"
+        self._db.run(
+            f"UPDATE jobs SET forced_state = 'succeeded' WHERE {finished_barriers}", many(ended_parents)
+        )
+
+    def _cancel_idle_elements(self, elements: Collection[tuple[int, int, int]]) -> None:
+        self._db.each(
+            f"""INSERT OR IGNORE INTO cancels SELECT ?1, ?2 WHERE NOT EXISTS (
+                SELECT 1 FROM jobs WHERE {SUBMITTED} AND batch_pk = ?1
+                AND slot BETWEEN ?2 * ?3 AND ?2 * ?3 + ?3 - 1 AND forced_state IS NOT 'cancelled')""",
+            elements,
+        )

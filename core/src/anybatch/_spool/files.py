@@ -1,0 +1,62 @@
+"""Writes and deletes the spool's files, which only their owner may read."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from anybatch._config.folders import make_private
+from anybatch._spool import layout
+from anybatch.errors import ConfigError
+
+_TAIL_BYTES = 500
+
+
+@contextlib.contextmanager
+def writing(place: Path | str) -> Iterator[None]:
+    """Turn a failure to write into an error that names the fix."""
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(
+            f"cannot write to the spool {place}: {error.strerror or error}. "
+            "Free some space there, or set spool_dir to a folder of yours that the nodes can reach"
+        ) from None
+
+
+def make_top_folder(root: Path | str, name: str) -> None:
+    """Make the spool, and a folder directly in it."""
+    make_private(Path(root))
+    make_private(Path(root, name))
+
+
+def make_label_folder(root: Path, label: str) -> Path:
+    """The folder for a plugin's files, made if it is missing."""
+    folder = layout.label_folder(root, label)
+    with writing(root):
+        make_top_folder(root, layout.LABELS)
+        make_private(folder)
+    return folder
+
+
+def write(path: Path | str, text: str) -> None:
+    """Write a private file."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(os.fsencode(text))
+
+
+def last_logged_line(batch_folder: str) -> str | None:
+    """The last line that the scheduler or the script itself printed for a batch."""
+    try:
+        with open(f"{batch_folder}/log", "rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            lines = file.read().decode(errors="replace").strip().splitlines()
+    except OSError:
+        return None
+    return lines[-1] if lines else None
+
+
+def remove(folder: Path | str) -> None:
+    """Delete a folder of the spool, if it is there."""
+    shutil.rmtree(folder, ignore_errors=True)

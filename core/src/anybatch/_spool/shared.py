@@ -1,0 +1,92 @@
+"""A batch's folder on a file system that the nodes share with the client.
+
+run            what every element reads first      N/SLOT        a job's claim; N is SLOT // 1000
+N/partK        the jobs of a few elements          N/SLOT.stop   asks a pack to stop that job
+log            the scheduler's own log, if the backend puts one here
+"""
+
+import contextlib
+import math
+import os
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import ClassVar
+
+from anybatch._model.values import ExitInfo, Transfer
+from anybatch._spool import claims, event_log, files, parts, script
+from anybatch._spool.exit_record import Record
+from anybatch._spool.protocol import BatchContents, Destination
+from anybatch._spool.script import SHARD
+
+
+@dataclass(frozen=True, slots=True)
+class SharedSpool:
+    """A `BatchSpool` whose jobs write straight to their places."""
+
+    folder: str
+    slots: int
+    pack: int
+    event_log: str
+
+    can_revoke_claims: ClassVar[bool] = True
+    shows_progress: ClassVar[bool] = True
+    needs_delivery: ClassVar[bool] = False
+    extra_time: ClassVar[timedelta] = timedelta(0)
+
+    def _shards(self) -> list[str]:
+        return [f"{self.folder}/{number}" for number in range(math.ceil(self.slots / SHARD))]
+
+    def transfers(self) -> tuple[Transfer, ...]:
+        return ()
+
+    def write(self, contents: BatchContents) -> None:
+        elements = script.elements([parts.part(job) for job in contents.jobs], self.pack or 1)
+        per_part, part_files = script.part_files(elements)
+        run = parts.run_file(
+            contents,
+            event_log=self.event_log,
+            inherit_by_default=True,
+            sender=os.environ,
+            pack=self.pack,
+            keeps_time_limit=False,
+            per_part=per_part,
+        )
+        event_log.create(self.event_log)
+        os.makedirs(self.folder, 0o700)
+        for shard in self._shards():
+            os.mkdir(shard, 0o700)
+        for number, text in enumerate(part_files):
+            files.write(f"{self.folder}/{number // SHARD}/part{number}", text)
+        files.write(f"{self.folder}/run", run)
+        for logs in {job.log_folder for job in contents.jobs}:
+            os.makedirs(logs, 0o700, exist_ok=True)
+
+    def claim_path(self, slot: int) -> str:
+        return f"{self.folder}/{slot // SHARD}/{slot}"
+
+    def read_record(self, slot: int) -> Record | None:
+        return claims.read(self.claim_path(slot))
+
+    def revoke_claim(self, slot: int) -> bool:
+        return claims.revoke(self.claim_path(slot))
+
+    def rule_out(self, slot: int) -> bool:
+        return self.revoke_claim(slot)
+
+    def request_stop(self, slot: int) -> None:
+        claim = self.claim_path(slot)
+        with files.writing(claim), contextlib.suppress(FileNotFoundError):
+            files.write(f"{claim}.stop", "")
+
+    def claimed_slots(self) -> set[int]:
+        found: set[int] = set()
+        for shard in self._shards():
+            with contextlib.suppress(OSError):
+                found.update(int(name) for name in os.listdir(shard) if name.isdecimal())
+        return found
+
+    def returned_elements(self) -> list[int]:
+        return []
+
+    def deliver(self, slot: int, record: Record, reported: ExitInfo | None, to: Destination) -> Record:
+        return record

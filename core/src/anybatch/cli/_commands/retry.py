@@ -1,0 +1,41 @@
+"""`anybatch retry`."""
+
+import click
+
+from anybatch._client.client import Client
+from anybatch._model.wording import counted
+from anybatch.cli import _field_options, _handover, _options
+from anybatch.cli._output.notices import announce
+from anybatch.cli._output.states import tally
+from anybatch.cli._output.text import say, saying_if_slow
+from anybatch.errors import SpecError
+
+
+def _refuse_change(option: str, typed: str | None, kept: set[str | None]) -> None:
+    if typed and kept - {typed}:
+        raise SpecError(f"a retry keeps each job's {option}: leave out --{option}, or submit the job anew")
+
+
+@click.command()
+@_options.ids_argument()
+@_options.json_option
+@_options.client_options
+@_field_options.field_options()
+def retry(client: Client, ids: list[str], as_json: bool) -> None:
+    """Make new jobs of those that did not succeed.
+
+    It prints their new ids. Options change the fields: `anybatch retry last -m 16G`. Each job keeps its
+    backend, profile, index and dependencies, and gets this shell's environment.
+    """
+    groups = client.select(ids).summaries()
+    _refuse_change("backend", _options.typed_backend(), {group.backend for group in groups})
+    _refuse_change("profile", _options.typed_profile(), {group.profile for group in groups})
+    changes = _field_options.typed_fields({group.backend for group in groups})
+    with _handover.keeper_on_exit(client), saying_if_slow():
+        jobs = client.retry(ids, **changes)
+        if not jobs:
+            say(f"nothing to retry: {tally(client.counts(ids))}")
+            return
+        announce(client, jobs, as_json)
+        say(f"retrying {counted(len(jobs))}")
+        _handover.hand_over(client, client.select(jobs))

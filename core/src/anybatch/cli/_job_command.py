@@ -1,0 +1,98 @@
+"""The command that `run` and `submit` are given."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from anybatch._client.client import Client
+from anybatch._model.spec import JobSpec
+from anybatch.cli._options import Callback
+from anybatch.cli._output.text import safe_text, warn
+
+# What people type who come from a scheduler's own commands, and what to type here.
+_SCHEDULER_FLAGS = {
+    ("-J", "--job-name"): "--name",
+    ("-o", "--output"): "--stdout",
+    ("-e", "--error"): "--stderr",
+    ("-A",): "--account",
+    ("-N",): "--nodes",
+    ("--ntasks-per-node",): "--ranks-per-node",
+    ("-n", "--ntasks"): "--cpus, or --nodes and --ranks-per-node",
+    ("--cpus-per-task",): "--cpus",
+    ("--gres",): "--gpus",
+    ("-D", "--chdir"): "--cwd",
+    ("-d", "--dependency"): "--after",
+    ("--wrap",): "--shell",
+    ("-a", "--array"): "`anybatch submit --array`",
+}
+
+
+class JobCommand(click.Command):
+    """Whatever follows the program's name is the program's."""
+
+    allow_interspersed_args = False
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        typed = list(args)
+        try:
+            rest = super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            for theirs, ours in _SCHEDULER_FLAGS.items():
+                if error.option_name in theirs:
+                    message = f"there is no option {error.option_name}: use {ours}"
+                    raise click.UsageError(message, ctx) from None
+            raise
+        words = ctx.params.get("words") or ()
+        if words and not ctx.resilient_parsing and "--" not in typed[: -len(words)]:
+            self._warn_of_late_option(words)
+        return rest
+
+    def _warn_of_late_option(self, words: Sequence[str]) -> None:
+        ours = {flag for param in self.params for flag in param.opts if flag.startswith("--")}
+        for word in words:
+            flag = word.partition("=")[0]
+            if flag in ours:
+                warn(f"{flag} follows the program, so the program gets it: put options first, and then `--`")
+                return
+
+
+def command_options(command: Callback) -> Callback:
+    """Add `words`, `shell` and `dry_run`."""
+    dry_run = click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing.")
+    shell = click.option("--shell", metavar="LINE", help="Run this in bash, with pipefail.")
+    path = click.Path(readable=False)  # for completion
+    words = click.argument("words", nargs=-1, type=path, metavar="-- PROGRAM [ARG]...")
+    return words(shell(dry_run(command)))
+
+
+def _why_unlikely_to_start(words: Sequence[str], fields: Mapping[str, Any]) -> str | None:
+    """It is worth only a warning, since the node may differ from this host."""
+    program = words[0]
+    path = os.path.join(fields.get("cwd", ""), program)
+    if len(words) == 1 and " " in program and not os.path.exists(path):
+        return f"{program!r:.80} is taken as one program's name: for a line of shell, use --shell"
+    if "/" in program or fields.keys() & {"prefix", "setup"} or not os.path.isfile(path):
+        return None
+    if shutil.which(program, path=fields.get("env", {}).get("PATH")):
+        return None
+    fix = f"./{program}" if os.access(path, os.X_OK) else f"bash {program}"
+    return f"{program!r:.80} is a file here, and no program on PATH: to run that file, write `{fix}`"
+
+
+def make_spec(client: Client, words: Sequence[str], shell: str | None, fields: Mapping[str, Any]) -> JobSpec:
+    """The job that was typed."""
+    if (shell is None) == (not words):
+        problem = "--shell takes its whole line in quotes, and no program" if words else "no command"
+        message = f"{problem}: write `-- PROGRAM ARG...` or `--shell 'a | b'`"
+        raise click.UsageError(message, click.get_current_context())
+    if words and (reason := _why_unlikely_to_start(words, {**client.defaults, **fields})):
+        warn(reason)
+    return JobSpec(words or shell, **fields)
+
+
+def show_preview(preview: str, as_json: bool) -> None:
+    """Print what `--dry-run` found. With `--json`, stdout is for jobs alone, and there are none."""
+    click.echo(safe_text(preview, keep="\n\t"), err=as_json)

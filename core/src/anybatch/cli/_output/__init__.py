@@ -1,0 +1,1 @@
+"""What the commands print: messages, JSON, tables, and the output of jobs."""
