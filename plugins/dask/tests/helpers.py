@@ -35,4 +35,4 @@ def connected(cluster):
 
 
 def submissions(cluster):
-    return len({job.id.partition(".")[0] for job in cluster.jobs})
+    return len({job.group for job in cluster.jobs})

@@ -5,7 +5,7 @@ import sys
 import pytest
 from plugins.farm.tests.helpers import WAIT, words
 
-from anybatch import Client, SpecError
+from anybatch import Client, Problem, SpecError
 from anybatch_farm import run
 
 
@@ -138,6 +138,18 @@ def test_fail_fast(client):
     assert [result["state"] for result in results] == ["failed", "cancelled"]
     results = by_line(run([{"cmd": WAIT}, {}], client, fail_fast=True))
     assert [(result["state"], result["id"]) for result in results] == [("skipped", None), ("failed", None)]
+
+
+def test_an_outage_gets_a_warning_and_is_waited_out(client, tmp_path, monkeypatch):
+    def problems(jobs):
+        (tmp_path / "go").touch()
+        return [Problem(kind=kind, backend="local", message=kind) for kind in ("outage", "unreadable")]
+
+    monkeypatch.setattr(client, "problems", problems)
+    with pytest.warns(UserWarning) as caught:
+        (result,) = by_line(run([{"cmd": WAIT}], client))
+    assert {str(warning.message) for warning in caught} == {"still waiting: outage"}
+    assert result["state"] == "succeeded"
 
 
 def test_no_jobs(client):

@@ -30,7 +30,7 @@ def client():
 
 
 def groups(futures):
-    return {future.job.id.split(".")[0] for future in futures}
+    return {future.job.group for future in futures}
 
 
 @pytest.mark.parametrize(

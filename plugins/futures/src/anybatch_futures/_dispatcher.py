@@ -19,7 +19,7 @@ _BURST_GAP_SECONDS = 0.1
 _LONGEST_BURST_SECONDS = 2.0
 
 _COLLECT_SECONDS = 0.25
-_COLLECT_SECONDS_PER_JOB = 0.0005
+_START_CHECK_SECONDS_PER_JOB = 0.0005  # a check lists all running jobs, so a large map gets fewer
 _MAX_COLLECT_FAILURES = 5  # in a row, before every open future gets the error
 _RETRY_SECONDS = 1.0
 
@@ -49,6 +49,7 @@ class Dispatcher:
         self._queue: list[Request] = []
         self._unresolved: set[JobFuture[Any]] = set()
         self._submitted: dict[Job, JobFuture[Any]] = {}  # the unresolved futures that have a job
+        self._watch = client.watch()
         self._jobs_to_cancel: list[Job] = []
         self._threads: dict[str, threading.Thread] = {}
         self._last_call_at = 0.0
@@ -175,6 +176,7 @@ class Dispatcher:
                         self._jobs_to_cancel.append(job)
                     else:
                         self._submitted[job] = future
+                self._watch.add([job for job in jobs if job in self._submitted])
                 self._ensure_thread(_COLLECTOR, self._collect)
         except BaseException as error:
             for future in futures:  # first, since a callback may read the job of any of them
@@ -186,26 +188,31 @@ class Dispatcher:
 
     def _collect(self) -> None:
         failures = 0
+        next_start_check = 0.0
         while True:
             with self._changed:
                 if not self._submitted:
                     self._thread_exits(_COLLECTOR)
                     return
-                submitted = dict(self._submitted)
             try:
-                self._mark_running_futures()
-                # Each pass costs what is open, so a large map gets longer ones.
-                seconds = _COLLECT_SECONDS + _COLLECT_SECONDS_PER_JOB * len(submitted)
-                with contextlib.suppress(TimeoutError):
-                    for job in self._client.as_completed(submitted, timeout=seconds):
-                        self._resolve(job, submitted[job])
+                if time.monotonic() >= next_start_check:
+                    self._mark_running_futures()
+                    pause = _COLLECT_SECONDS + _START_CHECK_SECONDS_PER_JOB * len(self._submitted)
+                    next_start_check = time.monotonic() + pause
+                for job in self._watch.ended(_COLLECT_SECONDS):
+                    self._resolve(job)
                 failures = 0
             except Exception as error:
                 failures += 1
                 if failures >= _MAX_COLLECT_FAILURES:
-                    for future in submitted.values():
-                        future._fail(error)
+                    self._fail_submitted(error)
                 time.sleep(_RETRY_SECONDS)
+
+    def _fail_submitted(self, error: Exception) -> None:
+        with self._changed:
+            futures = list(self._submitted.values())
+        for future in futures:
+            future._fail(error)
 
     def _mark_running_futures(self) -> None:
         """Make the futures of running jobs `running()`, after which they cannot be cancelled."""
@@ -213,8 +220,12 @@ class Dispatcher:
             if future := self._submitted.get(job):
                 future._leave_pending()
 
-    def _resolve(self, job: Job, future: JobFuture[Any]) -> None:
-        """Give a future the result of its job, which has ended."""
+    def _resolve(self, job: Job) -> None:
+        """Give the result of a job that has ended to its future."""
+        with self._changed:
+            future = self._submitted.get(job)
+        if future is None:  # it was cancelled, or has failed
+            return
         future._leave_pending()
         if future.cancelled():
             return

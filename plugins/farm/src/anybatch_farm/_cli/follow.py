@@ -12,6 +12,8 @@ from anybatch_farm._cli.progress import Bar, Log
 from anybatch_farm._run.campaign import Campaign
 
 _CANCEL_WAIT_SECONDS = 60
+_SHORTEST_REDRAW_SECONDS = 0.25
+_SHARE_FOR_REDRAWS = 0.05  # of the time: the bar counts every open job, so a large file redraws less often
 _STDOUT_FD, _STDERR_FD = 1, 2
 
 
@@ -21,6 +23,7 @@ def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, 
     Ctrl-C cancels the jobs, and waits a while for their results. Any other signal leaves them running.
     """
     cancel_deadline: float | None = None
+    next_redraw = 0.0
     results = campaign.results_at_hand()
     while True:
         if signal.SIGINT in signals and cancel_deadline is None:
@@ -36,9 +39,17 @@ def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, 
         cancel_is_overdue = cancel_deadline is not None and time.monotonic() > cancel_deadline
         if campaign.finished or detach or told_to_leave or cancel_is_overdue:
             return
-        if isinstance(log, Bar):
-            log.update(campaign.ended + campaign.runner.counts())
+        if isinstance(log, Bar) and time.monotonic() >= next_redraw:
+            next_redraw = _redraw(log, campaign)
         results = campaign.next_results()
+
+
+def _redraw(bar: Bar, campaign: Campaign) -> float:
+    """Update the bar, and return when that is next due."""
+    began = time.thread_time()
+    bar.update(campaign.ended + campaign.runner.counts())
+    cost = time.thread_time() - began
+    return time.monotonic() + max(_SHORTEST_REDRAW_SECONDS, cost / _SHARE_FOR_REDRAWS)
 
 
 @contextlib.contextmanager

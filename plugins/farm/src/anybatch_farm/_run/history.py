@@ -119,5 +119,5 @@ def read(client: Client, graph: Graph, options: Options) -> History:
 def _open_jobs_error(jobs: Collection[Snapshot], *, can_resume: bool) -> SpecError:
     count = "1 open job" if len(jobs) == 1 else f"{len(jobs):,} open jobs"
     fix = RESUME_HINT if can_resume else "they have other commands or another working folder: wait for them"
-    groups = " ".join(dict.fromkeys(job.id.partition(".")[0] for job in jobs))
+    groups = " ".join(dict.fromkeys(job.group for job in jobs))
     return SpecError(f"an earlier start still has {count}: {fix}, or run `anybatch cancel {groups}`")
