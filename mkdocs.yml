@@ -47,6 +47,7 @@ nav:
       - versions.md
   - Background:
       - architecture.md
+      - job-script.md
       - speed.md
       - faults.md
       - comparison.md

@@ -32,6 +32,16 @@ DISTRIBUTIONS = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugi
 # The example policy is left out: installed, it would apply to every test.
 EXAMPLES = [ROOT / "examples" / "task-spooler"]
 CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
+SHELL_SCRIPTS = [
+    "core/src/anybatch/_spool/runner/main.sh",
+    "core/src/anybatch/_spool/runner/stub.sh",
+    "core/src/anybatch/_spool/runner/shell/*.sh",
+    "core/tests/**/*.sh",
+    "examples/*/*.sh",
+    "testbeds/*.sh",
+    "tests/**/*.sh",
+    ".ci/run",
+]
 GROUPS = nox.project.load_toml(ROOT / "pyproject.toml")
 
 
@@ -42,13 +52,16 @@ def install(session, *groups):
 
 @nox.session
 def lint(session):
-    """Run ruff on all code, and import-linter and mypy --strict on the source."""
+    """Run ruff on all code, and import-linter and mypy --strict on the source. Needs shellcheck too."""
     install(session, "lint", "test")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports", "--no-cache")
     sources = [*DISTRIBUTIONS, *(path.parent for path in ROOT.glob("examples/*/pyproject.toml"))]
     session.run("mypy", "--strict", *(str(path / "src") for path in sources))
+    # With --check-sourced, the files that main.sh includes are checked as one program.
+    scripts = [str(path) for pattern in SHELL_SCRIPTS for path in sorted(ROOT.glob(pattern))]
+    session.run("shellcheck", "--check-sourced", *scripts, external=True)
 
 
 def test(session, *paths, **variables):

@@ -22,6 +22,7 @@ _system_apt() {
 }
 
 # Empty until the system has fetched its lists.
+# shellcheck disable=SC2016 # apt expands it
 _debian_mirror() { apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p; }
 
 debian_install() {
@@ -64,7 +65,7 @@ debian_relink() {
     local folder=$1 rpath=$2 file
     shift 2
     for file; do
-        [[ ! -L $file ]] && patchelf --print-rpath "$file" &>/dev/null || continue
+        if [[ -L $file ]] || ! patchelf --print-rpath "$file" &>/dev/null; then continue; fi
         if patchelf --print-interpreter "$file" &>/dev/null; then
             patchelf --set-interpreter "$folder/$DEBIAN_LIB"/ld-linux-*.so.? --force-rpath --set-rpath "$rpath" "$file"
         else

@@ -1,7 +1,7 @@
 import pytest
 from core.tests.sim import simulated
 
-from anybatch._spool import script
+from anybatch._spool import render
 
 
 @pytest.fixture
@@ -9,7 +9,7 @@ def vmstat(tmp_path_factory, monkeypatch):
     """A stand-in for /proc/vmstat, so that tests choose when the kernel has killed for memory."""
     path = tmp_path_factory.mktemp("proc") / "vmstat"
     path.write_text("pgfault 12\noom_kill 7\nnuma_hit 3\n")
-    monkeypatch.setattr(script, "VMSTAT", str(path))
+    monkeypatch.setattr(render, "VMSTAT", str(path))
     return path
 
 

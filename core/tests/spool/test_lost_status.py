@@ -5,41 +5,43 @@ import signal
 import subprocess
 from datetime import timedelta
 
-from anybatch import Capabilities, Resources
+from anybatch import Batch, Capabilities, Resources
 from anybatch._spool import script
+from anybatch._spool.layout import Streams
+from anybatch._spool.protocol import BatchContents, JobToRun
+from anybatch._spool.shared import SharedSpool
 
 
-def run_pack(folder, commands):
+def run_pack(home, commands):
     """The last line of each job's record, as words."""
-    parts = [
-        script.Part(n, "k3f9x2", n, 1, {"command": command}, {}, str(folder), "/dev/null", "/dev/null", "")
+    folder = home / "batch"
+    jobs = [
+        JobToRun(
+            slot=n,
+            id="k3f9x2",
+            index=n,
+            attempt=1,
+            fields={"command": command, "cwd": str(home)},
+            env={},
+            stdin=os.devnull,
+            streams=Streams(os.devnull, os.devnull),
+            log_folder=str(home),
+            parents=(),
+        )
         for n, command in enumerate(commands)
     ]
-    per_part, (text,) = script.part_files(script.elements(parts, len(parts)))
-    (folder / "0").mkdir()
-    (folder / "0" / "part0").write_text(text)
-    run = script.run_file(
-        token="k3f9x2aaaaaa",
-        bell="",
-        resources=Resources(time=timedelta(hours=1)),
-        capabilities=Capabilities(),
-        inherited={},
-        sender=(),
-        restartable=False,
-        pack=len(parts),
-        ticks=False,
-        per_part=per_part,
+    batch = Batch(
+        script=script.stub(folder, 1, Capabilities()), name="n", token="k3f9x2aaaaaa", folder=folder
     )
-    (folder / "run").write_text(run)
-    with subprocess.Popen(
-        ["bash", "-c", script.stub(folder, 1, Capabilities())], start_new_session=True
-    ) as job:
+    spool = SharedSpool(str(folder), slots=len(jobs), pack=len(jobs), event_log=str(home / "bells" / "today"))
+    spool.write(BatchContents(batch, Capabilities(), Resources(time=timedelta(hours=1)), {}, jobs))
+    with subprocess.Popen(["bash", "-c", batch.script], start_new_session=True) as job:
         try:
             job.wait(120)
         except subprocess.TimeoutExpired:
             os.killpg(job.pid, signal.SIGKILL)
             raise
-    return [(folder / "0" / str(n)).read_text().splitlines()[-1].split() for n in range(len(parts))]
+    return [(folder / "0" / str(n)).read_text().splitlines()[-1].split() for n in range(len(jobs))]
 
 
 def test_a_signal_at_the_commands_very_end_does_not_hang_the_script(tmp_path):
@@ -51,7 +53,7 @@ def test_a_pack_that_is_being_stopped_leaves_its_job_to_the_schedulers_word(tmp_
     # Slurm sends CONT to all, and then TERM to children first, so the command can end before the script's.
     ends = run_pack(tmp_path, [["sh", "-c", "kill -CONT $PPID; sleep 0.1"], ["true"]])
     assert "continued" in ends[0] and "more" not in ends[0]
-    assert (tmp_path / "0" / "1").read_text().startswith("aside\n")
+    assert (tmp_path / "batch" / "0" / "1").read_text().startswith("aside\n")
 
 
 def test_the_script_gets_no_signal_of_its_own_while_nothing_is_due(tmp_path):

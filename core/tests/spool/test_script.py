@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import signal
 import stat
 import subprocess
@@ -126,6 +127,49 @@ def test_setup_shares_the_commands_shell(sim, client):
         sim, client, "false; greet; echo $#", setup=["source ./profile", "WHO=you", "trap 'echo bye' EXIT"]
     )
     assert (info.state, job.stdout.read_text()) == (State.SUCCEEDED, "hello you\n0\nbye\n")
+
+
+@pytest.mark.parametrize("fields", [{}, {"setup": "true"}, {"prefix": ["env"]}])
+@needs_bash(4, 4)
+def test_a_commands_lines_are_counted_from_its_first(sim, client, fields):
+    job, _ = run(sim, client, "true\necho $LINENO", **fields)
+    assert job.stdout.read_bytes() == subprocess.check_output([BASH, "-c", "true\necho $LINENO"])
+
+
+def test_a_job_on_several_nodes_is_told_their_names(sim):
+    sim.can(hosts_command="printf '%s\\n' \"$SIM_NODE\" '*'")
+    job, _ = run(sim, sim.client(), 'echo "$ANYBATCH_HOSTS"', nodes=2)
+    assert job.stdout.read_text() == "n1 *\n"
+
+
+def test_an_element_without_an_index_runs_nothing(sim, client):
+    client.submit_many([JobSpec("touch ran")] * 2)
+    done = subprocess.run([BASH, "-c", sim.batches[-1].script], capture_output=True, text=True, env={})
+    assert done.returncode and "SIM_INDEX" in done.stderr
+    assert not Path("ran").exists()
+
+
+def test_staged_paths_are_found_from_any_folder_and_stay_text(sim, tmp_path):
+    odd = "".join(PIECES)
+    program = tmp_path / f"run{odd}"
+    program.write_text('#!/bin/sh\ncat - "$1"; echo err >&2; echo result >"$2"\n')
+    program.chmod(0o700)
+    Path("stdin").write_text("one ")
+    Path(f"in{odd}").write_text("two")
+    sim.can(shared_filesystem=False)
+    command = [f"./{program.name}", f"in{odd}", f"out{odd}"]
+    job = sim.client().submit(JobSpec(command, stdin="stdin", inputs=command[1:2], outputs=command[2:]))
+
+    batch, node = sim.batches[-1], tmp_path / f"node{odd}"
+    shutil.copytree(batch.folder / "in.0", node / "in.0")
+    subprocess.run([BASH, "-c", batch.script], cwd=node, env={"PATH": os.defpath}, check=True)
+    shutil.copytree(node / "out.0", batch.folder / "out.0")
+    sim.kill(sim.of(job), State.SUCCEEDED)
+
+    assert job.wait(60).state is State.SUCCEEDED
+    assert (job.stdout.read_text(), job.stderr.read_text()) == ("one two", "err\n")
+    assert Path(f"out{odd}").read_text() == "result\n"
+    assert not list(tmp_path.rglob("hacked"))
 
 
 def test_a_command_of_the_largest_size_runs(sim, client):

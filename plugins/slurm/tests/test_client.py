@@ -66,7 +66,7 @@ def test_a_job_that_sbatch_accepts_and_then_disowns_is_adopted(client, wrap, tmp
 def test_a_memory_kill_of_a_child_outweighs_the_commands_exit_0(client, wrap, tmp_path, monkeypatch):
     """The testbed has no cgroups, so the kernel's count and Slurm's word are staged."""
     (tmp_path / "vmstat").write_text("oom_kill 0\n")
-    monkeypatch.setattr("anybatch._spool.script.VMSTAT", str(tmp_path / "vmstat"))
+    monkeypatch.setattr("anybatch._spool.render.VMSTAT", str(tmp_path / "vmstat"))
     for program in ("squeue", "sacct"):
         wrap(program, 'real "$@" | sed s/COMPLETED/OUT_OF_MEMORY/')
     info = client.submit(JobSpec("echo oom_kill 1 > vmstat; exit 0")).wait(timeout=180)

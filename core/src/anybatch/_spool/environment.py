@@ -1,70 +1,69 @@
-"""Which variables a job inherits from its submitter."""
+"""Which variables and functions a job inherits from its submitter."""
 
 import fnmatch
 import re
 from collections.abc import Iterable, Mapping
 
 from anybatch._model.fields import MAX_WORD, RESERVED, VARIABLE
+from anybatch._spool.inputs import EnvironmentInputs
 
-# What describes the submit host or an enclosing job. A job keeps the node's own values of these.
-_LOCAL = (
-    *(
-        "HOSTNAME",
-        "HOST",
-        "HOSTTYPE",
-        "MACHTYPE",
-        "OSTYPE",
-        "PWD",
-        "OLDPWD",
-        "SHLVL",
-        "TMPDIR",
-        "TMP",
-        "TEMP",
-    ),
-    *(
-        "DISPLAY",
-        "WAYLAND_DISPLAY",
-        "XAUTHORITY",
-        "DBUS_SESSION_BUS_ADDRESS",
-        "XDG_RUNTIME_DIR",
-        "XDG_SESSION_*",
-    ),
-    *("SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "KRB5CCNAME"),
-    *("TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "GPG_TTY"),
-    *("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"),
-    *("PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_*", "OMPI_COMM_WORLD_*"),
-    *("ANYBATCH_JOB_ID", "ANYBATCH_INDEX", "ANYBATCH_ATTEMPT", "ANYBATCH_CPUS", "ANYBATCH_HOSTS"),
-)
-_BASIC = frozenset({"PATH", "HOME", "USER", "LOGNAME", "SHELL"})
-_FUNCTION = re.compile(r"BASH_FUNC_([\w:.+@-]+)(?:%%|\(\))", re.ASCII)
-_FOR_BASH = re.compile(
+# Patterns for what describes the submit host or an enclosing job. A job keeps the node's values of these.
+_HOST = ("HOSTNAME", "HOST", "HOSTTYPE", "MACHTYPE", "OSTYPE")
+_SHELL = ("PWD", "OLDPWD", "SHLVL", "TMPDIR", "TMP", "TEMP")
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS")
+_LOGIN = ("XDG_RUNTIME_DIR", "XDG_SESSION_*", "KRB5CCNAME")
+_SSH = ("SSH_AGENT_PID", "SSH_AUTH_SOCK", "SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY")
+_TERMINAL = ("TMUX", "TMUX_PANE", "STY", "COLUMNS", "LINES", "GPG_TTY")
+_GPUS = ("CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK")
+_MPI = ("PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_*", "OMPI_COMM_WORLD_*")
+_OURS = ("ANYBATCH_JOB_ID", "ANYBATCH_INDEX", "ANYBATCH_ATTEMPT", "ANYBATCH_CPUS", "ANYBATCH_HOSTS")
+_NOT_INHERITED = (*_HOST, *_SHELL, *_DESKTOP, *_LOGIN, *_SSH, *_TERMINAL, *_GPUS, *_MPI, *_OURS)
+
+# A job that inherits nothing keeps these, as the scheduler set them.
+_NEVER_UNSET = frozenset({"PATH", "HOME", "USER", "LOGNAME", "SHELL"})
+
+# How bash names the variable of an exported function: with %% at the end, or with () on Red Hat.
+_FUNCTION = re.compile(r"BASH_FUNC_(?P<name>[\w:.+@-]+)(?:%%|\(\))", re.ASCII)
+
+# The variables that could change what the job script or its tools do.
+_AFFECTS_BASH = re.compile(
     r"IFS|TMOUT|POSIXLY_CORRECT|PATH|CDPATH|ENV|FUNCNEST|REPLY|MAPFILE|LANG|TZ|.*(IGNORE|SORT)"
     r"|(BASH|LC_|LD_|DYLD_|GLIBC_|MALLOC_|PS|OPT).*"
 )
 
 
-def affects_bash(name: str) -> bool:
-    """Whether this variable could change what the job script or its tools do."""
-    return bool(_FOR_BASH.fullmatch(name))
+def for_batch(
+    inherited: Mapping[str, str], *, sender: Iterable[str], job_variables: Iterable[str], many_jobs: bool
+) -> EnvironmentInputs:
+    """What the runner has to set and unset.
 
+    Args:
+        inherited: The submitter's environment, or nothing if the jobs do not inherit it.
+        sender: The names in the environment of the client that sends the batch. A scheduler may copy those.
+        job_variables: Patterns for the variables in which the scheduler describes a job.
+        many_jobs: Each element runs several jobs, so it pays to export only once what can be.
+    """
+    not_inherited = re.compile("|".join(map(fnmatch.translate, (*_NOT_INHERITED, *job_variables))))
 
-def _portable(names: Iterable[str], job_variables: Iterable[str]) -> list[str]:
-    local = re.compile("|".join(fnmatch.translate(pattern) for pattern in (*_LOCAL, *job_variables)))
-    return [n for n in names if VARIABLE.fullmatch(n) and not RESERVED.fullmatch(n) and not local.match(n)]
+    def can_inherit(name: str) -> bool:
+        return bool(VARIABLE.fullmatch(name)) and not (RESERVED.fullmatch(name) or not_inherited.match(name))
 
-
-def variables(environment: Mapping[str, str], job_variables: Iterable[str]) -> dict[str, str]:
-    """The variables that are handed on."""
-    names = _portable(environment, job_variables)
-    return {name: environment[name] for name in names if len(name) + len(environment[name]) < MAX_WORD}
-
-
-def functions(environment: Mapping[str, str]) -> dict[str, str]:
-    """The exported bash functions, as `name: "() { … }"`."""
-    matches = ((_FUNCTION.fullmatch(name), value) for name, value in environment.items())
-    return {match[1]: value for match, value in matches if match and value.startswith("() {")}
-
-
-def leaks(sender: Iterable[str], job_variables: Iterable[str]) -> list[str]:
-    """The names to unset, because a scheduler may copy them from whichever client sends the batch."""
-    return [name for name in _portable(sender, job_variables) if name not in _BASIC]
+    kept_names = set(_NEVER_UNSET)
+    pack_variables, variables, function_names, function_bodies = [], [], [], []
+    for name, value in inherited.items():
+        if (function := _FUNCTION.fullmatch(name)) and value.startswith("() {"):
+            function_names.append(function["name"])
+            function_bodies.append(value)
+        elif can_inherit(name) and len(name) + len(value) < MAX_WORD:
+            kept_names.add(name)
+            if many_jobs and not _AFFECTS_BASH.fullmatch(name):
+                pack_variables.append(f"{name}={value}")
+            else:
+                variables.append(f"{name}={value}")
+    return EnvironmentInputs(
+        unset_names=[name for name in sender if name not in kept_names and can_inherit(name)],
+        pack_variables=pack_variables,
+        variables=variables,
+        function_names=function_names,
+        function_bodies=function_bodies,
+    )

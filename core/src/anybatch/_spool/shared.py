@@ -13,7 +13,7 @@ from datetime import timedelta
 from typing import ClassVar
 
 from anybatch._model.values import ExitInfo, Transfer
-from anybatch._spool import claims, event_log, files, parts, script
+from anybatch._spool import claims, event_log, files, render, script
 from anybatch._spool.exit_record import Record
 from anybatch._spool.protocol import BatchContents, Destination
 from anybatch._spool.script import SHARD
@@ -40,22 +40,18 @@ class SharedSpool:
         return ()
 
     def write(self, contents: BatchContents) -> None:
-        elements = script.elements([parts.part(job) for job in contents.jobs], self.pack or 1)
-        per_part, part_files = script.part_files(elements)
-        run = parts.run_file(
-            contents,
-            event_log=self.event_log,
-            inherit_by_default=True,
-            sender=os.environ,
-            pack=self.pack,
-            keeps_time_limit=False,
-            per_part=per_part,
+        paths = (render.NodePaths(job.fields["cwd"], job.stdin, *job.streams) for job in contents.jobs)
+        elements = render.elements(contents.jobs, paths, self.pack)
+        per_part = script.elements_per_part(elements)
+        run = render.run_file(
+            contents, pack=self.pack, elements_per_part=per_part, event_log=self.event_log, staged=False
         )
         event_log.create(self.event_log)
         os.makedirs(self.folder, 0o700)
         for shard in self._shards():
             os.mkdir(shard, 0o700)
-        for number, text in enumerate(part_files):
+        for number, first in enumerate(range(0, len(elements), per_part)):
+            text = script.part_file(elements[first : first + per_part], first)
             files.write(f"{self.folder}/{number // SHARD}/part{number}", text)
         files.write(f"{self.folder}/run", run)
         for logs in {job.log_folder for job in contents.jobs}:

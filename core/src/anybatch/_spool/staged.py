@@ -9,15 +9,14 @@ import contextlib
 import math
 import os
 import re
-import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, ClassVar
 
 from anybatch._model.values import ExitInfo, State, Transfer
-from anybatch._spool import carrying, claims, files, layout, parts, script
+from anybatch._spool import carrying, claims, files, layout, render, script
 from anybatch._spool.exit_record import Record
 from anybatch._spool.protocol import BatchContents, Destination, JobToRun
 
@@ -53,46 +52,40 @@ class StagedSpool:
         return tuple(Transfer(Path(self.folder, f"in.{n}"), Path(self.folder, f"out.{n}")) for n in elements)
 
     def write(self, contents: BatchContents) -> None:
-        staged = [self._stage(job) for job in contents.jobs]
-        run = parts.run_file(
-            contents,
-            event_log="",
-            inherit_by_default=False,
-            sender=(),
-            pack=self.pack,
-            keeps_time_limit=contents.resources.time is not None,
-            per_part=1,
-        )
+        paths = [self._stage(job) for job in contents.jobs]
+        run = render.run_file(contents, pack=self.pack, elements_per_part=1, event_log=None, staged=True)
         files.write(f"{self.folder}/run", run)
-        for element, text in enumerate(script.elements(staged, self.pack or 1, carried=True)):
+        for element, text in enumerate(render.elements(contents.jobs, paths, self.pack)):
             os.symlink(f"{self.folder}/run", f"{self.folder}/in.{element}/run")
-            files.write(f"{self.folder}/in.{element}/part", f"{text}:\n")
+            files.write(f"{self.folder}/in.{element}/part", script.part_file([text], element))
 
-    def _stage(self, job: JobToRun) -> script.Part:
-        """Gather one job's files, and return its part with the paths that it has on the node."""
-        part = parts.part(job)
-        outgoing = f"{self.folder}/in.{self._element(job.slot)}"
-        work = f"work.{job.slot}"
-        os.makedirs(outgoing, 0o700, exist_ok=True)
+    def _stage(self, job: JobToRun) -> render.NodePaths:
+        """Gather one job's files. They have the same relative paths on the node as in the batch's folder."""
+        element = self._element(job.slot)
+        outgoing, returning = f"in.{element}", f"out.{element}"
+        cwd, node_cwd = job.fields["cwd"], f"{outgoing}/work.{job.slot}"
+        os.makedirs(f"{self.folder}/{outgoing}", 0o700, exist_ok=True)
         for path in job.fields.get("inputs", ()):
-            carrying.mirror(f"{part.cwd}/{path}", f"{outgoing}/{work}/{path}")
-        program_copy = ""
+            carrying.mirror(f"{cwd}/{path}", f"{self.folder}/{node_cwd}/{path}")
+
+        program_copy = None
         program = _program_path(job.fields)
-        if program and os.path.isfile(source := os.path.join(part.cwd, program)):
+        if program and os.path.isfile(source := os.path.join(cwd, program)):
             relative = os.path.normpath(program)
-            # A program from outside the working folder is used only if the node has none at that path.
-            place = f"{job.slot}.program" if relative.startswith(("/", "../")) else f"{work}/{relative}"
-            carrying.mirror(source, f"{outgoing}/{place}")
-            program_copy = '"$_ab_folder"/' + shlex.quote(place)
-        carrying.mirror(job.stdin, f"{outgoing}/{job.slot}.stdin")
-        return replace(
-            part,
-            cwd=f'"$_ab_folder"/{work}',
-            stdin=os.devnull if job.stdin == os.devnull else f'"$_ab_folder"/{job.slot}.stdin',
-            stdout=f'"$_ab_carried"/{job.slot}.out',
-            stderr=f'"$_ab_carried"/{job.slot}.err' if part.stderr else "''",
-            program_copy=program_copy,
-        )
+            if relative.startswith(("/", "../")):
+                # A program from outside the working folder is used only if the node has none at that path.
+                program_copy = f"{outgoing}/{job.slot}.program"
+            else:
+                program_copy = f"{node_cwd}/{relative}"
+            carrying.mirror(source, f"{self.folder}/{program_copy}")
+
+        stdin = job.stdin
+        if stdin != os.devnull:
+            stdin = f"{outgoing}/{job.slot}.stdin"
+            carrying.mirror(job.stdin, f"{self.folder}/{stdin}")
+        stdout = f"{returning}/{job.slot}.out"
+        stderr = stdout if job.streams.stderr == job.streams.stdout else f"{returning}/{job.slot}.err"
+        return render.NodePaths(node_cwd, stdin, stdout, stderr, program_copy)
 
     def claim_path(self, slot: int) -> str:
         return f"{self.folder}/out.{self._element(slot)}/{slot}"

@@ -1,0 +1,84 @@
+"""Every value that Python gives the runner. Field `x` becomes the variable `_ab_x`.
+
+runner/inputs.sh declares the same names, and says what each means. A test holds the two together.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+ShellMode = Literal["argument", "input"]
+
+
+@dataclass(kw_only=True)
+class StubInputs:
+    """What the script that the scheduler gets needs, to find the batch's files."""
+
+    index_variable: str | None
+    first_index: int
+    folder: str | None
+
+
+@dataclass(kw_only=True)
+class BatchInputs:
+    """What all the jobs of a batch have in common. Times are in seconds."""
+
+    token: str
+    event_log: str | None
+    staged: bool
+    shard_size: int
+    elements_per_part: int
+    host_variable: str
+    hosts_command: str | None
+    cpus: int
+    multi_node: bool
+    time_limit: int | None
+    packed: bool
+    pack_time_limit: int | None
+    has_deadlines: bool
+    restartable: bool
+    signal_delay: str | None  # a decimal number, for `sleep`
+    vmstat: str
+    vmstat_line: int
+
+
+@dataclass(kw_only=True)
+class EnvironmentInputs:
+    """What the jobs of a batch inherit from their submitter."""
+
+    unset_names: Sequence[str] = ()
+    pack_variables: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    function_names: Sequence[str] = ()
+    function_bodies: Sequence[str] = ()
+
+
+@dataclass(kw_only=True)
+class JobInputs:
+    """What every job has, in the order of the arguments of `_ab_run_job`."""
+
+    slot: int
+    id: str
+    index: int
+    attempt: int
+    cwd: str
+    stdin: str
+    stdout: str
+    stderr: str | None
+    shell: ShellMode | None
+    has_next: bool
+
+
+@dataclass(kw_only=True)
+class JobOptions:
+    """What only some jobs have. The defaults are those of `_ab_reset_options`."""
+
+    has_options: bool = False
+    env: Sequence[str] = ()
+    parents: Sequence[str] = ()
+    inputs: Sequence[str] = ()
+    outputs: Sequence[str] = ()
+    warn_after: int | None = None
+    warn_signal: str | None = None
+    earlier_suffix: str | None = None
+    program_copy: str | None = None

@@ -1,0 +1,130 @@
+"""Works out the runner's inputs from a batch's contents, and has `script` write them out."""
+
+import functools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from anybatch._spool import command, environment, layout, script
+from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
+from anybatch._spool.protocol import BatchContents, JobToRun
+
+VMSTAT = "/proc/vmstat"
+
+_DEFAULT_WARN_SIGNAL = "USR1"
+_NO_OPTIONS = JobOptions()
+
+
+@dataclass(slots=True)
+class NodePaths:
+    """A job's files as its node sees them. A relative path starts at the folder that the script starts in."""
+
+    cwd: str
+    stdin: str
+    stdout: str
+    stderr: str
+    program_copy: str | None = None
+
+
+def elements(jobs: Sequence[JobToRun], paths: Iterable[NodePaths], pack: int) -> list[str]:
+    """The text of each element. `paths` are those of each job, and `pack` is 0 if the jobs are not packed."""
+    jobs_per_element = pack or 1
+    return script.elements(_calls(jobs, paths, jobs_per_element), jobs_per_element)
+
+
+def _calls(
+    jobs: Sequence[JobToRun], paths: Iterable[NodePaths], jobs_per_element: int
+) -> Iterator[script.JobCall]:
+    for number, (job, its_paths) in enumerate(zip(jobs, paths, strict=True), 1):
+        is_last_of_element = number % jobs_per_element == 0 or number == len(jobs)
+        yield _call(job, its_paths, has_next=not is_last_of_element)
+
+
+def _call(job: JobToRun, paths: NodePaths, *, has_next: bool) -> script.JobCall:
+    to_start = command.from_fields(job.fields)
+    joins_streams = paths.stderr == paths.stdout
+    inputs = JobInputs(
+        slot=job.slot,
+        id=job.id,
+        index=job.index,
+        attempt=job.attempt,
+        cwd=paths.cwd,
+        stdin=paths.stdin,
+        stdout=paths.stdout,
+        stderr=None if joins_streams else paths.stderr,
+        shell=to_start.shell,
+        has_next=has_next,
+    )
+    options = _options(job, paths)
+    if options != _NO_OPTIONS or joins_streams or "stdout" in job.fields or "stderr" in job.fields:
+        options.has_options = True
+    return script.JobCall(inputs, options, to_start.words)
+
+
+def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
+    fields = job.fields
+    options = JobOptions(program_copy=paths.program_copy)
+    if job.env:
+        options.env = [f"{name}={value}" for name, value in job.env.items()]
+    if job.parents:
+        options.parents = [_parent(claim, must_succeed) for claim, must_succeed in job.parents]
+    options.inputs = tuple(fields.get("inputs", ()))
+    options.outputs = tuple(fields.get("outputs", ()))
+    if "warn_before" in fields:
+        options.warn_after = int((fields["time"] - fields["warn_before"]).total_seconds())
+        options.warn_signal = fields.get("warn_signal", _DEFAULT_WARN_SIGNAL)
+    if job.attempt > 1:
+        options.earlier_suffix = layout.set_aside("", job.attempt - 1)
+    return options
+
+
+def _parent(claim: str, must_succeed: bool) -> str:
+    return f"ok:{claim}" if must_succeed else f"any:{claim}"
+
+
+def run_file(
+    contents: BatchContents, *, pack: int, elements_per_part: int, event_log: str | None, staged: bool
+) -> str:
+    """What every element of the batch reads first. `pack` is 0 if the jobs are not packed."""
+    resources, capabilities, jobs = contents.resources, contents.capabilities, contents.jobs
+    pack = min(pack, len(jobs))
+    time_limit = int(resources.time.total_seconds()) if resources.time else None
+    warns = any("warn_before" in job.fields for job in jobs)
+    delay = capabilities.signal_delay
+    batch = BatchInputs(
+        token=contents.batch.token,
+        event_log=event_log,
+        staged=staged,
+        shard_size=script.SHARD,
+        elements_per_part=elements_per_part,
+        host_variable=capabilities.host_variable or "HOSTNAME",
+        hosts_command=capabilities.hosts_command if resources.nodes else None,
+        cpus=resources.cpus or resources.ranks_per_node or 1,
+        multi_node=bool(resources.nodes),
+        time_limit=time_limit,
+        packed=pack > 0,
+        pack_time_limit=pack * time_limit if pack and time_limit else None,
+        has_deadlines=pack > 0 or warns or (staged and time_limit is not None),
+        restartable=contents.batch.restartable,
+        signal_delay=f"{delay.total_seconds():f}" if delay else None,
+        vmstat=VMSTAT,
+        vmstat_line=_lines_before_oom_count(VMSTAT),
+    )
+    # A node that shares no files with us has other paths, so by default its jobs inherit nothing.
+    inherits = jobs[0].fields.get("inherit_env", not staged)
+    inherited = environment.for_batch(
+        contents.inherited if inherits else {},
+        sender=() if staged else os.environ,
+        job_variables=capabilities.job_variables,
+        many_jobs=pack > 1,
+    )
+    return script.run_file(batch, inherited)
+
+
+@functools.cache
+def _lines_before_oom_count(vmstat: str) -> int:
+    try:
+        return Path(vmstat).read_text().partition("oom_kill ")[0].count("\n")
+    except OSError:
+        return 0

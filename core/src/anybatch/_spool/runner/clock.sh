@@ -1,0 +1,30 @@
+# Tells the time, and whether the running job has reached a deadline. Times are in microseconds.
+#
+# Reads: _ab_started, _ab_time_limit, _ab_warn_after.
+# Sets:  _ab_now.
+
+_ab_SECOND=1000000
+
+if [[ ${EPOCHREALTIME-} ]]; then
+    # Bash 5 has seconds with six decimals, after the locale's decimal sign.
+    _ab_read_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
+else
+    _ab_read_clock() {
+        # A signal to the whole job reaches date too. So it ignores them, and runs again if one came first.
+        until _ab_now=$(trap '' TERM INT HUP USR1 USR2 && date +%s%N); do
+            (($? >= _ab_SIGNAL_CODE_BASE)) || break
+        done
+        # Keep ten digits of seconds and six of a fraction. BSD's date has no %N, and prints an N.
+        _ab_now=${_ab_now//[!0-9]/}000000
+        _ab_now=${_ab_now:0:16}
+    }
+fi
+
+# The clock is read once a second, so this rounds to the nearest reading.
+_ab_warning_is_due() {
+    [[ $_ab_warn_after ]] && ((_ab_now - _ab_started >= _ab_warn_after * _ab_SECOND - _ab_SECOND / 2))
+}
+
+_ab_limit_is_reached() {
+    [[ $_ab_time_limit ]] && ((_ab_now - _ab_started >= _ab_time_limit * _ab_SECOND))
+}

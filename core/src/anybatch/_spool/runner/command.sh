@@ -1,0 +1,111 @@
+# Starts a job's command, with its folder, streams and environment. All of this runs in a subshell, which
+# the command then replaces. A step that fails leaves a note, and ends the subshell.
+#
+# Reads: EnvironmentInputs, JobInputs, JobOptions, _ab_staged, _ab_restarted, _ab_claim.
+# Sets:  nothing that the script sees.
+
+_ab_NOT_EXECUTABLE=126 # the codes that a shell gives
+_ab_NOT_FOUND=127
+
+# It has no local variables, since one would hide a variable of the job's with the same name.
+_ab_exec_command() { # WORD...
+    trap - INT QUIT # bash starts a background subshell with these ignored
+    if [[ $_ab_has_options ]]; then
+        _ab_prepare_files
+    fi
+    cd -- "$_ab_cwd" || _ab_fail 1 cwd
+    # Hot path: open the three streams at once. If that fails, _ab_open_streams finds out which one did.
+    # A job that joins its streams counts as having options.
+    if [[ $_ab_has_options || $_ab_restarted ]] || ! exec <"$_ab_stdin" >"$_ab_stdout" 2>"$_ab_stderr"; then
+        _ab_open_streams
+    fi
+    exec 9>&- # the signal probe's pipe
+
+    unset -v "${_ab_unset_names[@]}"
+    export PATH "${_ab_variables[@]}" # bash has a default PATH, but does not export it
+    if ((${#_ab_function_names[@]})); then
+        _ab_export_functions
+    fi
+    export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt"
+
+    if [[ $_ab_shell ]]; then
+        _ab_exec_shell "$1"
+    elif [[ $1 == */* && -x $1 && ! -d $1 ]] || type -P -- "$1" >/dev/null; then
+        exec -- "$@"
+    else
+        _ab_exec_missing_program "$@"
+    fi
+}
+
+# Makes the folders of the streams, keeps an earlier attempt's streams, and checks the inputs.
+_ab_prepare_files() {
+    local path number
+    if [[ $_ab_staged ]]; then
+        mkdir -p -- "$_ab_cwd"
+    fi
+    [[ -d $_ab_cwd ]] || _ab_fail 1 cwd
+    for path in "$_ab_stdout" "$_ab_stderr"; do
+        if [[ $path && ! -d ${path%/*}/ ]]; then
+            mkdir -p -- "${path%/*}"
+        fi
+        if [[ $_ab_earlier_suffix && -z $_ab_restarted && -f $path && $path != /dev/* ]]; then
+            mv -f -- "$path" "$path$_ab_earlier_suffix"
+        fi
+    done
+    for ((number = 0; number < ${#_ab_inputs[@]}; number++)); do
+        [[ -e $_ab_cwd/${_ab_inputs[number]} ]] || _ab_fail 1 "input=$number"
+    done
+    if [[ $_ab_program_copy ]]; then
+        chmod +x -- "$_ab_program_copy"
+    fi
+}
+
+# Opens the streams one by one, to say which is at fault. After a restart it appends.
+_ab_open_streams() {
+    if [[ $_ab_restarted ]]; then
+        exec >>"$_ab_stdout" || _ab_fail 1 stdout
+    else
+        exec >"$_ab_stdout" || _ab_fail 1 stdout
+    fi
+    if [[ -z $_ab_stderr ]]; then
+        exec 2>&1 || _ab_fail 1 stderr
+    elif [[ $_ab_restarted ]]; then
+        exec 2>>"$_ab_stderr" || _ab_fail 1 stderr
+    else
+        exec 2>"$_ab_stderr" || _ab_fail 1 stderr
+    fi
+    exec <"$_ab_stdin" || _ab_fail 1 stdin
+}
+
+_ab_export_functions() {
+    shopt -s extglob # a body may use such patterns, and would not parse without it
+    for _ab_number in "${!_ab_function_names[@]}"; do
+        _ab_name=${_ab_function_names[_ab_number]}
+        if eval "function $_ab_name ${_ab_function_bodies[_ab_number]}"; then
+            export -f -- "${_ab_name?}"
+        fi
+    done
+}
+
+# Runs text that ../command.py has put together from shell/. That shell gets the claim as $1.
+_ab_exec_shell() { # TEXT
+    if [[ $_ab_shell == argument ]]; then
+        exec "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
+    fi
+    # The text is too long for an argument, or has setup lines, which other users should not see in `ps`.
+    # shellcheck disable=SC2016 # the new shell expands it
+    exec "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
+}
+
+# For a program that this node cannot run: runs its staged copy, or fails as a shell would.
+_ab_exec_missing_program() { # WORD...
+    if [[ $_ab_program_copy ]]; then
+        exec -- "$_ab_program_copy" "${@:2}"
+    elif [[ $1 == */* && -e $1 ]]; then
+        printf '%s: not an executable file\n' "$1" >&2
+        _ab_fail "$_ab_NOT_EXECUTABLE" mode
+    else
+        printf '%s: command not found\n' "$1" >&2
+        _ab_fail "$_ab_NOT_FOUND" program
+    fi
+}

@@ -1,0 +1,66 @@
+# Every value that Python gives the runner. ../inputs.py has a dataclass for each section, with the same
+# names, and a test holds the two together.
+#
+# An empty value means "no" or "none", and a switch that is on is 1. These declarations are for people and
+# for shellcheck: no job runs them.
+
+## StubInputs: at the top of stub.sh, the script that the scheduler gets.
+
+declare _ab_index_variable # the scheduler's variable with this element's index; empty outside an array
+declare _ab_first_index    # that variable's value in the first element
+declare _ab_folder         # the batch's folder; empty where files are staged, and then stub.sh sets it
+
+## BatchInputs: at the top of the batch's `run` file.
+
+declare _ab_token             # names the batch in the event log
+declare _ab_event_log         # the file that gets a line for each start and end; empty where files are staged
+declare _ab_staged            # the node cannot see the spool, so files travel in in.N/ and out.N/
+declare _ab_shard_size        # how many claims, or part files, share one subfolder of the batch's
+declare _ab_elements_per_part # how many elements share one part file
+declare _ab_host_variable     # the variable with this node's name
+declare _ab_hosts_command     # bash that prints the job's nodes; empty unless the job asks for `nodes`
+declare _ab_cpus              # the value of ANYBATCH_CPUS
+declare _ab_multi_node        # the job asks for `nodes`
+declare _ab_time_limit        # one job's limit, in seconds
+declare _ab_packed            # the element is a pack: it runs several jobs in turn
+declare _ab_pack_time_limit   # the whole pack's limit, in seconds
+declare _ab_has_deadlines     # the script must watch the clock: for a pack, a warning or a staged job's limit
+declare _ab_restartable       # run a job again if the scheduler restarts it
+declare _ab_signal_delay      # seconds by which the scheduler's signal may reach us after the command
+declare _ab_vmstat            # the file with the kernel's count of kills for memory
+declare _ab_vmstat_line       # how many lines come before that count on the submit host
+
+## EnvironmentInputs: also at the top of the `run` file.
+
+declare -a _ab_unset_names     # variables that the scheduler may have copied from the sending client
+declare -a _ab_pack_variables  # NAME=VALUE, inherited; a pack exports these once, for all its jobs
+declare -a _ab_variables       # NAME=VALUE, inherited; exported for each command
+declare -a _ab_function_names  # the submitter's exported functions
+declare -a _ab_function_bodies # for each of those names, `() { ... }`
+
+## JobInputs: in a part file, the arguments of _ab_run_job in this order. The command's words follow.
+# Paths are absolute. Where files are staged, they may be relative to the folder that the script starts in.
+
+declare _ab_slot     # the job's position in the batch, which names its claim
+declare _ab_id       # the value of ANYBATCH_JOB_ID
+declare _ab_index    # the value of ANYBATCH_INDEX
+declare _ab_attempt  # the value of ANYBATCH_ATTEMPT
+declare _ab_cwd      # the working folder
+declare _ab_stdin    # the file to read
+declare _ab_stdout   # the file to write
+declare _ab_stderr   # likewise; empty to join stdout
+declare _ab_shell    # empty to run the words. Else the one word is bash, to hand on as `argument` or `input`
+declare _ab_has_next # another job of the pack follows
+
+## JobOptions: in a part file, those that a job has are set before its call, and _ab_reset_options follows.
+# So a job that has none of them pays nothing for them.
+
+declare _ab_has_options    # the job has one of these, or names or joins its streams: it takes the slow path
+declare -a _ab_env         # NAME=VALUE, the job's own variables
+declare -a _ab_parents     # ok:CLAIM for a parent that must succeed, any:CLAIM for one that must have started
+declare -a _ab_inputs      # paths in the working folder that must exist before the command
+declare -a _ab_outputs     # paths in the working folder that must exist after it
+declare _ab_warn_after     # seconds after the start at which to warn of the time limit
+declare _ab_warn_signal    # the name of the signal that warns
+declare _ab_earlier_suffix # what to add to the names of the streams that an earlier attempt left
+declare _ab_program_copy   # a staged copy of the program, to run if the node has none

@@ -1,0 +1,106 @@
+# Works out what a job's exit record says: its notes, and the flags of its `end` line.
+# Every name that goes through _ab_note, _ab_flag or _ab_fail is a Flag in ../exit_record.py.
+#
+# Reads: _ab_claim, _ab_code, _ab_cwd, _ab_outputs, _ab_staged, _ab_multi_node, _ab_signal_delay,
+#        _ab_has_next, _ab_stop_signal, _ab_kill_at, _ab_vmstat, _ab_vmstat_line, _ab_oom_kills_before.
+# Sets:  _ab_flags, each with a space before it; _ab_oom_kills; _ab_defer_rest.
+
+_ab_KILLED_BY_INT=130
+_ab_KILLED_BY_TERM=143
+_ab_PACK_SIGNAL_WAIT=0.5 # seconds
+
+# A note is written at once, so a subshell can leave one, and it outlasts a script that is killed.
+_ab_note() { # NAME[=VALUE]
+    echo "note $1" >>"$_ab_claim"
+}
+
+# A flag is kept for the `end` line. One that comes again moves to the back.
+_ab_flag() { # NAME[=VALUE]
+    _ab_flags="${_ab_flags/ $1/} $1"
+}
+
+# Ends the subshell that was to become the command, with a note that says why.
+_ab_fail() { # CODE NAME[=VALUE]
+    _ab_note "$2"
+    exit "$1"
+}
+
+# Sets _ab_oom_kills to the kernel's line `oom_kill COUNT`, or to nothing if there is none.
+_ab_count_oom_kills() {
+    local lines=()
+    # Hot path: read only the line that has the count on the submit host. If this node's kernel has it
+    # elsewhere, or bash is 3.2 and has no mapfile, search the whole file.
+    mapfile -t -s "$_ab_vmstat_line" -n 1 lines 2>/dev/null <"$_ab_vmstat"
+    _ab_oom_kills=${lines[0]}
+    [[ $_ab_oom_kills == "oom_kill "* ]] || _ab_search_oom_kills
+}
+
+_ab_search_oom_kills() {
+    local text='' pattern='oom_kill [0-9]+'
+    _ab_oom_kills=''
+    if [[ -r $_ab_vmstat ]]; then
+        read -r -d '' text <"$_ab_vmstat"
+    fi
+    if [[ $text =~ $pattern ]]; then
+        _ab_oom_kills=${BASH_REMATCH[0]}
+    fi
+}
+
+# Fails if an output is missing. Where files are staged, it copies output N to CLAIM.N, to travel back.
+_ab_collect_outputs() {
+    local number path status=0
+    for ((number = 0; number < ${#_ab_outputs[@]}; number++)); do
+        path=$_ab_cwd/${_ab_outputs[number]}
+        if [[ -e $path ]]; then
+            if [[ -z $_ab_staged ]] || cp -RLp -- "$path" "$_ab_claim.$number"; then
+                continue
+            fi
+        fi
+        _ab_note "output=$number"
+        status=1
+    done
+    return "$status"
+}
+
+# The command may have ended of a signal that has yet to reach this script. Its trap would add a flag.
+_ab_wait_for_late_signal() {
+    if [[ $_ab_signal_delay && -z $_ab_flags ]]; then
+        sleep "$_ab_signal_delay"
+    fi
+    # If that signal is stopping the whole pack, the next job must not start.
+    if [[ $_ab_has_next && -z $_ab_stop_signal && -z $_ab_kill_at ]] &&
+        ((_ab_code == _ab_KILLED_BY_INT || _ab_code == _ab_KILLED_BY_TERM)); then
+        sleep "$_ab_PACK_SIGNAL_WAIT"
+    fi
+}
+
+# Completes the flags once the command has ended. _ab_run_job skips this for the simplest success, so its
+# test must cover whatever is looked at here.
+_ab_choose_flags() {
+    local outputs_missing=''
+    if [[ -z $_ab_oom_kills_before || -z $_ab_oom_kills ]]; then
+        _ab_flag blind
+    elif [[ $_ab_oom_kills_before != "$_ab_oom_kills" ]]; then
+        _ab_flag oom
+        _ab_defer_rest=1 # so that what the scheduler reports is about this job alone
+    fi
+    if _ab_limit_is_reached; then
+        _ab_flag late
+    fi
+    if [[ $_ab_multi_node ]]; then
+        _ab_flag nodes
+    fi
+    _ab_collect_outputs || outputs_missing=1
+    _ab_wait_for_late_signal
+
+    if [[ -z $_ab_flags ]] && ((_ab_code < _ab_SIGNAL_CODE_BASE)); then
+        # These two stand alone, so they replace a flag that a trap adds just now.
+        if ((_ab_code == 0)) && [[ -z $outputs_missing ]]; then
+            _ab_flags=" ok"
+        else
+            _ab_flags=" plain"
+        fi
+    elif [[ $_ab_has_next && -z $_ab_stop_signal && -z $_ab_defer_rest ]]; then
+        _ab_flag more
+    fi
+}
