@@ -5,8 +5,8 @@ import pytest
 from anybatch import Batch, SpecError
 
 
-def words(native):
-    return Batch(script="", name="a", token="a", folder=Path("/spool"), native=native).native_words()
+def words(native, **how):
+    return Batch(script="", name="a", token="a", folder=Path("/spool"), native=native).native_words(**how)
 
 
 @pytest.mark.parametrize(
@@ -20,12 +20,17 @@ def words(native):
         ("-R '-x y'", ["-R", "-x y"]),
         (["--qos high", "-x"], ["--qos", "high", "-x"]),
         ([" -C a&b", "--mail-type END --hold"], ["-C", "a&b", "--mail-type", "END", "--hold"]),
-        (("-app big", "-@ file", "-R 'a && b'"), ["-app", "big", "-@", "file", "-R", "a && b"]),
+        (("-@ file", "-R 'a && b'"), ["-@", "file", "-R", "a && b"]),
         (["--comment=a b", "c d", "-lname=it's so", ""], ["--comment=a b", "c d", "-lname=it's so", ""]),
     ],
 )
 def test_native_becomes_words(native, expected):
-    assert words(native) == expected
+    assert words(native) == words(native, single_dash_names=True) == expected
+
+
+def test_letters_after_one_dash_are_a_value_unless_the_command_has_such_names():
+    assert words(["-Amy account"]) == ["-Amy account"]
+    assert words(["-pe smp 4"], single_dash_names=True) == ["-pe", "smp", "4"]
 
 
 @pytest.mark.parametrize("native", [{"qos": "high"}, {}, 0, True, ["-n", 4], [["-x"]], "-a\0", ["\0"]])

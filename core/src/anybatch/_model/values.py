@@ -12,7 +12,8 @@ from typing import Any, Literal
 from anybatch.errors import SpecError
 
 # An option's name and then a space, as in "--qos high" or "-R select[big]", but not "--comment=a b".
-_OPTION_THEN_SPACE = re.compile(r"\s*--?[A-Za-z@][\w-]*\s")
+_OPTION_THEN_SPACE = re.compile(r"\s*(--\w[\w-]*|-[A-Za-z@])\s")
+_SINGLE_DASH_NAME_THEN_SPACE = re.compile(r"\s*--?[A-Za-z@][\w-]*\s")
 
 Action = Literal["hold", "release", "signal", "priority"]
 """What the `control` hook can be asked to do."""
@@ -195,11 +196,15 @@ class Batch:
     restartable: bool = False
     files: tuple[Transfer, ...] = ()
 
-    def native_words(self) -> list[str]:
+    def native_words(self, *, single_dash_names: bool = False) -> list[str]:
         """Return `native` as words for a submit command.
 
         One string is split as a shell would split it. In a list, so is each item that starts with an
         option and a space, such as `"--qos high"`. Any other item, such as `"--comment=a b"`, is one word.
+
+        Args:
+            single_dash_names: The command has options such as `-pe`. Otherwise `"-Jmy job"` is the option
+                `-J` with its value, and so one word.
 
         Raises:
             SpecError: `native` is neither a string nor a list of strings, or a quote is left open.
@@ -207,6 +212,7 @@ class Batch:
         if self.native is None:
             return []
         items = self.native if isinstance(self.native, list | tuple) else [self.native]
+        option_then_space = _SINGLE_DASH_NAME_THEN_SPACE if single_dash_names else _OPTION_THEN_SPACE
         words = []
         for item in items:
             if not isinstance(item, str) or "\0" in item:
@@ -214,7 +220,7 @@ class Batch:
                     'native must be a list of words for the submit command, such as ["-a", "value"], '
                     f"not {self.native!r:.80}"
                 )
-            if isinstance(self.native, str) or _OPTION_THEN_SPACE.match(item):
+            if isinstance(self.native, str) or option_then_space.match(item):
                 try:
                     words += shlex.split(item)
                 except ValueError as error:

@@ -145,7 +145,7 @@ def _can_pair(batch: Batch) -> bool:
 
 
 def _native_words(batch: Batch) -> list[str]:
-    words = batch.native_words()
+    words = batch.native_words(single_dash_names=True)
     if words and not words[0].startswith("-"):
         raise SpecError(f"native for sge must start with a qsub option, not {words[0]!r:.80}")
     if reserved := _RESERVED.intersection(words):

@@ -55,7 +55,7 @@ def argv(batch: Batch, site: Site, options: Options, parents: Sequence[Handle], 
         words.append("-r")
     elif site.is_ibm:  # the others cannot switch reruns off
         words.append("-rn")
-    return words + native.combine(flags, batch.native_words(), site)
+    return words + native.combine(flags, batch.native_words(single_dash_names=True), site)
 
 
 def script(batch: Batch) -> str:
