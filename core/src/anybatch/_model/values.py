@@ -64,7 +64,13 @@ class Status:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What a job used. What is not known is `None`."""
+    """What a job used. What is not known is `None`.
+
+    Attributes:
+        wall_seconds: How long it ran.
+        cpu_seconds: The CPU time of its processes, user and system together.
+        max_rss_bytes: Its peak of resident memory.
+    """
 
     wall_seconds: float | None = None
     cpu_seconds: float | None = None
@@ -76,6 +82,16 @@ class ExitInfo:
     """How a job ended. What is not known is `None`, and times carry a zone.
 
     A shell cannot tell `exit 137` from signal 9, so a code of 128+N comes with `signal` N as well.
+
+    Attributes:
+        state: An ended state.
+        exit_code: The exit code.
+        signal: The number of the signal that ended it.
+        reason: Why it ended so.
+        host: The node on which it ran, or the first of them.
+        started: When it started.
+        ended: When it ended.
+        usage: What it used.
     """
 
     state: State
