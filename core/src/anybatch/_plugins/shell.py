@@ -93,6 +93,9 @@ class Shell:
         timeout: Seconds before a command is killed and counts as unanswered.
         commands: The site's rules, by command name.
         listener: Told of each call and its reply, which is `None` if time ran out.
+
+    Attributes:
+        prefix: The words of the prefix, as a tuple. It is empty if commands run on this host.
     """
 
     def __init__(
