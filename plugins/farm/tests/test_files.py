@@ -212,8 +212,11 @@ def test_bad_job_files(text, message):
 
 def test_a_misspelt_field_is_warned_of_once():
     with pytest.warns(UserWarning) as caught:
-        graph('{"cmd": "a", "memroy": "1G", "sample": 1, "id": 2, "note": 3, "seed": 4}\n' * 3)
-    assert [str(warning.message).split("'")[1::2] for warning in caught] == [["memroy", "memory"]]
+        graph('{"cmd": "a", "memroy": "1G", "mem": "1G", "sample": 1, "id": 2, "note": 3, "seed": 4}\n' * 3)
+    assert [str(warning.message).split("'")[1::2] for warning in caught] == [
+        ["memroy", "memory"],
+        ["mem", "memory"],
+    ]
 
 
 def test_a_limit_takes_the_parents_too():
@@ -276,7 +279,8 @@ def test_steps_for_each_row_and_once():
         ("\n[a]\ncpus = 1", "line 2: step a: there is no cmd"),
         ("[a]\ncmd = 'x'\nmemroy = '1G'", "did you mean 'memory'"),
         ("[a]\ncmd = 'x'\nmem = '1G'", "did you mean 'memory'"),
-        ("[a]\ncmd = 'x'\npartition = 'long'", "unknown key 'partition'; choose from .*queue"),
+        ("[a]\ncmd = 'x'\npartition = 'long'", "did you mean 'queue'"),
+        ("[a]\ncmd = 'x'\nzzz = 1", "unknown key 'zzz'; choose from .*queue"),
         ("[a]\ncmd = 'x'\nafter = 'b'", "line 1: step a: after names 'b'"),
         ("[a]\ncmd = 'x'\nafter = 'b'\n[b]\ncmd = 'x'\nafter = 'a'", "waits for itself: a after b after a"),
         ("[a]\ncmd = 'x {sample}'\nonce = true", "every step runs once"),

@@ -14,6 +14,17 @@ DEPENDENCY_KEYS = ("after", "after_any")
 _SHORT_KEYS = {"cmd": "command", "cd": "cwd", "out": "stdout", "err": "stderr", "host": "hosts"}
 FIELD_OF_KEY = {field.name: field.name for field in dataclasses.fields(JobSpec)} | _SHORT_KEYS
 
+# A job may have keys of its own. Without a warning, these would be taken for such, and do nothing.
+_KEYS_OF_OTHER_TOOLS = {
+    "mem": "memory",
+    "partition": "queue",
+    "walltime": "time",
+    "cores": "cpus",
+    "threads": "cpus",
+    "depends": "after",
+    "depends_on": "after",
+    "workdir": "cd",
+}
 _COUNTS = {"cpus", "gpus", "nodes", "ranks_per_node", "retries", "priority"}
 _SWITCHES = {"inherit_env", "join_output", "restartable"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -66,6 +77,8 @@ def is_job_name(value: Any) -> bool:
 def nearest_key(key: str, known: Collection[str], *, similarity: float) -> str | None:
     """Return the known key that this one seems to be a misspelling of. `similarity` is difflib's cutoff."""
     key = key.strip().lower().replace("-", "_")
+    if key in _KEYS_OF_OTHER_TOOLS:
+        return _KEYS_OF_OTHER_TOOLS[key]
     if close := difflib.get_close_matches(key[:_LONGEST_KEY_COMPARED], known, n=1, cutoff=similarity):
         return close[0]
     for name in known:  # difflib rates two swapped letters of a short name as a large change
