@@ -85,6 +85,13 @@ def documented_members(cls):
             yield ast.unparse(target).removeprefix("self.")
 
 
+def is_filtered_out(name, member):
+    """Whether the `filters` of the class's entry keep this member out of the manual."""
+    entry = re.search(rf"^::: {name}\n +options:\n +filters: (.*)", MANUAL, re.MULTILINE)
+    filters = json.loads(entry[1]) if entry else ["!^_"]
+    return any(re.search(rule.removeprefix("!"), member) for rule in filters)
+
+
 def class_lines(name, cls):
     for base in cls.__mro__[1:]:
         if base.__module__ in ("builtins", "anybatch.errors") and base not in (BaseException, object):
@@ -98,7 +105,7 @@ def class_lines(name, cls):
     if dataclasses.is_dataclass(cls):
         members.update(field.name for field in dataclasses.fields(cls))
     for member in members:
-        if member.startswith("_"):
+        if is_filtered_out(name, member):
             continue
         yield f"{name}.{member}"
         if inspect.isfunction(method := getattr(cls, member, None)):

@@ -193,7 +193,7 @@ def wrong_clock(stage):
         gate.open()
         stage.finish(*both)
 
-        # Killed with its script, a job rings no bell: only a query shows its end.
+        # Killed with its script, a job logs no event: only a query shows its end.
         label = stage.group(1, gate=stage.gate(), endings=[Ending("failed")], inherit_env=False)
         stage.submit(label)
         stage.started(label)
