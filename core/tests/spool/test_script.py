@@ -130,10 +130,10 @@ def test_setup_shares_the_commands_shell(sim, client):
 
 
 @pytest.mark.parametrize("fields", [{}, {"setup": "true"}, {"prefix": ["env"]}])
-@needs_bash(4, 4)
 def test_a_commands_lines_are_counted_from_its_first(sim, client, fields):
     job, _ = run(sim, client, "true\necho $LINENO", **fields)
-    assert job.stdout.read_bytes() == subprocess.check_output([BASH, "-c", "true\necho $LINENO"])
+    shell = "bash" if "prefix" in fields else BASH  # older releases count from 0
+    assert job.stdout.read_bytes() == subprocess.check_output([shell, "-c", "true\necho $LINENO"])
 
 
 def test_a_job_on_several_nodes_is_told_their_names(sim):
