@@ -12,6 +12,8 @@ import pytest
 
 from anybatch import _config as config
 from anybatch._config.schema import FILE_SCHEMA
+from anybatch._model.fields import FIELDS
+from anybatch.cli._commands import NAMES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -63,3 +65,11 @@ def test_configuration_examples(page):
         table = tomllib.loads(block)
         if not table.keys().isdisjoint(FILE_SCHEMA):  # others are pyproject or steps files
             assert config.load(overrides=table).values
+
+
+@pytest.mark.parametrize(
+    ("page", "names"), [("jobs.md", FIELDS), ("cli.md", NAMES)], ids=["fields", "commands"]
+)
+def test_the_first_table_names_them_all(page, names):
+    table = re.search(r"(^\|.*\n)+", (ROOT / "docs" / page).read_text(), re.MULTILINE)[0]
+    assert set(names) - set(re.findall(r"`(\w+)", table)) == set()

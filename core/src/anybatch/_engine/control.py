@@ -46,7 +46,7 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
         change.hold_unsent(pks)
     for cluster, jobs in _submitted(loop, pks):
         pending = [job for job in jobs if job.state is State.PENDING]
-        to_take_back = {job.pk: job for job in pending if _is_held_by_client(cluster, job)}
+        to_take_back = {job.pk: job for job in pending if _client_must_hold(cluster, job)}
         _tell_scheduler(cluster, [job for job in pending if job.pk not in to_take_back], "hold")
         with journal.changing() as change:
             change.mark_held(job.pk for job in pending)
@@ -63,7 +63,7 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
     loop.records.sweep_next()
 
 
-def _is_held_by_client(cluster: Cluster, job: JobRow) -> bool:
+def _client_must_hold(cluster: Cluster, job: JobRow) -> bool:
     """A scheduler may have no hold, and none can hold one job of a pack."""
     scheduler_can = "hold" in cluster.capabilities.controls and not job.batch.pack
     return not scheduler_can and job_files.spool_of(job.batch).can_revoke_claims

@@ -19,7 +19,7 @@ from anybatch.errors import AnybatchError
 
 
 @dataclass(frozen=True, slots=True)
-class _Evidence:
+class _Witnesses:
     """What is known of one job.
 
     Attributes:
@@ -102,14 +102,15 @@ class Settlement:
                 cluster.health.call_failed("exit_info", error)
                 return
             log.event("no_accounting", site=cluster.site.key, error=str(error))  # the controller may be up
+        # An earlier denial or unreadable answer no longer stops the grace period, which bounds an outage.
         cluster.health.forget_failures("exit_info")
 
-    def _gather(self, job: JobRow) -> _Evidence:
+    def _gather(self, job: JobRow) -> _Witnesses:
         """This touches the spool, so it comes before the transaction."""
         handle, spool = job_files.handle(job), job_files.spool_of(job.batch)
         status = self._left_queue[job.pk]
         left_at = job.left_queue_at or self._asked_at
-        if handle:  # only a job that was never found is given a time in the future
+        if handle:  # only a job with no id is given a time in the future, by `Transitions.abandon`
             left_at = min(left_at, self._asked_at)
         grace_over = self._asked_at >= left_at + self._cluster.grace and not self._awaits_repair(job)
         answer = self._answers.get(handle) if handle else None
@@ -125,13 +126,13 @@ class Settlement:
         may_go_again = record is None and should_resubmit(job, reported, spool, grace_over=grace_over)
         if may_go_again and spool.revoke_claim(job.slot):
             record = REVOKED
-        return _Evidence(record, reported, left_at, grace_over, parked=bool(status and status.parked))
+        return _Witnesses(record, reported, left_at, grace_over, parked=bool(status and status.parked))
 
     def _awaits_repair(self, job: JobRow) -> bool:
-        """Whether an answer about the job is there to be had, once somebody has mended the way to it.
+        """Whether `exit_info` was denied or unreadable, so that the job's grace period does not run out.
 
-        Grace bounds only an outage of accounting. No job is judged without an answer that we cannot read or
-        may not have, unless its owner has given it up.
+        The scheduler has the answer, and it can be had once somebody mends that. Grace bounds only an outage
+        of accounting. A job with a forced state does not wait for the repair.
         """
         mendable = self._accounting_failure in (FailureKind.UNREADABLE, FailureKind.DENIED)
         return mendable and bool(job.native_id) and not job.forced_state
@@ -143,7 +144,7 @@ class Settlement:
         with self._cluster.lock("deliver", wait=True):
             return spool.deliver(job.slot, record, reported, destination)
 
-    def _judge_page(self, evidence: Mapping[int, _Evidence]) -> None:
+    def _judge_page(self, evidence: Mapping[int, _Witnesses]) -> None:
         unclaimed = []
         with self._cluster.journal.changing() as change:
             for job in self._still_submitted(evidence):
@@ -154,7 +155,7 @@ class Settlement:
         for job in unclaimed:  # so that the verdict stays true even if the scheduler runs the job after all
             job_files.spool_of(job.batch).revoke_claim(job.slot)
 
-    def _judge(self, change: Transitions, job: JobRow, evidence: _Evidence) -> bool:
+    def _judge(self, change: Transitions, job: JobRow, evidence: _Witnesses) -> bool:
         """Returns whether the job's attempt is over."""
         record, reported = evidence.record, evidence.reported
         if evidence.parked:
@@ -175,7 +176,7 @@ class Settlement:
             retries.end_attempt(change, job, info, self._limits_of)
         return info is not None
 
-    def _keep_waiting(self, change: Transitions, job: JobRow, evidence: _Evidence) -> None:
+    def _keep_waiting(self, change: Transitions, job: JobRow, evidence: _Witnesses) -> None:
         change.mark_left_queue(job, evidence.left_at, evidence.reported)
         if evidence.reported is None and job.native_id:
             self.lacks_reports = True
@@ -208,11 +209,13 @@ def should_resubmit(job: JobRow, reported: ExitInfo | None, spool: BatchSpool, *
     dropped = reported.state is State.SKIPPED if reported else grace_over
     if job.batch.ordered and dropped:
         return True  # the scheduler gave up on its parents, which only we can judge
+    return _pack_stopped_before_turn(job, spool)
+
+
+def _pack_stopped_before_turn(job: JobRow, spool: BatchSpool) -> bool:
     first_of_pack = job.element * job.batch.jobs_per_element
     earlier = (spool.read_record(slot) for slot in range(first_of_pack, job.slot))
-    return any(
-        record and record.started for record in earlier
-    )  # its pack ran, and was stopped before its turn
+    return any(record and record.started for record in earlier)
 
 
 def _with_last_logged_line(reported: ExitInfo, spool: BatchSpool) -> ExitInfo:

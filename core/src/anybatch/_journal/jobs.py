@@ -9,6 +9,7 @@ from anybatch._journal import spans
 from anybatch._journal.database import IN, Database, many
 from anybatch._journal.encoding import STARTED_PATH, decode_info
 from anybatch._journal.rows import (
+    BARRIER,
     ENDED,
     OPEN,
     SUBMITTED,
@@ -36,7 +37,7 @@ _ID = "CASE WHEN g.numbered THEN g.id || '.' || j.job_index ELSE g.id END"
 # The two expressions are those of the index, which SQLite uses only if they are written the same way.
 _SENDABLE = f"""SELECT pk, request FROM jobs INDEXED BY unsent_jobs WHERE group_pk = ? AND {UNSENT}
     AND (open_parents > 0) = ? AND held_for_parents * (open_parents > 0) = 0 AND pk > ?
-    AND state = 'pending' AND forced_state IS NULL AND request IS NOT NULL AND request NOT {IN}
+    AND state = 'pending' AND forced_state IS NULL AND NOT {BARRIER} AND request NOT {IN}
     ORDER BY pk LIMIT ?"""
 # Jobs that started, and had an element to themselves.
 _LACKS_USAGE = f"""j.{ENDED} AND NOT j.accounted AND j.native_id IS NOT NULL
@@ -180,7 +181,7 @@ class Jobs:
 
     def without_native_id(self, chosen: Spans) -> list[int]:
         """Those of these jobs that have yet to reach their scheduler."""
-        query = f"SELECT j.pk {WITHIN} WHERE {OPEN} AND native_id IS NULL AND request IS NOT NULL"
+        query = f"SELECT j.pk {WITHIN} WHERE {OPEN} AND native_id IS NULL AND NOT {BARRIER}"
         return self._db.column(query, spans.encode(chosen))
 
     def naming_streams(self, group: GroupRow) -> list[JobRow]:

@@ -29,6 +29,7 @@ UNSENT = f"phase = {Phase.UNSENT:d}"
 SUBMITTED = f"phase = {Phase.SUBMITTED:d}"
 ENDED = f"phase = {Phase.ENDED:d}"
 OPEN = f"phase < {Phase.ENDED:d}"
+BARRIER = "(request IS NULL)"
 
 # Looking a member up is several times as fast as calling its enum, and a million jobs are read at once.
 _PHASES = {int(phase): phase for phase in Phase}
@@ -80,7 +81,15 @@ class GroupRow:
 
 @dataclass(slots=True)
 class BatchRow:
-    """One submission to the scheduler."""
+    """One submission to the scheduler.
+
+    Attributes:
+        slots: The jobs that it was submitted with.
+        pack: The jobs in each element, or 0 if they are not packed. It may be below the group's `pack`.
+        throttle: How many of its elements may run at once, if not all.
+        ordered: Whether the scheduler was told to hold it for other jobs.
+        event_log: The log that its jobs append to, or `None` if its spool is staged.
+    """
 
     group: GroupRow
     pk: int

@@ -11,7 +11,7 @@ A job is in one of three phases. The states that users see are in brackets.
        │              │ withdraw      │
        │ submit       │ requeue       │
        ▼              │ retry         │
-    ┌──────────── SUBMITTED ──────┐   │       accept, abandon, mark_held, mark_released, mark_started,
+    ┌──────────── SUBMITTED ──────┐   │       accept, mark_held, mark_released, mark_started,
     │ (pending, held, running,    │   │       mark_listed, mark_doubtful, mark_left_queue
     │  suspended)                 │   │
     └──┬──────────────────────────┘   │
@@ -24,7 +24,8 @@ A job is in one of three phases. The states that users see are in brackets.
 An open job may also get a *forced state*, in which it is to end without running on: `cancelled` by
 `request_cancel`, `skipped` when a parent fails, and `succeeded` for a barrier whose parents are done.
 That changes no phase: the engine's `apply_forced_ends` stops the job and ends it, or, if it has started,
-calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `requeue`.
+calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `requeue`, and `abandon`
+does that for a batch whose submit was lost.
 
 `change_request` is for any open job. `cancel_element` and `cancel_element_if_idle` note what the scheduler
 is to be told.
@@ -32,6 +33,9 @@ is to be told.
 To add a transition, write a method here, put it in the diagram, and call it inside
 `with journal.changing() as change:`. One that takes a job out of a batch or ends it goes through
 `requeue` or `end`, which keep the counts of open jobs and release the children.
+
+A transition changes only the journal, and a submitted job is also in a queue. Before `requeue`, revoke the
+job's claim, or it can run twice. `hold` in _engine/control.py shows every step.
 """
 
 import os
@@ -43,7 +47,7 @@ from typing import NamedTuple
 
 from anybatch._journal.database import IN, Database, many
 from anybatch._journal.encoding import encode_info, storable
-from anybatch._journal.rows import ENDED, OPEN, SUBMITTED, UNSENT, BatchRow, GroupRow, JobRow, Phase
+from anybatch._journal.rows import BARRIER, ENDED, OPEN, SUBMITTED, UNSENT, BatchRow, GroupRow, JobRow, Phase
 from anybatch._model import log
 from anybatch._model.values import ExitInfo, State, Status
 
@@ -135,7 +139,7 @@ class Transitions:
 
     def _swap_state(self, pks: Iterable[int], phase: Phase, old: State, new: State) -> None:
         statement = f"""UPDATE jobs SET state = ?, reason = NULL
-            WHERE pk {IN} AND phase = ? AND state = ? AND request IS NOT NULL"""
+            WHERE pk {IN} AND phase = ? AND state = ? AND NOT {BARRIER}"""
         self._db.run(statement, new, many(pks), phase, old)
 
     # Submitting
@@ -205,6 +209,7 @@ class Transitions:
         """
         for job in never_ran:
             self.did_not_run(job)
+            # Its parents are not why it came back, so the scheduler may be asked to order it again.
             self._db.run("UPDATE jobs SET held_for_parents = 0 WHERE pk = ?", job.pk)
         self._db.each("UPDATE jobs SET left_queue_at = ? WHERE pk = ?", [(until, job.pk) for job in may_run])
         self._db.run("UPDATE batches SET unanswered = 0 WHERE pk = ?", batch.pk)
@@ -378,7 +383,7 @@ class Transitions:
             "UPDATE jobs SET open_parents = open_parents - ? WHERE pk = ?",
             [(count, child) for child, count in ended_parents.items()],
         )
-        finished_barriers = f"pk {IN} AND request IS NULL AND open_parents = 0 AND forced_state IS NULL"
+        finished_barriers = f"pk {IN} AND {BARRIER} AND open_parents = 0 AND forced_state IS NULL"
         self._db.run(
             f"UPDATE jobs SET forced_state = 'succeeded' WHERE {finished_barriers}", many(ended_parents)
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from anybatch._model.checks import Check
-from anybatch._model.flags import Flag
+from anybatch._model.cli_flags import CliFlag
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Field:
     """
 
     check: Check
-    flag: Flag | None
+    flag: CliFlag | None
     _: dataclasses.KW_ONLY
     configurable: bool = True
     expanded: bool = False
@@ -36,7 +36,9 @@ class Field:
     from_json: Callable[[Any], Any] | None = None
 
 
-def declare(check: Check, flag: Flag | None, *, unset: Any = None, hashed: bool = True, **rules: Any) -> Any:
+def declare(
+    check: Check, flag: CliFlag | None, *, unset: Any = None, hashed: bool = True, **rules: Any
+) -> Any:
     """A `dataclasses.field` that carries a `Field`. `rules` are the keywords of `Field`.
 
     `unset` is the attribute's value in a job that does not set it. `hashed` says whether it counts in

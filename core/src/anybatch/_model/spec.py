@@ -14,9 +14,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from anybatch._model import checks, flags
+from anybatch._model import checks, cli_flags
+from anybatch._model.cli_flags import CliFlag
 from anybatch._model.declaration import declare, declared_fields
-from anybatch._model.flags import Flag
 from anybatch._model.units import parse_size
 from anybatch._model.values import State
 from anybatch.errors import SpecError, suggest
@@ -80,119 +80,123 @@ class JobSpec:
     """
 
     command: str | tuple[str, ...] | None = declare(checks.command, flag=None, configurable=False)
-    name: str | None = declare(checks.name, Flag("TEXT", "The job's name. The default is the program's."))
+    name: str | None = declare(checks.name, CliFlag("TEXT", "The job's name. The default is the program's."))
 
     # What it asks the scheduler for
     cpus: int | None = declare(
         checks.whole(1, 100_000),
-        Flag("N", "CPUs on each node.", aliases=("-c",)),
+        CliFlag("N", "CPUs on each node.", aliases=("-c",)),
         limited=True,
     )
     memory: int | None = declare(
         checks.cached(parse_size),
-        Flag("SIZE", "Memory on each node: 512M, 4G.", aliases=("-m", "--mem")),
+        CliFlag("SIZE", "Memory on each node: 512M, 4G.", aliases=("-m", "--mem")),
         limited=True,
     )
     time: timedelta | None = declare(
         checks.cached(checks.whole_seconds),
-        Flag("TIME", "The time limit: 90s, 2h30m, 1-12:00:00.", aliases=("-t",)),
+        CliFlag("TIME", "The time limit: 90s, 2h30m, 1-12:00:00.", aliases=("-t",)),
         limited=True,
         from_json=_duration_from_json,
     )
     queue: str | None = declare(
         checks.cached(checks.identifier),
-        Flag("NAME", "The queue or partition.", aliases=("-q", "--partition")),
+        CliFlag("NAME", "The queue or partition.", aliases=("-q", "--partition")),
     )
     account: str | None = declare(
         checks.cached(checks.identifier),
-        Flag("NAME", "The account or project to charge."),
+        CliFlag("NAME", "The account or project to charge."),
     )
     priority: int | None = declare(
         checks.whole(-(2**31), 2**31 - 1),
-        Flag("N", "Higher starts sooner."),
+        CliFlag("N", "Higher starts sooner."),
         limited=True,
     )
     disk: int | None = declare(
         checks.cached(parse_size),
-        Flag("SIZE", "Scratch space on each node."),
+        CliFlag("SIZE", "Scratch space on each node."),
         limited=True,
     )
     gpus: int | None = declare(
         checks.whole(0, 10_000),
-        Flag("[TYPE:]N", "GPUs on each node: 2, a100:4."),
+        CliFlag("[TYPE:]N", "GPUs on each node: 2, a100:4."),
         limited=True,
     )
-    gpu_type: str | None = declare(checks.identifier, Flag("TYPE", "The model of GPU."))
+    gpu_type: str | None = declare(checks.identifier, CliFlag("TYPE", "The model of GPU."))
     nodes: int | None = declare(
         checks.whole(1, 1_000_000),
-        Flag("N", "Nodes. The command runs once, on the first."),
+        CliFlag("N", "Nodes. The command runs once, on the first."),
         limited=True,
     )
     ranks_per_node: int | None = declare(
         checks.whole(1, 100_000),
-        Flag("N", "How many ranks share each node's CPUs."),
+        CliFlag("N", "How many ranks share each node's CPUs."),
         limited=True,
     )
     hosts: tuple[str, ...] = declare(
         checks.each(checks.host),
-        Flag("HOST,...", "Any one of these may run it.", repeatable=True, parse=flags.parse_commas),
+        CliFlag("HOST,...", "Any one of these may run it.", repeatable=True, parse=cli_flags.parse_commas),
         unset=(),
     )
 
     # How the command is started
     cwd: Path | None = declare(
         checks.cached(checks.folder),
-        Flag("DIR", "The working folder.", complete="folders"),
+        CliFlag("DIR", "The working folder.", complete="folders"),
         expanded=True,
     )
     env: Mapping[str, str] = declare(
         checks.environment,
-        Flag("NAME[=VALUE]", "Set a variable.", repeatable=True, parse=flags.parse_variables),
+        CliFlag("NAME[=VALUE]", "Set a variable.", repeatable=True, parse=cli_flags.parse_variables),
         unset={},
         additive=True,
     )
     inherit_env: bool | None = declare(
         checks.boolean,
-        Flag(None, "Give the job this shell's environment."),
+        CliFlag(None, "Give the job this shell's environment."),
         same_in_batch=True,
     )
     setup: tuple[str, ...] = declare(
         checks.each(checks.shell_code),
-        Flag("LINE", "Run this first, in the command's shell.", repeatable=True),
+        CliFlag("LINE", "Run this first, in the command's shell.", repeatable=True),
         unset=(),
         additive=True,
     )
     prefix: tuple[str, ...] = declare(
         checks.arguments,
-        Flag("WORDS", "Put these before the command: 'apptainer exec x.sif'.", parse=flags.parse_prefix),
+        CliFlag(
+            "WORDS", "Put these before the command: 'apptainer exec x.sif'.", parse=cli_flags.parse_prefix
+        ),
         unset=(),
     )
 
     # Its streams
     stdin: str | None = declare(
         checks.path,
-        Flag("FILE", "Its input. Paths may hold {id}, {index} and {name}.", complete="files"),
+        CliFlag("FILE", "Its input. Paths may hold {id}, {index} and {name}.", complete="files"),
         expanded=True,
     )
     stdout: str | None = declare(
         checks.path,
-        Flag("FILE", "Its output. The default is in the spool.", complete="files"),
+        CliFlag("FILE", "Its output. The default is in the spool.", complete="files"),
         expanded=True,
     )
-    stderr: str | None = declare(checks.path, Flag("FILE", "Its errors.", complete="files"), expanded=True)
-    join_output: bool | None = declare(checks.boolean, Flag(None, "Send stderr to stdout."))
+    stderr: str | None = declare(checks.path, CliFlag("FILE", "Its errors.", complete="files"), expanded=True)
+    join_output: bool | None = declare(checks.boolean, CliFlag(None, "Send stderr to stdout."))
 
     # Its parents. They are not hashed, since a parent may be a spec at the end of a long chain.
     after: "tuple[str | JobSpec, ...]" = declare(
         checks.each(checks.parent),
-        Flag("ID", "Run once this succeeded.", repeatable=True, parse=flags.parse_parents, complete="ids"),
+        CliFlag(
+            "ID", "Run once this succeeded.", repeatable=True, parse=cli_flags.parse_parents, complete="ids"
+        ),
         unset=(),
         hashed=False,
         configurable=False,
     )
     after_any: "tuple[str | JobSpec, ...]" = declare(
         checks.each(checks.parent),
-        Flag("ID", "Run once this ended.", repeatable=True, parse=flags.parse_parents, complete="ids"),
+        CliFlag("ID", "Run once this ended.", repeatable=True, parse=cli_flags.parse_parents, complete="ids"),
         unset=(),
         hashed=False,
         configurable=False,
@@ -201,49 +205,51 @@ class JobSpec:
     # What happens when it fails, or runs out of time
     retries: int | None = declare(
         checks.whole(0, 1000),
-        Flag("N", "Further attempts if it does not succeed."),
+        CliFlag("N", "Further attempts if it does not succeed."),
         limited=True,
     )
     retry_on: tuple[State, ...] = declare(
         checks.each(checks.retry_state),
-        Flag("STATE,...", "Retry only after these ends.", repeatable=True, parse=flags.parse_commas),
+        CliFlag("STATE,...", "Retry only after these ends.", repeatable=True, parse=cli_flags.parse_commas),
         unset=(),
         from_json=_states_from_json,
     )
     grow: float | None = declare(
         checks.growth_factor,
-        Flag("FACTOR", "Multiply memory or time for a retry that ran out of it."),
+        CliFlag("FACTOR", "Multiply memory or time for a retry that ran out of it."),
     )
     warn_before: timedelta | None = declare(
         checks.cached(checks.whole_seconds),
-        Flag("TIME", "Signal the program this long before its limit."),
+        CliFlag("TIME", "Signal the program this long before its limit."),
         from_json=_duration_from_json,
     )
-    warn_signal: str | None = declare(checks.warn_signal, Flag("SIGNAL", "That signal. The default is USR1."))
+    warn_signal: str | None = declare(
+        checks.warn_signal, CliFlag("SIGNAL", "That signal. The default is USR1.")
+    )
     restartable: bool | None = declare(
         checks.boolean,
-        Flag(None, "Let the scheduler start the job again."),
+        CliFlag(None, "Let the scheduler start the job again."),
         same_in_batch=True,
     )
 
     # What travels with it
     inputs: tuple[str, ...] = declare(
         checks.each(checks.path),
-        Flag("PATH", "Carry this to the job.", repeatable=True, complete="files"),
+        CliFlag("PATH", "Carry this to the job.", repeatable=True, complete="files"),
         unset=(),
     )
     outputs: tuple[str, ...] = declare(
         checks.each(checks.path),
-        Flag("PATH", "Carry this back.", repeatable=True, complete="files"),
+        CliFlag("PATH", "Carry this back.", repeatable=True, complete="files"),
         unset=(),
     )
     native: Mapping[str, Any] = declare(
         checks.native,
-        Flag(
+        CliFlag(
             "WORD",
             "For the scheduler itself: --native=--qos=high.",
             repeatable=True,
-            parse=flags.parse_native,
+            parse=cli_flags.parse_native,
         ),
         unset={},
         additive=True,

@@ -175,8 +175,10 @@ def parse(text: str) -> Record:
             code = int(match["code"])
             ended = int(match["microseconds"]) / 1e6
             _add_flags(flags, match["flags"].split())
-        elif (match := _NOTE_LINE.fullmatch(line)) and not match["flag"].startswith(_PLAIN_ENDS):
-            _add_flags(flags, [match["flag"]])
+        elif match := _NOTE_LINE.fullmatch(line):
+            name = match["flag"].partition("=")[0]
+            if name not in _PLAIN_ENDS:  # only a whole `end` line can make a record plain
+                _add_flags(flags, [match["flag"]])
     return Record(
         started=started, host=host, code=code, ended=ended, cpu_seconds=_cpu_seconds(times), flags=flags
     )

@@ -1,8 +1,10 @@
 """A batch's folder on a file system that the nodes share with the client.
 
-run            what every element reads first      N/SLOT        a job's claim; N is SLOT // 1000
-N/partK        the jobs of a few elements          N/SLOT.stop   asks a pack to stop that job
-log            the scheduler's own log, if the backend puts one here
+run               what every element reads first
+SHARD/partK       the jobs of a few elements
+SHARD/SLOT        a job's claim. A shard holds 1,000 claims, and as many part files
+SHARD/SLOT.stop   asks a pack to stop that job
+log               the scheduler's own log, if the backend puts one here
 """
 
 import contextlib

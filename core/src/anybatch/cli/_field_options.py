@@ -7,7 +7,7 @@ from typing import Any, overload
 import click
 
 from anybatch._model import fields
-from anybatch._model.flags import Flag
+from anybatch._model.cli_flags import CliFlag
 from anybatch.cli import _complete
 from anybatch.cli._options import Callback, Decorator, current_client
 from anybatch.cli._output.text import say
@@ -18,7 +18,7 @@ _COMPLETERS = {"files": _complete.files, "folders": _complete.folders, "ids": _c
 _TYPED = "anybatch.fields"  # the key in click's `Context.meta` for what was typed, by field
 
 
-def _option(name: str, flag: Flag, without: Collection[str]) -> Decorator:
+def _option(name: str, flag: CliFlag, without: Collection[str]) -> Decorator:
     """The click option for one field. Its value goes to the context, and not to the command's function."""
 
     def remember(ctx: click.Context, _: click.Parameter, value: Any) -> None:

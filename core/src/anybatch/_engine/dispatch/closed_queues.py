@@ -40,6 +40,6 @@ class ClosedQueues:
         self.requests.add(request)
         self._sites.request_turned_down(self._route, request, reason)
 
-    def not_turned_down(self, request: str) -> None:
+    def taken(self, request: str) -> None:
         """A batch with this request found its queue open."""
         self._sites.request_taken(self._route, request)

@@ -48,7 +48,10 @@ class _Pause:
 
 
 class Dispatcher:
-    """With `new_group` it sends that group alone, whole and at once, while its submitter waits."""
+    """Sends the ready jobs of every group at a cluster, the oldest group first, for a few seconds at most.
+
+    With `new_group` it sends that group alone, however long that takes, while its submitter waits.
+    """
 
     def __init__(self, cluster: Cluster, new_group: GroupRow | None = None) -> None:
         self._cluster = cluster
@@ -78,7 +81,7 @@ class Dispatcher:
         while True:
             room = readiness.queue_room(self._cluster)
             if room.is_full and room.by_max_queued:
-                return self._throttled(f"max_queued is {self._cluster.config.scheduler.max_queued:,}")
+                return self._held_back(f"max_queued is {self._cluster.config.scheduler.max_queued:,}")
             if room.is_full:
                 return Stop()
             may_gather = not self._new_group and group.pk not in self._groups_sent_from
@@ -96,7 +99,7 @@ class Dispatcher:
 
     def _send_batch(self, group: GroupRow, batch: PlannedBatch[ReadyJob]) -> Stop | _Next:
         """Submit a planned batch. If the queue is full, find by halving how much of it fits."""
-        left, elements = batch.jobs_now, batch.elements_now
+        remaining, elements = batch.jobs_now, batch.elements_now
         full: outcomes.QueueFull | None = None
         while elements:
             if time.monotonic() > self._deadline:
@@ -104,8 +107,8 @@ class Dispatcher:
             if pause := self._pause_for_submit_rate():
                 if full:
                     break
-                return self._throttled(pause.reason, pause.until)
-            jobs = left[: elements * (batch.pack or 1)]
+                return self._held_back(pause.reason, pause.until)
+            jobs = remaining[: elements * (batch.pack or 1)]
             outcome = submit_batch(self._cluster, jobs, batch.pack, batch.throttle)
             if isinstance(outcome, outcomes.QueueFull):
                 full = outcome
@@ -113,11 +116,12 @@ class Dispatcher:
                 result = self._act_on(outcome, group, batch, jobs)
                 if result is not _Next.GO_ON:
                     return result
-                self._closed.not_turned_down(batch.request)
-                left = left[len(jobs) :]
-                if batch.throttle:  # this batch has the places that were lent
+                self._closed.taken(batch.request)
+                remaining = remaining[len(jobs) :]
+                if batch.throttle:  # it took the free share of max_running, which a second would exceed
                     break
-            elements = min(elements // 2, count_elements(len(left), batch.pack))
+            # Halve after a success too: twice this size was refused, so it will not fit again.
+            elements = min(elements // 2, count_elements(len(remaining), batch.pack))
         return self._queue_full(full.error) if full else _Next.GO_ON
 
     def _act_on(
@@ -173,9 +177,9 @@ class Dispatcher:
     def _queue_full(self, error: AnybatchError) -> Stop:
         site = self._cluster.site.key
         self._journal.sites.set_queue_limit(site, self._journal.batches.queued_at(site))
-        return self._throttled(f"the queue is full: {error}")
+        return self._held_back(f"the queue is full: {error}")
 
-    def _throttled(self, reason: str, resume_at: float = math.inf) -> Stop:
+    def _held_back(self, reason: str, resume_at: float = math.inf) -> Stop:
         self._journal.sites.set_throttle_reason(self._cluster.site.key, reason)
         return Stop(resume_at)
 

@@ -72,8 +72,10 @@ _ab_run_job() { # JobInputs... WORD...
 
     _ab_read_clock
     _ab_count_oom_kills
-    # Hot path: joined, these give "0" only if the code is 0 and the others are empty. The `?` matches no
-    # count, for a node that has none. This must pass only where _ab_choose_flags would also give `ok`.
+    # Fast path: the code is 0, there is no flag, option, time limit, second node or signal delay, and the
+    # count of OOM kills has not moved. Joined, these give "0" only if the code is 0 and the others are
+    # empty. The `?` matches no count, for a node that has none.
+    # This must pass only where _ab_choose_flags would also give `ok`.
     if [[ $_ab_code$_ab_flags$_ab_has_options$_ab_time_limit$_ab_multi_node$_ab_signal_delay == 0 &&
         $_ab_oom_kills == "${_ab_oom_kills_before:-?}" ]]; then
         _ab_flags=" ok"

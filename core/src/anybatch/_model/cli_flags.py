@@ -14,7 +14,7 @@ _JOB_ID = r"[a-z][0-9][a-z0-9]{4}(?:\.[0-9]+)?"
 
 
 @dataclass(frozen=True)
-class Flag:
+class CliFlag:
     """The flag of one field. It has the field's name, with dashes: `--gpu-type`.
 
     Attributes:
