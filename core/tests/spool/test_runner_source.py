@@ -11,6 +11,7 @@ import pytest
 from core.tests.sim import BASH
 
 from anybatch._spool import bash, inputs
+from anybatch._spool.environment import EnvironmentInputs
 from anybatch._spool.exit_record import Flag
 
 FILES = {str(path.relative_to(bash.RUNNER)): path.read_text() for path in bash.RUNNER.rglob("*.sh")}
@@ -46,9 +47,9 @@ def test_each_flag_has_a_docstring_and_is_in_the_manual():
 
 
 def declared_in_bash():
-    """For each section of inputs.sh, its names and whether each is an array."""
+    """For each section of declarations, its names and whether each is an array."""
     sections = {}
-    for section in FILES["inputs.sh"].split("\n## ")[1:]:
+    for section in FILES["inputs.sh"].split("\n## ")[1:] + FILES["environment.sh"].split("\n## ")[1:]:
         found = re.findall(r"^declare (-a )?_ab_(\w+) +# \S", section, re.MULTILINE)
         assert len(found) == section.count("\ndeclare "), "each input needs a comment"
         sections[section.partition(":")[0]] = {name: bool(array) for array, name in found}
@@ -58,7 +59,10 @@ def declared_in_bash():
 def test_bash_and_python_declare_the_same_inputs():
     declared_in_python = {
         name: {field.name: "Sequence" in str(field.type) for field in dataclasses.fields(kind)}
-        for name, kind in inspect.getmembers(inputs, dataclasses.is_dataclass)
+        for name, kind in [
+            *inspect.getmembers(inputs, dataclasses.is_dataclass),
+            ("EnvironmentInputs", EnvironmentInputs),
+        ]
     }
     assert declared_in_bash() == declared_in_python
 

@@ -1,6 +1,5 @@
 """Enters a new group in the spool and the journal, and sends what can go at once."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -18,7 +17,6 @@ from anybatch._journal.transitions import Dependant, root_cause
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool import files, group_folder, layout
-from anybatch._spool.group_folder import Variables
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
 _MAX_DEPTH = 100  # of a chain that the scheduler is asked to order; the client holds the rest back
@@ -96,9 +94,8 @@ def _send(
 def _enter(cluster: Cluster, checked: Draft, options: Options) -> GroupRow | None:
     """Write the group to the spool and the journal. Returns `None` if its id is taken."""
     journal, root = cluster.journal, cluster.config.spool_dir
-    variables = Variables(
-        os.environ if checked.inherits_env else {}, [dict(env) for env in checked.distinct_envs]
-    )
+    own = [dict(env) for env in checked.distinct_envs]
+    variables = group_folder.of_this_process(own, inherited=checked.inherits_env)
     if journal.groups.with_id(checked.id) or not group_folder.create(root, checked.id, variables):
         return None
     try:

@@ -1,11 +1,13 @@
 """Which variables and functions a job inherits from its submitter."""
 
 import fnmatch
+import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from anybatch._model.fields import MAX_WORD, RESERVED, VARIABLE
-from anybatch._spool.inputs import EnvironmentInputs
+from anybatch._spool.protocol import BatchContents
 
 # Patterns for what describes the submit host or an enclosing job. A job keeps the node's values of these.
 _HOST = ("HOSTNAME", "HOST", "HOSTTYPE", "MACHTYPE", "OSTYPE")
@@ -32,17 +34,28 @@ _AFFECTS_BASH = re.compile(
 )
 
 
-def for_batch(
-    inherited: Mapping[str, str], *, sender: Iterable[str], job_variables: Iterable[str], many_jobs: bool
-) -> EnvironmentInputs:
+@dataclass(kw_only=True)
+class EnvironmentInputs:
+    """What the jobs of a batch inherit from their submitter. runner/environment.sh declares each."""
+
+    unset_names: Sequence[str] = ()
+    pack_variables: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    function_names: Sequence[str] = ()
+    function_bodies: Sequence[str] = ()
+
+
+def for_batch(contents: BatchContents, *, staged: bool, many_jobs: bool) -> EnvironmentInputs:
     """What the runner has to set and unset.
 
     Args:
-        inherited: The submitter's environment, or nothing if the jobs do not inherit it.
-        sender: The names in the environment of the client that sends the batch. A scheduler may copy those.
-        job_variables: Patterns for the variables in which the scheduler describes a job.
+        staged: The node shares no files with us, so it has other paths, and by default inherits nothing.
         many_jobs: Each element runs several jobs, so it pays to export only once what can be.
     """
+    inherits = contents.jobs[0].fields.get("inherit_env", not staged)
+    inherited = contents.variables.inherited if inherits else {}
+    sender = () if staged else os.environ  # a scheduler may copy these
+    job_variables = contents.capabilities.job_variables
     not_inherited = re.compile("|".join(map(fnmatch.translate, (*_NOT_INHERITED, *job_variables))))
 
     def can_inherit(name: str) -> bool:

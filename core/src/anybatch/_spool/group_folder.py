@@ -1,6 +1,7 @@
 """A group's folder. It keeps the values of variables, which may be secrets, out of the journal."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,11 @@ class Variables:
 
     inherited: Mapping[str, str]
     own: Sequence[Mapping[str, str]]
+
+
+def of_this_process(own: Sequence[Mapping[str, str]], *, inherited: bool) -> Variables:
+    """The variables of a new group. With `inherited`, some job of it may want this process's."""
+    return Variables(os.environ if inherited else {}, own)
 
 
 def create(root: Path, group: str, variables: Variables) -> bool:

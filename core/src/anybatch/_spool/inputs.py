@@ -43,17 +43,6 @@ class BatchInputs:
 
 
 @dataclass(kw_only=True)
-class EnvironmentInputs:
-    """What the jobs of a batch inherit from their submitter."""
-
-    unset_names: Sequence[str] = ()
-    pack_variables: Sequence[str] = ()
-    variables: Sequence[str] = ()
-    function_names: Sequence[str] = ()
-    function_bodies: Sequence[str] = ()
-
-
-@dataclass(kw_only=True)
 class JobInputs:
     """What every job has, in the order of the arguments of `_ab_run_job`."""
 
@@ -76,6 +65,7 @@ class JobOptions:
     has_options: bool = False
     env: Sequence[str] = ()
     parents: Sequence[str] = ()
+    earlier_claims: Sequence[str] = ()
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
     warn_after: int | None = None

@@ -16,8 +16,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from anybatch._spool.script import SHARD
-
+SHARD = 1000  # claims, part files, or jobs' streams, in one folder
 EVENT_LOGS = "bells"
 GROUPS = "groups"
 LABELS = "files"

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Protocol
 
 from anybatch._model.values import Batch, Capabilities, ExitInfo, Resources, Transfer
 from anybatch._spool.exit_record import Record
+from anybatch._spool.group_folder import Variables
 from anybatch._spool.layout import Streams
 
 
@@ -20,6 +21,7 @@ class JobToRun:
         env: Its own variables.
         log_folder: The folder for the streams that it does not name.
         parents: The claims of its open parents, each with whether that parent has to succeed.
+        earlier_claims: Those of its earlier attempts that may yet succeed, on a node that was given up.
     """
 
     slot: int
@@ -32,6 +34,7 @@ class JobToRun:
     streams: Streams
     log_folder: str
     parents: Sequence[tuple[str, bool]]
+    earlier_claims: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,13 +43,13 @@ class BatchContents:
 
     Attributes:
         resources: What one job asks for. `batch.resources` are those of a whole element.
-        inherited: The variables of whoever submitted the group.
+        variables: Those of the group, as they were at its submit.
     """
 
     batch: Batch
     capabilities: Capabilities
     resources: Resources
-    inherited: Mapping[str, str]
+    variables: Variables
     jobs: Sequence[JobToRun]
 
 

@@ -1,7 +1,6 @@
 """Works out the runner's inputs from a batch's contents, and has `script` write them out."""
 
 import functools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +68,7 @@ def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
         options.env = [f"{name}={value}" for name, value in job.env.items()]
     if job.parents:
         options.parents = [_parent(claim, must_succeed) for claim, must_succeed in job.parents]
+    options.earlier_claims = job.earlier_claims
     options.inputs = tuple(fields.get("inputs", ()))
     options.outputs = tuple(fields.get("outputs", ()))
     if "warn_before" in fields:
@@ -96,7 +96,7 @@ def run_file(
         token=contents.batch.token,
         event_log=event_log,
         staged=staged,
-        shard_size=script.SHARD,
+        shard_size=layout.SHARD,
         elements_per_part=elements_per_part,
         host_variable=capabilities.host_variable or "HOSTNAME",
         hosts_command=capabilities.hosts_command if resources.nodes else None,
@@ -111,14 +111,7 @@ def run_file(
         vmstat=VMSTAT,
         vmstat_line=_lines_before_oom_count(VMSTAT),
     )
-    # A node that shares no files with us has other paths, so by default its jobs inherit nothing.
-    inherits = jobs[0].fields.get("inherit_env", not staged)
-    inherited = environment.for_batch(
-        contents.inherited if inherits else {},
-        sender=() if staged else os.environ,
-        job_variables=capabilities.job_variables,
-        many_jobs=pack > 1,
-    )
+    inherited = environment.for_batch(contents, staged=staged, many_jobs=pack > 1)
     return script.run_file(batch, inherited)
 
 

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from anybatch._model.values import Capabilities
 from anybatch._spool import bash
-from anybatch._spool.inputs import BatchInputs, EnvironmentInputs, JobInputs, JobOptions, StubInputs
-
-SHARD = 1000  # claims, or part files, in one folder
+from anybatch._spool.environment import EnvironmentInputs
+from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions, StubInputs
 
 _SHEBANG = "#!/bin/bash -p"  # -p: read no BASH_ENV, and import no functions
 

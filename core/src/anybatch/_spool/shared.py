@@ -17,8 +17,8 @@ from typing import ClassVar
 from anybatch._model.values import ExitInfo, Transfer
 from anybatch._spool import claims, event_log, files, render, script
 from anybatch._spool.exit_record import Record
+from anybatch._spool.layout import SHARD
 from anybatch._spool.protocol import BatchContents, Destination
-from anybatch._spool.script import SHARD
 
 
 @dataclass(frozen=True, slots=True)

@@ -91,7 +91,7 @@ def _write_files(
             raise RejectedError(f"its files in {layout.group_folder(group.spool, group.id)} were deleted")
         to_run = [build.job_to_run(slot, row, variables, jobs[slot].parents) for slot, row in enumerate(rows)]
         resources = resources_of(rows[0].request)
-        spool.write(BatchContents(batch, cluster.capabilities, resources, variables.inherited, to_run))
+        spool.write(BatchContents(batch, cluster.capabilities, resources, variables, to_run))
 
 
 def _call_scheduler(

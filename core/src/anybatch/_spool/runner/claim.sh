@@ -1,8 +1,8 @@
 # Decides whether a job runs here. The claim is a file that only one taker can create: this script, to run
 # the job or to defer it, or a client, to revoke it. ../exit_record.py reads what is written to it.
 #
-# Reads: _ab_claim, _ab_slot, _ab_token, _ab_event_log, _ab_restartable, _ab_parents, _ab_time_limit,
-#        _ab_pack_deadline, _ab_ran_a_job, _ab_now, _ab_host.
+# Reads: _ab_claim, _ab_slot, _ab_token, _ab_event_log, _ab_restartable, _ab_parents, _ab_earlier_claims,
+#        _ab_time_limit, _ab_pack_deadline, _ab_ran_a_job, _ab_now, _ab_host.
 # Sets:  _ab_restarted; _ab_defer_rest.
 
 _ab_DEFERRED=aside # the first line of a deferred job's claim
@@ -66,13 +66,26 @@ _ab_parents_allow() {
     done
 }
 
+# A node that was given up for dead may have run an earlier attempt to its end.
+_ab_earlier_attempt_succeeded() {
+    local claim text
+    for claim in "${_ab_earlier_claims[@]}"; do
+        text=''
+        read -r -d '' text 2>/dev/null <"$claim"
+        if [[ $text == *" ok ."* ]]; then
+            return 0
+        fi
+    done
+    return 1
+}
+
 _ab_must_defer() {
     # After its first job, a pack starts none that its own limit could cut short.
     if [[ $_ab_ran_a_job && $_ab_pack_time_limit ]] &&
         ((_ab_now + _ab_time_limit * _ab_SECOND > _ab_pack_deadline)); then
         _ab_defer_rest=1
     fi
-    [[ $_ab_defer_rest ]] || ! _ab_parents_allow
+    [[ $_ab_defer_rest ]] || ! _ab_parents_allow || _ab_earlier_attempt_succeeded
 }
 
 # Leaves the job to the client, which skips it or submits it again.

@@ -1,7 +1,7 @@
 # Starts a job's command, with its folder, streams and environment. All of this runs in a subshell, which
 # the command then replaces. A step that fails leaves a note, and ends the subshell.
 #
-# Reads: EnvironmentInputs, JobInputs, JobOptions, _ab_staged, _ab_restarted, _ab_claim.
+# Reads: JobInputs, JobOptions, _ab_staged, _ab_restarted, _ab_claim.
 # Sets:  nothing that the script sees.
 
 _ab_NOT_EXECUTABLE=126 # the codes that a shell gives
@@ -21,12 +21,7 @@ _ab_exec_command() { # WORD...
     fi
     exec 9>&- # the signal probe's pipe
 
-    unset -v "${_ab_unset_names[@]}"
-    export PATH "${_ab_variables[@]}" # bash has a default PATH, but does not export it
-    if ((${#_ab_function_names[@]})); then
-        _ab_export_functions
-    fi
-    export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt"
+    _ab_enter_environment
 
     if [[ $_ab_shell ]]; then
         _ab_exec_shell "$1"
@@ -75,16 +70,6 @@ _ab_open_streams() {
         exec 2>"$_ab_stderr" || _ab_fail 1 stderr
     fi
     exec <"$_ab_stdin" || _ab_fail 1 stdin
-}
-
-_ab_export_functions() {
-    shopt -s extglob # a body may use such patterns, and would not parse without it
-    for _ab_number in "${!_ab_function_names[@]}"; do
-        _ab_name=${_ab_function_names[_ab_number]}
-        if eval "function $_ab_name ${_ab_function_bodies[_ab_number]}"; then
-            export -f -- "${_ab_name?}"
-        fi
-    done
 }
 
 # Runs text that ../command.py has put together from shell/. That shell gets the claim as $1.

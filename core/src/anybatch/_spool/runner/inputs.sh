@@ -1,5 +1,5 @@
 # Every value that Python gives the runner. ../inputs.py has a dataclass for each section, with the same
-# names, and a test holds the two together.
+# names, and a test holds the two together. What a job inherits is declared in environment.sh.
 #
 # An empty value means "no" or "none", and a switch that is on is 1. These declarations are for people and
 # for shellcheck: no job runs them.
@@ -30,14 +30,6 @@ declare _ab_signal_delay      # seconds by which the scheduler's signal may reac
 declare _ab_vmstat            # the file with the kernel's count of kills for memory
 declare _ab_vmstat_line       # how many lines come before that count on the submit host
 
-## EnvironmentInputs: also at the top of the `run` file.
-
-declare -a _ab_unset_names     # variables that the scheduler may have copied from the sending client
-declare -a _ab_pack_variables  # NAME=VALUE, inherited; a pack exports these once, for all its jobs
-declare -a _ab_variables       # NAME=VALUE, inherited; exported for each command
-declare -a _ab_function_names  # the submitter's exported functions
-declare -a _ab_function_bodies # for each of those names, `() { ... }`
-
 ## JobInputs: in a part file, the arguments of _ab_run_job in this order. The command's words follow.
 # Paths are absolute. Where files are staged, they may be relative to the folder that the script starts in.
 
@@ -58,6 +50,7 @@ declare _ab_has_next # another job of the pack follows
 declare _ab_has_options    # the job has one of these, or names or joins its streams: it takes the slow path
 declare -a _ab_env         # NAME=VALUE, the job's own variables
 declare -a _ab_parents     # ok:CLAIM for a parent that must succeed, any:CLAIM for one that must have started
+declare -a _ab_earlier_claims # of earlier attempts that were given up: if one succeeded, this one is deferred
 declare -a _ab_inputs      # paths in the working folder that must exist before the command
 declare -a _ab_outputs     # paths in the working folder that must exist after it
 declare _ab_warn_after     # seconds after the start at which to warn of the time limit

@@ -18,7 +18,7 @@ _ab_code=0              # its command's exit code
 _ab_flags=''            # for its `end` line
 
 _ab_reset_options() {
-    _ab_has_options='' _ab_env=() _ab_parents=() _ab_inputs=() _ab_outputs=()
+    _ab_has_options='' _ab_env=() _ab_parents=() _ab_earlier_claims=() _ab_inputs=() _ab_outputs=()
     _ab_warn_after='' _ab_warn_signal='' _ab_earlier_suffix='' _ab_program_copy=''
 }
 

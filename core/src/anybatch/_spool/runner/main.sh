@@ -5,8 +5,7 @@
 # line replaced by that file, and without comments. docs/job-script.md has the rules for changing it.
 #
 # Reads: all of inputs.sh, and _ab_element from stub.sh.
-# Sets:  the element's state below; _ab_host, _ab_child_function, _ab_pack_deadline;
-#        ANYBATCH_CPUS and ANYBATCH_HOSTS.
+# Sets:  the element's state below; _ab_host, _ab_child_function, _ab_pack_deadline.
 
 # Not exported. It makes bash parse faster, and keeps it from loading the locale of each job's LANG.
 if [[ -z ${LC_ALL+set} ]]; then
@@ -19,6 +18,7 @@ source ./claim.sh
 source ./record.sh
 source ./processes.sh
 source ./signals.sh
+source ./environment.sh
 source ./command.sh
 source ./status.sh
 source ./job.sh
@@ -45,7 +45,7 @@ if [[ $_ab_hosts_command ]]; then
     # shellcheck disable=SC2005,SC2046 # splitting and echo put the names on one line
     _ab_hosts=$(set -f && echo $(eval "$_ab_hosts_command"))
 fi
-export "${_ab_pack_variables[@]}" ANYBATCH_CPUS="$_ab_cpus" ANYBATCH_HOSTS="$_ab_hosts"
+_ab_prepare_environment
 
 if [[ $_ab_staged ]]; then
     mkdir -p "$PWD/out.$_ab_element"
