@@ -2,11 +2,23 @@
 
 import signal
 import warnings
+from unittest import mock
 
 import pytest
 from core.tests.sim import rounds, sql, until
 
-from anybatch import ConfigError, JobSpec, RejectedError, Reply, State, UnavailableError, UnreadableError
+from anybatch import (
+    ConfigError,
+    ExitInfo,
+    JobSpec,
+    RejectedError,
+    Reply,
+    State,
+    UnavailableError,
+    UnreadableError,
+    Usage,
+)
+from anybatch._plugins.backend import Backend
 
 UNREADABLE = Reply(("squeue",), 0, "41|3:0\n", "").unavailable()
 EXPIRED = ConfigError("your login has expired: run kinit")
@@ -203,3 +215,11 @@ def test_a_denied_hook_is_not_hammered(sim):
     for _ in range(20):
         client._context.loop.send(client._context.cluster())
     assert sim.calls.count("submit") == 2
+
+
+def test_accounting_gives_its_figures_while_the_controller_is_down(sim, client):
+    job = client.submit(JobSpec("true"))
+    sim.drive(client, [job])
+    sim.of(job).info = ExitInfo(State.SUCCEEDED, 0, usage=Usage(max_rss_bytes=123_456))
+    with mock.patch.object(Backend, "capabilities", side_effect=UnavailableError("the controller is down")):
+        assert sim.client().get(job.id).exit_info().usage.max_rss_bytes == 123_456

@@ -12,7 +12,7 @@ from anybatch._engine.cluster import Cluster
 from anybatch._engine.forced_ends import apply_forced_ends
 from anybatch._journal.errors import JournalError
 from anybatch._journal.groups import NewGroup
-from anybatch._journal.rows import GroupRow, JobRow, Phase
+from anybatch._journal.rows import GroupRow
 from anybatch._journal.transitions import Dependant, root_cause
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
@@ -139,20 +139,13 @@ class _EarlierJobs:
     """
 
     def __init__(self, cluster: Cluster, pks: set[int]) -> None:
-        self.open: dict[int, int] = {}
-        self.failed: dict[int, str | None] = {}
-        found = 0
-        for parent in cluster.journal.jobs.load(pks):
-            found += 1
-            self._note(parent)
-        if found < len(pks):
+        jobs = cluster.journal.jobs
+        parents = jobs.standings(pks)
+        if len(parents) < len(pks):
             raise SpecError("a parent was removed by `anybatch clean` just now")
-
-    def _note(self, parent: JobRow) -> None:
-        if parent.phase is not Phase.ENDED:
-            self.open[parent.pk] = parent.group.pk
-        elif parent.state is not State.SUCCEEDED:
-            self.failed[parent.pk] = root_cause(parent, parent.state)
+        self.open = {pk: group for pk, group, state in parents if not state.ended}
+        unsuccessful = (pk for pk, _, state in parents if state.ended and state is not State.SUCCEEDED)
+        self.failed = {parent.pk: root_cause(parent, parent.state) for parent in jobs.load(unsuccessful)}
 
     def first_failure(self, parents: Mapping[int, bool]) -> str | None:
         """Why a job with these parents is skipped, if it is."""
@@ -180,6 +173,6 @@ def _dependants(checked: Draft, group: GroupRow, earlier: _EarlierJobs) -> list[
         elif position in barriers and not open_parents:
             forced_state = State.SUCCEEDED
         # A child that waited in the scheduler would use one of the places of max_running.
-        held = depths.get(position, 0) >= _MAX_DEPTH or bool(group.max_running and within)
+        held = depths.get(position, 0) > _MAX_DEPTH or bool(group.max_running and within)
         found.append(Dependant(group.first_job + position, open_parents, held, forced_state, failure))
     return found

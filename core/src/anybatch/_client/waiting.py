@@ -19,7 +19,8 @@ _FIRST_PAUSE = 0.005
 _PAUSE_WHILE_BUSY = 0.05
 _PAUSE_WHILE_IDLE = 0.2
 _GROWTH = 1.3
-_LONGEST_PAUSE = 1.0  # after a step that took as much CPU time
+_REST_FACTOR = 2  # a costly step is followed by a pause of this many times its CPU time
+_LONGEST_PAUSE = 1.0
 _PROBLEM_SECONDS = 0.5  # between looks at what is wrong with the scheduler
 
 
@@ -45,6 +46,7 @@ class Waiter:
         self._open: set[int] = set()
         self._ended: dict[int, None] = {}  # and not yet taken, in the order of their ends
         self._groups: set[int] = set()  # of the open jobs, and perhaps of some that have ended
+        self._groups_may_be_fewer = False
         self._ends_seen = self._journal.jobs.end_count()
         self._version_seen: object = None
         self._pause = _FIRST_PAUSE
@@ -87,8 +89,8 @@ class Waiter:
             self._find_new_ends()
         self._version_seen = version
         self._pause = min(self._pause * _GROWTH, _PAUSE_WHILE_BUSY if changed else _PAUSE_WHILE_IDLE)
-        cost = min(time.thread_time() - began, _LONGEST_PAUSE)
-        self._next_step = time.monotonic() + max(self._pause, cost)
+        rest = min(_REST_FACTOR * (time.thread_time() - began), _LONGEST_PAUSE)
+        self._next_step = time.monotonic() + max(self._pause, rest)
         return changed
 
     def _find_new_ends(self) -> None:
@@ -107,6 +109,7 @@ class Waiter:
             if pk in self._open:
                 self._open.remove(pk)
                 self._ended[pk] = None
+                self._groups_may_be_fewer = True
 
     def delays(self) -> list[Delay]:
         """What keeps the open jobs waiting. Raises `ConfigError` if waiting cannot help."""
@@ -115,7 +118,9 @@ class Waiter:
         if not problems.delays(self._context.clusters, groups):
             return []
         with self._lock:  # only now is it worth finding out which groups are still waited for
-            groups = self._remember(self._journal.groups.of_open_jobs(self._open))
+            if self._groups_may_be_fewer:
+                groups = self._remember(self._journal.groups.of_open_jobs(self._open))
+                self._groups_may_be_fewer = False
         return problems.delays_to_wait_out(self._context.loop, groups)
 
     def _remember(self, groups: Sequence[GroupRow]) -> list[GroupRow]:

@@ -68,7 +68,8 @@ class Accountant:
 
     def _ask(self, cluster: Cluster, jobs: dict[Handle, _Ended]) -> dict[Handle, _Ended]:
         """Store what accounting has, and return the jobs for which it may yet have more."""
-        reports, grace = cluster.backend.exit_info(list(jobs)), cluster.grace
+        reports = cluster.backend.exit_info(list(jobs))
+        grace = cluster.grace if cluster.can_connect() else math.inf  # accounting may outlive the controller
         left = dict(jobs)
         with self._journal.changing() as change:
             for handle in reports.keys() & jobs.keys():

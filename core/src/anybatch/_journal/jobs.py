@@ -100,6 +100,12 @@ class Jobs:
             WHERE j.pk {IN} ORDER BY j.pk"""
         return self._db.rows(query, many(pks))
 
+    def standings(self, pks: Iterable[int]) -> list[tuple[int, int, State]]:
+        """Each job's key, its group's key and its state, which cost far less than its row."""
+        states = {str(state): state for state in State}
+        rows = self._db.rows(f"SELECT pk, group_pk, state FROM jobs WHERE pk {IN}", many(pks))
+        return [(pk, group_pk, states[state]) for pk, group_pk, state in rows]
+
     def verdicts(self, pks: Iterable[int]) -> list[ExitInfo | None]:
         """How each ended, in the order given. It is `None` for one that is open or was cleaned away."""
         query = (
