@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 import pluggy
 
-from anybatch._model.values import Action, Batch, Capabilities, ExitInfo, Handle, Status
+from anybatch._model.values import Action, Batch, Capabilities, Defaults, ExitInfo, Handle, Request, Status
 
 if TYPE_CHECKING:
     from anybatch._model.spec import JobSpec
@@ -100,6 +100,16 @@ def control(handles: Sequence[Handle], action: Action, value: str | int | None) 
 @_hookspec(firstresult=True)
 def preview(batch: Batch) -> str:  # type: ignore[empty-body]
     """Optional. What `submit` would send besides the script, for `--dry-run`. Write and submit nothing."""
+
+
+@_hookspec(firstresult=True)
+def defaults(environment: Mapping[str, str], own: Request, configured: Request) -> Defaults | None:
+    """Optional. What the submitter's variables, such as `SBATCH_ACCOUNT`, add to a job. Submit nothing.
+
+    They rank beneath what the job itself asks for, `own`, and above `[defaults]`, `configured`. The result
+    is stored with the job. `submit` may run in another client, so it must hide these variables from the
+    scheduler's command. Raise `SpecError` for a variable that can be neither followed nor ignored.
+    """
 
 
 @_hookspec(firstresult=True)

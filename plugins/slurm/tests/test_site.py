@@ -85,3 +85,19 @@ def test_the_controller_is_asked_when_the_file_cannot_answer(path, text, cluster
 def test_any_file_gives_a_size(path, pieces):
     path.write_bytes(b"".join(pieces))
     assert _site.max_array_size(_site.read_conf()) >= 1
+
+
+@pytest.mark.parametrize(
+    ("text", "controller"),
+    [
+        ("SlurmctldHost=Head", "head:6817"),
+        ("SlurmctldHost=head(10.0.0.1)\nSlurmctldHost=backup\nSlurmctldPort=7000-7003", "head:7000"),
+        ("SlurmctldHost=head,backup", "head:6817"),
+        ("ControlMachine=head\nBackupController=backup", "head:6817"),
+        ("SlurmctldHost=localhost(10.0.0.1)", "10.0.0.1:6817"),
+        ("SlurmctldHost[0] = head\nSlurmctldHost[1] = backup\nSlurmctldPort = 7000", "head:7000"),
+    ],
+)
+def test_the_primary_controller_tells_namesakes_apart(path, text, controller):
+    path.write_text(f"ClusterName=cluster\n{text}\n")
+    assert Slurm(ReplayShell([VERSION])).capabilities().controller == controller

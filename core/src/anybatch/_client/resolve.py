@@ -1,10 +1,11 @@
 """Gives each job its defaults, lets the site's policies change it, and checks the result."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
 
+from anybatch._client.defaults import DefaultLayers, Layered
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
 from anybatch._model import fields
@@ -30,7 +31,7 @@ class Resolver:
         if cluster.backend.policy_error:
             raise ConfigError(cluster.backend.policy_error)
         self._cluster = cluster
-        self._defaults = cluster.config.defaults if use_defaults else {}
+        self._defaults = DefaultLayers(cluster) if use_defaults else None
         self._has_policies = cluster.backend.adjusts
         self._connected = cluster.can_connect()
         self._mistakes = LikelyMistakes(cluster.name)
@@ -45,17 +46,18 @@ class Resolver:
             return Resolved(
                 {name: value for name, value in vars(spec).items() if name in _BARRIER_FIELDS}, None
             )
-        job = fields.layer(self._defaults, vars(spec))
+        layered = self._defaults.under(vars(spec)) if self._defaults else Layered(dict(vars(spec)))
+        job = layered.fields
         job["cwd"] = self._absolute(job.get("cwd"))
         if self._has_policies:
-            job = self._apply_policies(job)
+            job = self._apply_policies(job, layered)
         _fill_in_implied(job)
         _check_together(job)
-        self._check_limits(job)
+        self._check_limits(job, layered)
         if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
             self._check_files(job)
         self._mistakes.warn_of_directives(job)
-        return Resolved(job, self._request(job))
+        return Resolved(job, self._request(job, layered))
 
     def _absolute(self, folder: Any) -> str:
         if folder not in self._absolute_folders:
@@ -67,20 +69,25 @@ class Resolver:
                 ) from None
         return self._absolute_folders[folder]
 
-    def _apply_policies(self, job: Mapping[str, Any]) -> dict[str, Any]:
-        adjusted = dict(vars(self._cluster.backend.adjust(restore(job))))
+    def _apply_policies(self, job: Mapping[str, Any], layered: Layered) -> dict[str, Any]:
+        try:
+            adjusted = dict(vars(self._cluster.backend.adjust(restore(job))))
+        except RejectedError as error:
+            if layered.variables:
+                raise RejectedError(f"{error}. The environment sets {', '.join(layered.variables)}") from None
+            raise
         if "command" not in adjusted:
             raise ConfigError("a site policy removed the job's command")
         adjusted["cwd"] = self._absolute(adjusted.get("cwd"))
         return adjusted
 
-    def _check_limits(self, job: Mapping[str, Any]) -> None:
+    def _check_limits(self, job: Mapping[str, Any], layered: Layered) -> None:
         config = self._cluster.config
         for name, limit in config.limits.items():
             if name in job and job[name] > limit:
                 raise RejectedError(
                     f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
-                    f"in {config.sources['limits', name]}: ask for less{self._origins(job, [name])}"
+                    f"in {config.sources['limits', name]}: ask for less{layered.origins(job, [name])}"
                 )
 
     def _check_files(self, job: Mapping[str, Any]) -> None:
@@ -97,14 +104,14 @@ class Resolver:
                 raise SpecError(message.format(path))
             self._existing_paths.add(path)
 
-    def _request(self, job: Mapping[str, Any]) -> str:
+    def _request(self, job: Mapping[str, Any], layered: Layered) -> str:
         asked = {name: job[name] for name in fields.REQUEST if name in job}
         key = fields.encode(asked) if "native" in asked else tuple(asked.items())  # a dict cannot be a key
         if key not in self._requests:
-            self._requests[key] = self._new_request(job, asked)
+            self._requests[key] = self._new_request(job, asked, layered)
         return self._requests[key]
 
-    def _new_request(self, job: Mapping[str, Any], asked: dict[str, Any]) -> str:
+    def _new_request(self, job: Mapping[str, Any], asked: dict[str, Any], layered: Layered) -> str:
         """Of `native` it has only this backend's part, and that comes last."""
         cluster, native = self._cluster, asked.pop("native", {})
         if cluster.name in native:
@@ -114,17 +121,9 @@ class Resolver:
             try:
                 cluster.check_request(request)
             except SpecError as error:
-                raise SpecError(f"{error}{self._origins(job, cluster.unsupported(request))}") from None
+                raise SpecError(f"{error}{layered.origins(job, cluster.unsupported(request))}") from None
         self._mistakes.warn_of_misspelt_backend(native)
         return request
-
-    def _origins(self, job: Mapping[str, Any], names: Iterable[str]) -> str:
-        """The end of a message about fields that the user may never have typed."""
-        sources = self._cluster.config.sources
-        defaulted = (name for name in names if name in self._defaults and self._defaults[name] == job[name])
-        return "".join(
-            f". {name} is set under [defaults] in {sources['defaults', name]}" for name in defaulted
-        )
 
 
 def _shown(name: str, value: Any) -> str:

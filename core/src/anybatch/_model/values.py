@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -225,25 +225,61 @@ class Batch:
         Raises:
             SpecError: `native` is neither a string nor a list of strings, or a quote is left open.
         """
-        if self.native is None:
-            return []
-        items = self.native if isinstance(self.native, list | tuple) else [self.native]
-        option_then_space = _SINGLE_DASH_NAME_THEN_SPACE if single_dash_names else _OPTION_THEN_SPACE
-        words = []
-        for item in items:
-            if not isinstance(item, str) or "\0" in item:
-                raise SpecError(
-                    'native must be a list of words for the submit command, such as ["-a", "value"], '
-                    f"not {self.native!r:.80}"
-                )
-            if isinstance(self.native, str) or option_then_space.match(item):
-                try:
-                    words += shlex.split(item)
-                except ValueError as error:
-                    raise SpecError(f"native {item!r:.80} cannot be split into words: {error}") from None
-            else:
-                words.append(item)
-        return words
+        return _native_words(self.native, single_dash_names)
+
+
+def _native_words(native: Any, single_dash_names: bool) -> list[str]:
+    if native is None:
+        return []
+    items = native if isinstance(native, list | tuple) else [native]
+    option_then_space = _SINGLE_DASH_NAME_THEN_SPACE if single_dash_names else _OPTION_THEN_SPACE
+    words = []
+    for item in items:
+        if not isinstance(item, str) or "\0" in item:
+            raise SpecError(
+                'native must be a list of words for the submit command, such as ["-a", "value"], '
+                f"not {native!r:.80}"
+            )
+        if isinstance(native, str) or option_then_space.match(item):
+            try:
+                words += shlex.split(item)
+            except ValueError as error:
+                raise SpecError(f"native {item!r:.80} cannot be split into words: {error}") from None
+        else:
+            words.append(item)
+    return words
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """What a job, or the configuration's `[defaults]`, asks of the scheduler.
+
+    Attributes:
+        resources: The fields that it sets.
+        native: Its `native` value for this backend, any JSON, or `None`.
+    """
+
+    resources: Resources = Resources()
+    native: Any = None
+
+    def native_words(self, *, single_dash_names: bool = False) -> list[str]:
+        """Return `native` as words for a submit command, as `Batch.native_words` does."""
+        return _native_words(self.native, single_dash_names)
+
+
+@dataclass(frozen=True, slots=True)
+class Defaults:
+    """What a scheduler's own variables add to a job, such as `SBATCH_ACCOUNT`.
+
+    Attributes:
+        variables: For each variable that counts, the fields that it sets, as `JobSpec` takes them. A field
+            that is `None` loses its configured default. A variable that only adds to `native` sets none.
+        native: The job's whole `native` value for this backend: the configured part, that of the variables,
+            and the job's own. `None` leaves it as it is.
+    """
+
+    variables: Mapping[str, Mapping[str, Any]]
+    native: Any = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -268,6 +304,8 @@ class Capabilities:
         signal_delay: For a scheduler that stops a job's processes children first: how much later the
             script may get the signal. It waits that long before it calls a command's exit its own.
         site: Names the cluster. Only clients with the same site submit a job or ask about it.
+        controller: `HOST` or `HOST:PORT`, where two clusters can have one `site`. Clients must then agree in
+            both. So name the primary controller, not the acting one. The core replaces `localhost`.
         version: The scheduler's version, for `anybatch doctor`.
         poll_interval: Replaces the default of 60 s, where queries cost nobody anything.
         grace: Replaces the default of 60 s, where records and accounting are never late.
@@ -287,6 +325,7 @@ class Capabilities:
     job_variables: Collection[str] = ()
     signal_delay: timedelta | None = None
     site: str = ""
+    controller: str | None = None
     version: str | None = None
     poll_interval: timedelta | None = None
     grace: timedelta | None = None

@@ -1,10 +1,13 @@
 """Loads one backend, and calls its hooks. The shape of each answer is checked here, and nowhere else."""
 
+import contextlib
 import inspect
 import logging
+import os
+import re
 import warnings
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import pluggy
@@ -12,15 +15,28 @@ import pluggy
 from anybatch import hookspecs
 from anybatch._config import Config
 from anybatch._model import log
-from anybatch._model.spec import JobSpec
-from anybatch._model.values import Action, Batch, Capabilities, ExitInfo, Handle, State, Status
+from anybatch._model.spec import JobSpec, normalise
+from anybatch._model.values import (
+    Action,
+    Batch,
+    Capabilities,
+    Defaults,
+    ExitInfo,
+    Handle,
+    Request,
+    State,
+    Status,
+)
 from anybatch._plugins import discovery, registration
 from anybatch._plugins.options import constructor_keywords
 from anybatch._plugins.policies import add_policies, adjust
 from anybatch._plugins.shell import Shell
-from anybatch.errors import AnybatchError, BackendFault, ConfigError
+from anybatch.errors import AnybatchError, BackendFault, ConfigError, RejectedError
 
 _Answer = TypeVar("_Answer", Status, ExitInfo)
+
+LOOPBACK = re.compile(r"^(localhost[46]?(\.localdomain[46]?)?|127(\.[0-9]+){3})(?=:|$)", re.IGNORECASE)
+"""The start of a `Capabilities.controller` that names no host in particular."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +51,7 @@ class Backend:
         plugin: The instance of the backend's class.
         manager: Holds the instance, the policies, and the recorder if there is one.
         hooks: The names of the hooks that the backend implements.
+        shell: The one that the instance was given.
         policy_error: Set if a policy cannot be loaded. Then nothing may be submitted.
     """
 
@@ -42,11 +59,17 @@ class Backend:
     plugin: Any
     manager: pluggy.PluginManager
     hooks: frozenset[str]
+    shell: Shell
     policy_error: str | None = None
 
     def submit(self, batch: Batch) -> list[str]:
         """Submit the batch, and return one native id for each element."""
-        return self._checked_ids(self.call("submit", batch=batch), batch)
+        try:
+            return self._checked_ids(self.call("submit", batch=batch), batch)
+        except RejectedError as error:
+            if type(error) is RejectedError and (variables := self._variables_behind(batch)):
+                raise RejectedError(f"{error}. The environment sets {', '.join(variables)}") from None
+            raise
 
     def find(self, batch: Batch) -> list[str] | None:
         """Return the ids of a batch, or `None` if the scheduler does not know it or there is no hook."""
@@ -76,6 +99,24 @@ class Backend:
             raise BackendFault(f"capabilities of the {self.name} backend must return a Capabilities")
         if answer.max_array_size > 1 and not answer.index_variable:
             raise BackendFault(f"the {self.name} backend offers arrays, but names no index_variable")
+        if answer.controller and self.shell.prefix and LOOPBACK.match(answer.controller):
+            host = self._host_behind_prefix()
+            return replace(answer, controller=LOOPBACK.sub(lambda _: host, answer.controller))
+        return answer
+
+    def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
+        """Return what the scheduler's variables add to a job. With no hook they add nothing."""
+        answer = self.call("defaults", environment=environment, own=own, configured=configured)
+        if answer is None:
+            return Defaults({})
+        if not (
+            isinstance(answer, Defaults)
+            and isinstance(answer.variables, Mapping)
+            and all(isinstance(fields, Mapping) for fields in answer.variables.values())
+        ):
+            raise BackendFault(
+                f"defaults of the {self.name} backend must return Defaults, with a dict for each variable"
+            )
         return answer
 
     def detect(self) -> bool:
@@ -111,6 +152,26 @@ class Backend:
         except Exception as error:
             log.event("backend_fault", logging.ERROR, backend=self.name, hook=hook, error=repr(error))
             raise BackendFault(f"{hook} of the {self.name} backend raised {error!r}") from error
+
+    def _host_behind_prefix(self) -> str:
+        reply = self.shell.run(["sh", "-c", 'echo "<host>$(uname -n)</host>"'])
+        if host := re.search(r"<host>(\S+)</host>", reply.stdout):  # the tags set it apart from a banner
+            return host[1]
+        raise reply.unavailable()
+
+    def _variables_behind(self, batch: Batch) -> list[str]:
+        """This process's variables that ask for just what the batch does, each as `NAME=value`."""
+        found = []
+        with contextlib.suppress(AnybatchError):
+            for name, fields in self.defaults(os.environ, Request(), Request()).variables.items():
+                value = os.environ.get(name, "")
+                if wanted := normalise(fields):
+                    agrees = all(getattr(batch.resources, key, None) == wanted[key] for key in wanted)
+                else:
+                    agrees = bool(batch.native) and value in str(batch.native)
+                if agrees:
+                    found.append(f"{name}={value}")
+        return found
 
     def _checked_ids(self, answer: object, batch: Batch) -> list[str]:
         ids = answer if isinstance(answer, list | tuple) else []
@@ -183,7 +244,7 @@ def load_backend(
             add_policies(manager)
         except ConfigError as error:
             policy_error = f"nothing is submitted while a site policy is broken: {error}"
-    return Backend(name, plugin, manager, hooks, policy_error)
+    return Backend(name, plugin, manager, hooks, shell, policy_error)
 
 
 def _construct(point: Any, shell: Shell, config: Config) -> Any:

@@ -2,11 +2,23 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from anybatch import Action, Batch, Capabilities, ConfigError, ExitInfo, Handle, Shell, Status, hookimpl
-from anybatch_slurm import _control, _ids, _site, _status, _submit
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    Defaults,
+    ExitInfo,
+    Handle,
+    Request,
+    Shell,
+    Status,
+    hookimpl,
+)
+from anybatch_slurm import _control, _defaults, _ids, _site, _status, _submit
 from anybatch_slurm._accounting import Accounting
 from anybatch_slurm._commands import Commands
 
@@ -50,6 +62,11 @@ class Slurm:
     @hookimpl
     def capabilities(self) -> Capabilities:
         return _site.capabilities(self._commands)
+
+    @hookimpl
+    def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
+        _defaults.refuse_impossible(self._commands, environment)
+        return _defaults.read(environment, own, configured)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

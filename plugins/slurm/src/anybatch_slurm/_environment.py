@@ -24,7 +24,8 @@ OPTION_VARIABLES = (
     "SLURM_HINT",
     "SLURM_HOSTFILE",
 )
-JOB_VARIABLES = ("SLURM_*", "SLURMD_*", "SBATCH_*", "SRUN_*")
+# Not SBATCH_*: those are the user's defaults, also for the jobs that a job submits.
+JOB_VARIABLES = ("SLURM_*", "SLURMD_*", "SRUN_*")
 IDENTITY = ("HOME", "USER", "LOGNAME")
 # What sbatch needs to start, to find its controller, to log in there, and to read a time of day.
 _SBATCH_NEEDS = (

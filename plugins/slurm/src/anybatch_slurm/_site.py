@@ -12,7 +12,8 @@ from anybatch_slurm._commands import Commands
 
 # Where packages and source builds put slurm.conf, then the cache of a configless node.
 _CONF_FOLDERS = ("/etc/slurm", "/etc/slurm-llnl", "/usr/local/etc", "/run/slurm/conf")
-_SETTING = re.compile(r'(?<!\S)(\w+)[ \t]*=[ \t]*"?([^\s"]+)')
+# scontrol numbers the controllers: SlurmctldHost[0] is the primary one.
+_SETTING = re.compile(r'(?<!\S)(\w+)(?:\[0\])?[ \t]*=[ \t]*"?([^\s"]+)')
 _COMMENT = re.compile(r"(?<!\\)#.*")
 _LINE_CONTINUATION = re.compile(r"\\[ \t]*\n")
 _INCLUDE = re.compile(r"\s*include\s+(\S+)", re.IGNORECASE)
@@ -20,6 +21,7 @@ _INCLUDE = re.compile(r"\s*include\s+(\S+)", re.IGNORECASE)
 # Slurm's own defaults.
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _DEFAULT_MAX_JOB_COUNT = 10_000
+_DEFAULT_PORT = "6817"
 
 
 def is_installed(shell: Shell) -> bool:
@@ -43,8 +45,14 @@ def capabilities(commands: Commands) -> Capabilities:
         hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
         job_variables=job_variables,
         site=settings["clustername"],
+        controller=_controller(settings),
         version=settings.get("slurm_version") or _version(commands.shell),
     )
+
+
+def cluster_name(commands: Commands) -> str:
+    """Return the cluster's name, in lower case."""
+    return _settings(commands)["clustername"]
 
 
 def max_array_size(settings: Mapping[str, str]) -> int:
@@ -93,6 +101,18 @@ def _settings(commands: Commands) -> dict[str, str]:
     return settings
 
 
+def _controller(settings: Mapping[str, str]) -> str | None:
+    """Return the primary controller's name and first port. Its address may differ between login nodes."""
+    hosts = settings.get("slurmctldhost") or settings.get("controlmachine")
+    if not hosts:
+        return None
+    name, _, address = hosts.partition(",")[0].removesuffix(")").partition("(")
+    if name == "localhost":
+        name = address or settings.get("controladdr", name)
+    port = settings.get("slurmctldport", _DEFAULT_PORT).partition("-")[0]
+    return f"{name}:{port}"
+
+
 def _read_into(settings: dict[str, str], path: Path, include_folder: Path) -> None:
     text = _COMMENT.sub("", path.read_text("utf-8-sig", "replace"))
     for line in _LINE_CONTINUATION.sub("", text).splitlines():
@@ -100,7 +120,10 @@ def _read_into(settings: dict[str, str], path: Path, include_folder: Path) -> No
             name = include[1].replace("%c", settings.get("clustername", ""))
             _read_into(settings, include_folder / name, include_folder)
         else:
-            settings.update(_parse(line))
+            found = _parse(line)
+            if "slurmctldhost" in settings:  # any further one is a backup
+                found.pop("slurmctldhost", None)
+            settings.update(found)
 
 
 def _parse(text: str) -> dict[str, str]:

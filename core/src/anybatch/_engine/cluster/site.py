@@ -4,30 +4,38 @@ import socket
 
 from anybatch._config import Config
 from anybatch._engine.cluster.connection import Connection
+from anybatch._engine.cluster.namesakes import Namesakes
 from anybatch._journal import Journal
 from anybatch._journal.rows import Route
+from anybatch._plugins.backend import LOOPBACK
 
 
 class Site:
-    """Which of the journal's groups belong to this cluster. Nothing here asks the scheduler."""
+    """Which of the journal's groups belong to this cluster."""
 
     def __init__(self, backend: str, config: Config, connection: Connection, journal: Journal) -> None:
         self._backend = backend
         self._config = config
         self._connection = connection
         self._journal = journal
+        self._host = socket.gethostname()  # once, so that a client's keys last as long as it does
+        self._namesakes = Namesakes(backend, config, journal)
 
     @property
     def provisional_key(self) -> str:
         """Stands for the site until the scheduler has named it: only this host may send such jobs."""
         configured = self._config.scheduler.site
-        return f"{self._backend}:{configured}" if configured else f"{self._backend}:?{socket.gethostname()}"
+        return f"{self._backend}:{configured}" if configured else f"{self._backend}:?{self._host}"
 
     @property
     def key(self) -> str:
-        """`BACKEND:SITE`."""
+        """`BACKEND:SITE`, and then `@CONTROLLER` if the backend names one and `site` is not configured."""
         known = self._connection.known
-        return f"{self._backend}:{known.site}" if known else self.provisional_key
+        if not known or self._config.scheduler.site:
+            return self.provisional_key
+        if not known.controller:
+            return f"{self._backend}:{known.site}"
+        return f"{self._backend}:{known.site}@{LOOPBACK.sub(lambda _: self._host, known.controller)}"
 
     @property
     def route(self) -> Route:
@@ -35,8 +43,13 @@ class Site:
         return Route(self._backend, self._config.profile, self.key)
 
     def matches(self, key: str) -> bool:
-        """Whether a group with this site belongs here."""
-        return key in (self.key, self.provisional_key)
+        """Whether a group with this site belongs here. For a key with no controller, it may poll."""
+        if key in (self.key, self.provisional_key):
+            return True
+        known = self._connection.known
+        if known and key == f"{self._backend}:{known.site}":
+            return self._namesakes.adopt(key, self.key)
+        return False
 
     def adopt_provisional_groups(self) -> None:
         """Give the groups that were made on this host during an outage their real site."""
@@ -46,3 +59,5 @@ class Site:
             with self._journal.transaction():
                 self._journal.sites.register(self.key)
                 self._journal.groups.move_to_site(groups, self.key)
+        if known := self._connection.known:
+            self.matches(f"{self._backend}:{known.site}")  # before a submit counts what is queued here
