@@ -11,6 +11,8 @@ import psutil
 from tests.faults.oracle import Ending
 from tests.faults.stage import COMMANDS, steps
 
+from anybatch._engine import keeper
+
 SUCCEEDS = [Ending("succeeded", 1, 0)]
 CANCELLED = [Ending("cancelled", 1)]
 CANCELLED_EARLY = [Ending("cancelled", 0), *CANCELLED]
@@ -140,7 +142,9 @@ def keeper_killed(stage):
     for _ in range(2 if stage.quick else 8):
         stage.do(f"detach {label}")
         time.sleep(stage.random.uniform(0, 3))
-        if _kill_holder(stage, "keeper-*.lock", "--keeper"):
+        for each in keeper.running(stage.folder / "state"):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(each.pid, signal.SIGKILL)
             stage.strike("keeper killed")
     stage.do(f"detach {label}")
     stage.started(label)

@@ -58,6 +58,7 @@ def make():
         sim.run(sim.of(unread[0]))
     for lock in HOME.glob("*.lock"):
         lock.unlink()
+    shutil.rmtree(HOME / "clients")
     (HOME / "expected.json").write_text(json.dumps(facts, indent=1) + "\n")
     shutil.copytree(HOME, target, symlinks=True)
     shutil.rmtree(HOME)

@@ -16,7 +16,9 @@ def _keepers_loop(backend: str, overrides: Mapping[str, Any]) -> Loop:
 
 
 if sys.argv[1:] == keeper.ARGUMENTS:
-    keeper.serve(_keepers_loop)
+    from anybatch._engine import keeper_process
+
+    keeper_process.serve(_keepers_loop)
 else:
     from anybatch.cli import main
 

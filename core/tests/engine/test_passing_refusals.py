@@ -57,7 +57,9 @@ def test_a_closed_queue_is_offered_one_request_at_a_time(sim):
         for _ in range(10):
             # Or it would gather more jobs first.
             sql(client, "UPDATE groups SET last_submit_at = last_submit_at - 3600")
-            sim.client(scheduler={"poll_interval": "1h"})._context.loop.send(client._context.cluster())
+            sim.client(scheduler={"poll_interval": "1h"})._context.loop.send(
+                client._context.cluster(), client._context.cluster().site.route
+            )
 
     an_hour_later()
     assert sim.calls.count("submit") == 6

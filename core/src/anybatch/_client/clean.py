@@ -1,42 +1,67 @@
 """Forgets groups that have ended, and deletes their files in the spool."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from anybatch._client import in_use
 from anybatch._engine import job_files
-from anybatch._journal import Journal
+from anybatch._journal import Journal, locks
 from anybatch._journal.rows import GroupRow
 from anybatch._spool import event_log, files, layout
 
-_GROUPS_PER_TRANSACTION = 200
+_GROUPS_PER_TRANSACTION = 1000
 
 
-def remove_groups(journal: Journal, groups: Sequence[GroupRow], *, keep_label_folders: bool = False) -> None:
-    """The files go first, so that none is ever orphaned."""
-    for group in groups:
-        folder = layout.group_folder(group.spool, group.id)
-        if not _names_a_file_in(journal, group, folder):
-            files.remove(folder)
+def clean(journal: Journal, groups: Sequence[GroupRow], *, dry_run: bool) -> int:
+    """Remove those of these groups that no live client needs. Returns the number of their jobs."""
+    count = 0
     for start in range(0, len(groups), _GROUPS_PER_TRANSACTION):
-        with journal.transaction():
-            for group in groups[start : start + _GROUPS_PER_TRANSACTION]:
-                journal.groups.forget(group)
-    if not keep_label_folders:
-        _remove_label_folders(journal, groups)
-    in_use = journal.batches.event_logs()
-    for root in {group.spool for group in groups}:
-        event_log.remove_old(root, in_use)
+        with _unused(journal, groups[start : start + _GROUPS_PER_TRANSACTION]) as page:
+            count += sum(group.size for group in page)
+            if not dry_run:
+                remove_groups(journal, page)
+                _remove_label_folders(journal, page)
+    if count and not dry_run:
+        logs_in_use = journal.batches.event_logs()
+        for root in {group.spool for group in groups}:
+            event_log.remove_old(root, logs_in_use)
+        journal.shrink()
+    return count
 
 
-def _names_a_file_in(journal: Journal, group: GroupRow, folder: str) -> bool:
-    """A file that a job names is the user's, wherever it is."""
-    for job in journal.jobs.naming_streams(group):
-        fields = job.submitted_fields()
+@contextlib.contextmanager
+def _unused(journal: Journal, groups: Sequence[GroupRow]) -> Iterator[list[GroupRow]]:
+    """Those that nobody keeps, and that nobody can begin to keep during the block."""
+    with contextlib.ExitStack() as stack:
+
+        def take(name: locks.Name) -> bool:
+            return stack.enter_context(locks.holding(journal.folder, name))
+
+        labels = {group.label for group in groups}
+        free_labels = {label for label in labels if label is None or take(in_use.lock_of_label(label))}
+        yield [group for group in groups if group.label in free_labels and take(group.pk)]
+
+
+def remove_groups(journal: Journal, groups: Sequence[GroupRow]) -> None:
+    """The files go first, so that none is ever orphaned."""
+    spared = _naming_own_files(journal, groups)
+    for group in groups:
+        if group.pk not in spared:
+            files.remove(layout.group_folder(group.spool, group.id))
+    journal.groups.forget(groups)
+
+
+def _naming_own_files(journal: Journal, groups: Sequence[GroupRow]) -> set[int]:
+    """A file that a job names is the user's, even in its group's folder."""
+    found = set()
+    for job in journal.jobs.naming_streams(groups):
+        fields, folder = job.submitted_fields(), layout.group_folder(job.group.spool, job.group.id)
         for stream in ("stdout", "stderr"):
             path = layout.named_path(fields, stream, job_files.names(job))
             if path and os.path.normpath(path).startswith(f"{folder}/"):
-                return True
-    return False
+                found.add(job.group.pk)
+    return found
 
 
 def _remove_label_folders(journal: Journal, groups: Sequence[GroupRow]) -> None:

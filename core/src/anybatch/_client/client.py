@@ -199,7 +199,7 @@ class Client:
         self._context.step_if_due()
         if usage:
             selection.fetch_usage()
-        return selection.snapshots()
+        return selection.told_snapshots()
 
     def counts(self, jobs: Jobs) -> Counter[State]:
         """How many of these jobs are in each state."""
@@ -250,6 +250,8 @@ class Client:
         """
         context, covered = self._context, True
         for route in context.journal.groups.routes_needing_client():
+            if keeper.is_at_work(context.config.state_dir, route.site):
+                continue
             cluster = context.clusters.serving(route)
             if cluster and cluster.config.scheduler.keeper:
                 keeper.start(context.config.state_dir, cluster.site.key, cluster.name, context.overrides)
@@ -287,21 +289,24 @@ class Client:
     ) -> int:
         """Forget ended groups and delete their files in the spool. Returns the number of jobs.
 
-        It never touches an open job, a job that an open one waits for, or a file that a job named.
+        It never touches an open job, a job that an open one waits for, or a file that a job named. It
+        also spares what a live client needs: the jobs that one waits for or watches, and those that another
+        has submitted and whose ends it has yet to report.
 
         Args:
             older_than: Only groups that ended at least this long ago.
             backend: Only the groups of this backend.
             dry_run: Count them, and remove nothing.
         """
+        if backend is not None and backend not in self._context.journal.groups.backends():
+            self._context.clusters.get(backend, None)  # refuses a misspelt name
         age = parse_duration(older_than, "older_than").total_seconds() if older_than else 0
         with contextlib.suppress(ConfigError):  # a full disk is a reason to clean
             self.poll()
         removable = self._context.journal.groups.removable(ended_before=time.time() - age)
         groups = [group for group in removable if backend in (None, group.backend)]
-        if not dry_run:
-            clean.remove_groups(self._context.journal, groups)
-        return sum(group.size for group in groups)
+        self._context.in_use.let_go_of_submitted()
+        return clean.clean(self._context.journal, groups, dry_run=dry_run)
 
     # For the commands. These are not in the manual, so they may change.
 
@@ -312,6 +317,16 @@ class Client:
     def overview(self, backend: str | None = None) -> Overview:
         """The journal as a whole, or the part of it that is one backend's."""
         return Overview(self._context, backend)
+
+    def keep(self, jobs: Jobs) -> None:
+        """Have `clean` spare these jobs until `let_go`."""
+        self._context.in_use.for_command.add(
+            self._context.journal.jobs.group_keys(arguments.keys(self._context, jobs))
+        )
+
+    def let_go(self) -> None:
+        """This client needs no job any more."""
+        self._context.in_use.let_go()
 
     def read_records(self) -> None:
         """Learn what the spool says of starts and ends. It neither asks a scheduler nor sends a job."""

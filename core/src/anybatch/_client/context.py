@@ -1,16 +1,19 @@
 """What a client, its jobs and its watches share."""
 
+import contextlib
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from anybatch import _config
+from anybatch._client.in_use import InUse
 from anybatch._config import Config
 from anybatch._engine.accounting import Accountant
 from anybatch._engine.cluster import Cluster, Clusters
 from anybatch._engine.loop import Loop
 from anybatch._journal import Journal
+from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow
 from anybatch._plugins import detection
 from anybatch._spool import group_folder
@@ -36,6 +39,7 @@ class Context:
         self.clusters = Clusters(self.journal, _Profiles(self.config, self.overrides).config)
         self.loop = Loop(self.journal, self.clusters)
         self.accountant = Accountant(self.journal, self.clusters)
+        self.in_use = InUse(self.config.state_dir)
         self._next_step = 0.0
         self._last_variables: tuple[int, Variables | None] | None = None
 
@@ -55,6 +59,17 @@ class Context:
             self.loop.step()
             took = time.monotonic() - began
             self._next_step = time.monotonic() + max(_SHORTEST_STEP_GAP, min(_LONGEST_STEP_GAP, took))
+
+    def told(self, pks: Collection[int]) -> None:
+        """The user or the program is learning how these jobs ended."""
+        self.in_use.told(pks)
+        self.mark_shown(self.journal.jobs.unshown_among(pks))
+
+    def mark_shown(self, unshown: Collection[int]) -> None:
+        """A full disk must not keep anybody from learning an end, so then it is only shown once more."""
+        if unshown:
+            with contextlib.suppress(JournalError), self.journal.changing() as change:
+                change.mark_shown(unshown)
 
     def variables_of(self, group: GroupRow) -> Variables | None:
         """A group's environment. The last one is remembered, since programs go through a group's jobs."""

@@ -101,20 +101,28 @@ class _Builder:
     def __init__(self, draft: Draft, journal: Journal) -> None:
         self._draft = draft
         self._journal = journal
-        self._positions: dict[int, int] = {}  # by the identity of the spec
+        self._positions: dict[int, int] = {}  # the first, by the identity of the spec
+        self._copies: dict[int, list[int]] = {}  # the others, if it is given more than once
         self._named: dict[str, _Named] = {}
         self._writers: dict[str, int] = {}  # the position of the job that names a file, by its path
+        self._parents: set[int] = set()  # the identities of the specs that a job waits for
         self._edges = 0
 
     def add(self, position: int, spec: JobSpec, resolved: Resolved) -> None:
         draft, job = self._draft, resolved.fields
+        if id(spec) in self._parents:
+            raise SpecError(
+                f"job {draft.indices[position]} is the same JobSpec as an earlier job's parent, so it is "
+                "unclear which that one waits for: put every copy before it, or make a new JobSpec"
+            )
         name = job.get("name") or _default_name(job.get("command"))
         for kind in ("after_any", "after"):  # in this order, so that a parent in both has to succeed
             if kind in job:
                 job[kind] = self._link(position, kind, job[kind])
         if "stdout" in job or "stderr" in job:
             self._claim_files(position, job, JobNames(draft.job_id(position), draft.indices[position], name))
-        self._positions[id(spec)] = position
+        if self._positions.setdefault(id(spec), position) != position:
+            self._copies.setdefault(id(spec), []).append(position)
         env = job.pop("env", None)
         number = draft.distinct_envs.setdefault(tuple(env.items()), len(draft.distinct_envs)) if env else None
         draft.envs.append(number)
@@ -136,10 +144,11 @@ class _Builder:
                 self._edges += len(named.pks)
                 ids += named.ids
             elif id(parent) in self._positions:
-                earlier = self._positions[id(parent)]
-                draft.parents_within.setdefault(position, {})[earlier] = must_succeed
-                self._edges += 1
-                ids.append(draft.job_id(earlier))
+                for earlier in (self._positions[id(parent)], *self._copies.get(id(parent), ())):
+                    draft.parents_within.setdefault(position, {})[earlier] = must_succeed
+                    self._edges += 1
+                    ids.append(draft.job_id(earlier))
+                self._parents.add(id(parent))
             else:
                 raise SpecError(
                     f"{kind} names a JobSpec that is not earlier in this call: name its Job instead"
@@ -162,9 +171,29 @@ class _Builder:
     def _claim_files(self, position: int, job: dict[str, Any], names: JobNames) -> None:
         for stream in ("stdout", "stderr"):
             if path := layout.named_path(job, stream, names):
+                _refuse_to_empty_an_input(job, names, stream, path)
                 path = os.path.normpath(path)
                 if self._writers.setdefault(path, position) != position and path != os.devnull:
                     raise SpecError(f"two jobs would write {path}: put {{index}} or {{id}} in {stream}")
+
+
+def _refuse_to_empty_an_input(job: dict[str, Any], names: JobNames, stream: str, path: str) -> None:
+    """A stream's file is emptied before the command starts."""
+    inputs = {os.path.join(job["cwd"], each): "an input" for each in job.get("inputs", ())}
+    if stdin := layout.named_path(job, "stdin", names):
+        inputs[stdin] = "stdin"
+    for other, role in inputs.items():
+        if _is_same_file(path, other):
+            raise SpecError(
+                f"{path} is both {role} and {stream}, which would empty it: write to another file"
+            )
+
+
+def _is_same_file(first: str, second: str) -> bool:
+    try:
+        return os.path.samefile(first, second) and os.path.isfile(first)
+    except OSError:  # a parent may yet make it
+        return os.path.realpath(first) == os.path.realpath(second)
 
 
 def _default_name(command: str | Sequence[str] | None) -> str:

@@ -11,7 +11,7 @@ from anybatch._engine import cancels, control
 from anybatch._journal.rows import JobRow
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
-from anybatch._model.values import ExitInfo, Status
+from anybatch._model.values import ExitInfo, State, Status
 from anybatch.errors import SpecError
 
 
@@ -38,6 +38,8 @@ class Job:
         row = self._context.journal.jobs.get(self._pk)
         if row is None:
             raise SpecError(f"the job {self._id} was removed by `anybatch clean`")
+        if row.id != self._id:
+            raise SpecError(f"the job {self._id} is not in the journal, which was replaced by an older copy")
         return row
 
     @property
@@ -77,12 +79,24 @@ class Job:
     def status(self) -> Status:
         """Where the job stands. It is cheap: the loop takes a step only when one is due."""
         self._context.step_if_due()
-        return Statuses(self._context.journal).of(self._row())
+        status = Statuses(self._context.journal).of(self._row())
+        if status.state.ended:
+            self._told(status.state)
+        return status
+
+    def _told(self, state: State) -> None:
+        if state is State.SUCCEEDED:  # which spares a query
+            self._context.in_use.told([self._pk])
+        else:
+            self._context.told([self._pk])
 
     def wait(self, timeout: float | None = None) -> ExitInfo:
         """Return once the state is certain. Raises `TimeoutError` after `timeout` seconds."""
         (known,) = self._context.journal.jobs.verdicts([self._pk])
-        return known or waiting.wait_for(self._context, [self._pk], timeout)[0]
+        if known is None:
+            return waiting.wait_for(self._context, [self._pk], timeout)[0]
+        self._told(known.state)
+        return known
 
     def exit_info(self) -> ExitInfo | None:
         """How the job ended, with usage from accounting. `None` while it is open."""

@@ -49,8 +49,7 @@ def _find_whole(journal: Journal, text: str) -> Sequence[int]:
     match = _ID.fullmatch(text)
     if match and (group := journal.groups.with_id(match["group"])):
         return group.job_pks if match["index"] is None else [_member(journal, group, match["index"])]
-    named = journal.jobs.with_name(_stored(text))
-    return [job.pk for job in named if job.open or job.group_pk == named[-1].group_pk]
+    return journal.jobs.with_name(_stored(text))
 
 
 def _member(journal: Journal, group: GroupRow, index: str) -> int:

@@ -1,14 +1,19 @@
 """The journal as a whole, for the commands that are given no job: `status`, `--all`, and completion."""
 
-from collections.abc import Iterable
+import os
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from anybatch._client.context import Context
 from anybatch._client.selection import Selection
 from anybatch._engine import keeper, problems
 from anybatch._engine.keeper import Keeper
 from anybatch._engine.problems import Problem
+from anybatch._journal import spans
 from anybatch._journal.rows import GroupRow
+from anybatch._model.values import State
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,32 @@ class Overview:
 
     def recent(self, ended: int | None) -> Recent:
         """Every open group, and so many of the last that have ended, or all of them."""
-        groups = self._of_backend(self._groups.by_last_end())
-        shown = [group for group in groups if group.open_jobs]
-        shown += [group for group in groups if not group.open_jobs][:ended]
-        return Recent(self._select(shown), len(groups) - len(shown))
+        last = self._groups.last_ended(self._backend, ended)
+        older = 0 if ended is None else self._groups.count_ended(self._backend) - len(last)
+        return Recent(self._select(self._of_backend(self._groups.open()) + last), older)
+
+    def open_or_in_states(self, states: Collection[State]) -> Selection:
+        """Every open group, and the jobs in these states."""
+        pks = self._context.journal.jobs.matching(None, states, backend=self._backend)
+        open_runs = [group.job_pks for group in self._of_backend(self._groups.open())]
+        return Selection(self._context, open_runs + spans.of(pks))
+
+    def with_unshown_ends(self) -> Selection:
+        """The ended groups in which a job did not succeed, and nobody has been told."""
+        groups = self._groups.of_jobs(self._context.journal.jobs.unshown())
+        return self._select(group for group in self._of_backend(groups) if not group.open_jobs)
+
+    def submitted_by_this_client(self) -> Selection:
+        """The groups of which it has not told every end."""
+        return self._select(self._groups.load(self._context.in_use.awaited_groups()))
+
+    def count_removable(self, age: timedelta) -> int:
+        """The jobs that `clean` would remove if no live client needed them."""
+        groups = self._groups.removable(ended_before=time.time() - age.total_seconds())
+        return sum(group.size for group in self._of_backend(groups))
+
+    def has_journal(self) -> bool:
+        return os.path.exists(self._context.journal.path)
 
     def open_here(self) -> AtThisSite:
         """The open groups. Those that come after this call are for `new_here`."""

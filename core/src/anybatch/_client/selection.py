@@ -11,6 +11,7 @@ from anybatch._client.context import Context
 from anybatch._client.snapshots import Snapshot
 from anybatch._journal import spans
 from anybatch._journal.groups import Tally
+from anybatch._journal.jobs import PAGE
 from anybatch._journal.rows import GroupRow
 from anybatch._model.values import State
 
@@ -56,6 +57,23 @@ class Selection:
     def snapshots(self) -> Iterator[Snapshot]:
         """All that is known of each."""
         return snapshots.take(self._context.journal, self._pks())
+
+    def told_snapshots(self) -> Iterator[Snapshot]:
+        """The same for a program, which thereby learns their ends."""
+        pks = self._pks()
+        while page := list(itertools.islice(pks, PAGE)):
+            rows = list(self._context.journal.jobs.load(page))
+            yield from snapshots.of_rows(self._context.journal, rows)
+            self._context.told([row.pk for row in rows if row.state.ended])
+
+    def unshown(self) -> "Selection":
+        """Those that did not succeed, and of which nobody has been told."""
+        unshown = self._context.journal.jobs.unshown()
+        return self._of(pk for pk in unshown if spans.clip(self._spans, range(pk, pk + 1)))
+
+    def mark_shown(self) -> None:
+        """Call it on what `unshown` gave before they were read, since more may have ended meanwhile."""
+        self._context.mark_shown(list(self._pks()))
 
     def fetch_usage(self) -> None:
         """Ask accounting what those that have ended used."""

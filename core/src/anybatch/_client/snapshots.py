@@ -87,8 +87,12 @@ def _streams(job: JobRow, attempt: int) -> Streams:
 
 def take(journal: Journal, pks: Iterable[int]) -> Iterator[Snapshot]:
     """These jobs, in the order of submission."""
+    return of_rows(journal, journal.jobs.load(pks))
+
+
+def of_rows(journal: Journal, jobs: Iterable[JobRow]) -> Iterator[Snapshot]:
     statuses = Statuses(journal)
-    for job in journal.jobs.load(pks):
+    for job in jobs:
         info, status, streams = job.exit_info(), statuses.of(job), _streams(job, job.attempt)
         yield Snapshot(
             id=job.id,

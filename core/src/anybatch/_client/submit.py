@@ -10,6 +10,7 @@ from anybatch._client.job import Job
 from anybatch._client.resolve import Resolver
 from anybatch._engine.cluster import Cluster
 from anybatch._engine.forced_ends import apply_forced_ends
+from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
 from anybatch._journal.groups import NewGroup
 from anybatch._journal.rows import GroupRow
@@ -49,17 +50,33 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
 
     checked = check()
     if checked.parents_outside:  # the scheduler must not be told to wait for a parent that it has forgotten
-        context.loop.step(wait=True)
+        context.loop.update(context.journal.groups.of_open_jobs(_outside_parents(checked)))
     context.journal.open()  # makes the folder for the lock
     outage = _connect(cluster)
-    with cluster.send_lock(wait=True):
-        while (group := _enter(cluster, checked, options)) is None:
-            checked = check()  # with another id, which is in the jobs' fields too
-        jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
-        if refusal := _send(context, cluster, group, outage):
-            clean.remove_groups(context.journal, [group], keep_label_folders=True)
-            raise refusal
+    with cluster.turn.for_submitter():
+        try:
+            while (group := _enter(context, cluster, checked, options)) is None:
+                checked = check()  # with another id, which is in the jobs' fields too
+            jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
+            if refusal := _send(context, cluster, group, outage):
+                clean.remove_groups(context.journal, [group])
+                context.in_use.told(group.job_pks)
+                raise refusal
+        except (KeyboardInterrupt, SystemExit):  # the caller will never have these jobs, so none may run
+            _cancel_if_entered(context.journal, checked.id)
+            raise
     return jobs
+
+
+def _outside_parents(checked: Draft) -> set[int]:
+    return {pk for parents in checked.parents_outside.values() for pk in parents}
+
+
+def _cancel_if_entered(journal: Journal, group_id: str) -> None:
+    with journal.changing() as change:
+        if group := journal.groups.with_id(group_id):
+            change.request_cancel(group.job_pks)
+    apply_forced_ends(journal)
 
 
 def _connect(cluster: Cluster) -> UnavailableError | None:
@@ -80,30 +97,24 @@ def _send(
         if outage:
             cluster.health.call_failed("submit", outage)
         elif not cluster.health.in_outage_pause(eager=True):
-            return context.loop.send(cluster, group).refusal
+            return context.loop.send(cluster, group.route, group).refusal
     except JournalError:  # the jobs are safe in it, and the next step carries on
         pass
-    except KeyboardInterrupt:  # the caller will never have these jobs, so none may run
-        with journal.changing() as change:
-            change.request_cancel(group.job_pks)
-        apply_forced_ends(journal)
-        raise
     return None
 
 
-def _enter(cluster: Cluster, checked: Draft, options: Options) -> GroupRow | None:
+def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options) -> GroupRow | None:
     """Write the group to the spool and the journal. Returns `None` if its id is taken."""
     journal, root = cluster.journal, cluster.config.spool_dir
     own = [dict(env) for env in checked.distinct_envs]
     variables = group_folder.of_this_process(own, inherited=checked.inherits_env)
     if journal.groups.with_id(checked.id) or not group_folder.create(root, checked.id, variables):
         return None
+    group = None
     try:
         with journal.changing() as change:
             journal.sites.register(cluster.site.key)
-            earlier = _EarlierJobs(
-                cluster, {pk for parents in checked.parents_outside.values() for pk in parents}
-            )
+            earlier = _EarlierJobs(cluster, _outside_parents(checked))
             group = journal.groups.add(
                 NewGroup(
                     id=checked.id,
@@ -124,8 +135,13 @@ def _enter(cluster: Cluster, checked: Draft, options: Options) -> GroupRow | Non
                 )
             )
             change.wait_for_parents(_dependants(checked, group, earlier))
-    except BaseException:
-        files.remove(layout.group_folder(root, checked.id))
+            context.in_use.submitted(group)
+    except BaseException as error:
+        # An interruption may come just after the commit.
+        if isinstance(error, Exception) or not journal.groups.with_id(checked.id):
+            files.remove(layout.group_folder(root, checked.id))
+            if group:
+                context.in_use.told(group.job_pks)  # the next group gets its keys
         raise
     return group
 

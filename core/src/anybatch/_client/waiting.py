@@ -1,5 +1,6 @@
 """The one waiting loop. `Client.wait`, `as_completed`, `Watch` and the commands all run it."""
 
+import contextlib
 import math
 import threading
 import time
@@ -36,12 +37,13 @@ def deadline_after(timeout: float | timedelta | None) -> float:
 class Waiter:
     """Steps the loop, and notes which of some jobs have ended. A step costs what has ended, not what is open.
 
-    A job that `clean` has removed counts as ended. Any thread may add jobs.
+    `clean` spares its jobs, and one that was removed before counts as ended. Any thread may add jobs.
     """
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._journal = context.journal
+        self.keeping = context.in_use.new_keeping()
         self._lock = threading.Lock()
         self._open: set[int] = set()
         self._ended: dict[int, None] = {}  # and not yet taken, in the order of their ends
@@ -66,6 +68,7 @@ class Waiter:
             return list(self._open)
 
     def add(self, pks: Collection[int]) -> None:
+        self.keeping.add(self._journal.jobs.group_keys(pks))
         with self._lock:
             self._open.update(pk for pk in pks if pk not in self._ended)
             self._note_ends(self._journal.jobs.ended_among(pks))
@@ -76,6 +79,8 @@ class Waiter:
         """The jobs that have ended since the last call, in that order."""
         with self._lock:
             ended, self._ended = self._ended, {}
+        if ended:
+            self._context.told(ended)
         return list(ended)
 
     def step(self, deadline: float = math.inf) -> bool:
@@ -143,21 +148,37 @@ class Waiter:
 
 def each_end(context: Context, pks: Collection[int], deadline: float) -> Iterator[int]:
     """Yield each of these jobs, which must differ, as it ends."""
+    with _waiter_for(context, pks) as waiter:
+        yield from _ends(waiter, deadline)
+
+
+def wait_for(context: Context, pks: Sequence[int], timeout: float | None) -> list[ExitInfo]:
+    """How each of these jobs ended, once all have."""
+    deadline = deadline_after(timeout)
+    with _waiter_for(context, set(pks)) as waiter:
+        for _ in _ends(waiter, deadline):
+            pass
+        verdicts = [info for info in context.journal.jobs.verdicts(pks) if info is not None]
+    if len(verdicts) < len(pks):
+        raise SpecError("some of these jobs were removed by `anybatch clean`")
+    return verdicts
+
+
+@contextlib.contextmanager
+def _waiter_for(context: Context, pks: Collection[int]) -> Iterator[Waiter]:
     waiter = Waiter(context)
-    waiter.add(pks)
+    try:
+        waiter.add(pks)
+        yield waiter
+    finally:
+        waiter.keeping.let_go()
+
+
+def _ends(waiter: Waiter, deadline: float) -> Iterator[int]:
+    size = len(waiter)
     yield from waiter.take_ended()
     while waiter:
         waiter.advance(deadline)
         yield from waiter.take_ended()
         if waiter and time.monotonic() >= deadline:
-            raise TimeoutError(f"{len(waiter):,} of {len(pks):,} jobs had not ended when the wait ran out")
-
-
-def wait_for(context: Context, pks: Sequence[int], timeout: float | None) -> list[ExitInfo]:
-    """How each of these jobs ended, once all have."""
-    for _ in each_end(context, set(pks), deadline_after(timeout)):
-        pass
-    verdicts = [info for info in context.journal.jobs.verdicts(pks) if info is not None]
-    if len(verdicts) < len(pks):
-        raise SpecError("some of these jobs were removed by `anybatch clean`")
-    return verdicts
+            raise TimeoutError(f"{len(waiter):,} of {size:,} jobs had not ended when the wait ran out")

@@ -3,13 +3,14 @@
 import math
 import time
 
-from anybatch._client import arguments, waiting
+from anybatch._client import arguments, in_use, waiting
 from anybatch._client.arguments import Jobs
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
 from anybatch._client.selection import Selection
 from anybatch._engine.problems import Problem
 from anybatch._journal import spans
+from anybatch._model import fields
 
 __all__ = ["Problem", "Watch"]
 
@@ -19,7 +20,7 @@ class Watch:
 
     Its work grows with the jobs that end, and not with those that are open. So a program that submits while
     it waits keeps one watch, and does not call `as_completed` again and again. `len(watch)` counts the jobs
-    that it has yet to report.
+    that it has yet to report. `clean` spares the jobs that it was given for as long as the watch exists.
     """
 
     def __init__(self, context: Context) -> None:
@@ -38,6 +39,11 @@ class Watch:
         by_key = arguments.by_key(self._context, jobs)
         self._given.update(by_key)
         self._waiter.add(by_key)
+
+    def keep(self, label: str) -> None:
+        """Have `clean` spare all jobs with this label too, and their `Client.folder`."""
+        self._context.journal.open()  # makes the folder for the lock
+        self._waiter.keeping.add([in_use.lock_of_label(fields.text(label, "label"))])
 
     def ended(self, timeout: float | None = None) -> list[Job]:
         """Wait for a job to end, and return all that have since the last call, in that order.
@@ -72,6 +78,11 @@ class Watch:
         for pk in pks:
             self._given.pop(pk, None)
         return Selection(self._context, spans.of(pks))
+
+    def let_go_of(self, jobs: Selection) -> None:
+        """`clean` may have the groups of these jobs."""
+        for group in self._context.journal.jobs.group_keys(jobs._pks()):
+            self._waiter.keeping.discard(group)
 
     def open_count(self) -> int:
         """How many had not ended at the last step."""

@@ -54,11 +54,10 @@ def _deliver_now(cluster: Cluster, pks: Sequence[int]) -> None:
     """Deliver what the scheduler is owed, and raise if a cancel of one of these jobs is left."""
     journal, site = cluster.journal, cluster.site.key
     groups = [group.pk for group in journal.groups.of_jobs(pks)]
-    with cluster.send_lock(wait=True):
+    deliver_owed(cluster)
+    if journal.batches.hook_that_cancels_await(site, groups) == "find":
+        recover_unanswered(cluster, eager=True)
         deliver_owed(cluster)
-        if journal.batches.hook_that_cancels_await(site, groups) == "find":
-            recover_unanswered(cluster)
-            deliver_owed(cluster)
     hook = journal.batches.hook_that_cancels_await(site, groups)
     if hook and (failure := cluster.health.failure_of(hook)):
         error_type = ConfigError if failure.kind is FailureKind.DENIED else UnreadableError
@@ -66,7 +65,7 @@ def _deliver_now(cluster: Cluster, pks: Sequence[int]) -> None:
 
 
 def deliver_owed(cluster: Cluster) -> None:
-    """Give the scheduler the cancels that it is owed. The caller holds the send lock.
+    """Give the scheduler the cancels that it is owed.
 
     A failure is noted and leaves them owed. Only an outage is raised.
     """

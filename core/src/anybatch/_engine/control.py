@@ -9,17 +9,17 @@ from anybatch._engine.loop import Loop
 from anybatch._journal.rows import JobRow, Phase
 from anybatch._model.request import with_field
 from anybatch._model.values import Action, State
-from anybatch.errors import RejectedError, UnreadableError
+from anybatch.errors import RejectedError, UnavailableError, UnreadableError
 
 _SIGNALS_THAT_LEAVE_NO_RECORD = ("KILL", "STOP", "CONT")
 
 
 def _submitted(loop: Loop, pks: Sequence[int]) -> Iterator[tuple[Cluster, list[JobRow]]]:
-    """Those of these jobs that are submitted, by cluster, while that cluster's send lock is held."""
+    """Those of these jobs that are submitted, by cluster. One that is just being sent may have no id."""
     for route in dict.fromkeys(group.route for group in loop.journal.groups.of_submitted_jobs(pks)):
         cluster = loop.clusters.reach(route)
-        with cluster.send_lock(wait=True):
-            recover_unanswered(cluster)
+        with cluster.turn.for_submitter():
+            recover_unanswered(cluster, eager=True)
             jobs = loop.journal.jobs.load(pks)
             yield cluster, [job for job in jobs if job.phase is Phase.SUBMITTED and job.group.route == route]
 
@@ -46,6 +46,10 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
         change.hold_unsent(pks)
     for cluster, jobs in _submitted(loop, pks):
         pending = [job for job in jobs if job.state is State.PENDING]
+        if any(not job.native_id and not _client_must_hold(cluster, job) for job in pending):
+            raise UnavailableError(
+                "some of these jobs are being submitted just now: hold them again in a moment"
+            )
         to_take_back = {job.pk: job for job in pending if _client_must_hold(cluster, job)}
         _tell_scheduler(cluster, [job for job in pending if job.pk not in to_take_back], "hold")
         with journal.changing() as change:
@@ -55,7 +59,7 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
         ]
         with journal.changing() as change:
             for job in journal.jobs.load(revoked):
-                if job.phase is Phase.SUBMITTED:
+                if job.phase is Phase.SUBMITTED and job.batch.pk == to_take_back[job.pk].batch.pk:
                     change.cancel_element_if_idle(job)
                     change.requeue(job, State.HELD)
             change.hold_unsent(pks)  # those that became unsent meanwhile
@@ -64,8 +68,8 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
 
 
 def _client_must_hold(cluster: Cluster, job: JobRow) -> bool:
-    """A scheduler may have no hold, and none can hold one job of a pack."""
-    scheduler_can = "hold" in cluster.capabilities.controls and not job.batch.pack
+    """A scheduler may have no hold, and none can hold one job of a pack, or one whose id is unknown."""
+    scheduler_can = "hold" in cluster.capabilities.controls and not job.batch.pack and job.native_id
     return not scheduler_can and job_files.spool_of(job.batch).can_revoke_claims
 
 

@@ -1,6 +1,7 @@
 """Ends the jobs whose outcome is already decided: cancelled, skipped, or a barrier's success."""
 
 from anybatch._engine import job_files
+from anybatch._engine.catch_up import catch_up
 from anybatch._journal import Journal
 from anybatch._journal.rows import JobRow, Phase
 from anybatch._journal.transitions import Transitions
@@ -9,6 +10,8 @@ from anybatch._journal.transitions import Transitions
 def apply_forced_ends(journal: Journal) -> None:
     """It never calls the scheduler. The cancels that one is then owed are left in the journal."""
     while page := journal.jobs.with_forced_state():
+        if catch_up(journal, {job.group.pk: job.group for job in page}.values()):
+            continue  # a job that seemed unsent may have run
         before = {job.pk: job for job in page}
         prevented = {job.pk for job in page if _prevent_start(job)}
         with journal.changing() as change:

@@ -17,7 +17,13 @@ def spool_of(batch: BatchRow) -> BatchSpool:
     """A batch's folder."""
     group = batch.group
     return forms.for_batch(
-        group.spool, group.id, batch.token, slots=batch.slots, pack=batch.pack, log=batch.event_log
+        group.spool,
+        group.id,
+        batch.token,
+        slots=batch.slots,
+        pack=batch.pack,
+        log=batch.event_log,
+        has_manifest=batch.number is not None,
     )
 
 

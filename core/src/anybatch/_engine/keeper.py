@@ -1,80 +1,148 @@
-"""The keeper: one detached waiting client per user and site, which exits when nothing needs it.
+"""The keeper: a detached waiting client, which exits when nothing needs it. This finds and starts one.
 
-It holds a lock file for as long as it lives, and writes in that file who it is.
+A keeper signs a file that says who it is, and touches it as it works. It holds no lock that would keep
+another out. One that is dead, stopped, silent or in trouble is replaced, and leaves when it sees that.
+keeper_process.py is what it runs.
 """
 
+import contextlib
+import getpass
+import hashlib
 import json
 import os
-import socket
+import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from anybatch._engine import locks
-from anybatch._engine.loop import Loop
-from anybatch._journal.migrations import FORMAT
-from anybatch.errors import AnybatchError, ConfigError
+from anybatch._journal import locks
+from anybatch._journal.processes import Process
+from anybatch._plugins import discovery
+from anybatch.errors import ConfigError
 
 ARGUMENTS = ["wait", "--all", "--keeper"]
+READY = b"ready\n"  # what a new keeper prints once it has signed
+LINGERING_USERS = Path("/var/lib/systemd/linger")
 
 _LARGEST_LOG_BYTES = 1 << 20
-_LOCK_RETRY_SECONDS = 0.005
-_STEP_SECONDS = 0.2
-_ERROR_PAUSE_SECONDS = 5.0
-_REST_FACTOR = 3  # after a step, it also rests for this many times the CPU time that the step took
-_LONGEST_REST_SECONDS = 5.0
+_SILENT_SECONDS = 120.0
+_START_SECONDS = 60.0
+_ANOTHERS_START_SECONDS = 2.0  # then start one too, since the other client may be stopped
+_RETRY_SECONDS = 0.02
+_OWN_SCOPE = ["systemd-run", "--user", "--scope", "--quiet", "--"]
 
 
 @dataclass(frozen=True)
 class Keeper:
-    """A keeper that is alive."""
+    """What a keeper signs.
+
+    Attributes:
+        presence: The lock that it holds for as long as it lives.
+        trouble: What keeps it from working.
+    """
 
     site: str
     host: str
     pid: int
+    presence: str
+    trouble: str | None = None
 
 
-def _lock_file(state_dir: Path, site: str) -> Path:
-    """Each format has its own: a keeper from before a migration cannot work, and must not block a new one."""
-    return locks.path(state_dir, "keeper", f"{site} {FORMAT}")
+def file_for(state_dir: Path, site: str) -> Path:
+    """Installations with other policies cannot send each other's jobs, so each has its own keeper."""
+    name = json.dumps([site, sorted(discovery.entry_points(discovery.POLICIES))])
+    return state_dir / f"keeper-{hashlib.sha256(name.encode()).hexdigest()[:12]}.json"
 
 
-def _has_keeper(file: Path) -> bool:
-    """To look, take the lock shared for a moment."""
-    descriptor = locks.acquire(file, shared=True)
-    if descriptor is not None:
-        locks.release(descriptor)
-    return descriptor is None
+def sign(file: Path, keeper: Keeper) -> None:
+    draft = file.with_suffix(f".{keeper.pid}")
+    draft.write_text(json.dumps(asdict(keeper)))
+    draft.replace(file)
 
 
-def _take_lock(file: Path) -> int | None:
-    """The lock, unless a keeper has it. Somebody who only looks is waited for."""
-    while (descriptor := locks.acquire(file)) is None:
-        if _has_keeper(file):
-            return None
-        time.sleep(_LOCK_RETRY_SECONDS)
-    return descriptor
-
-
-def _sign(descriptor: int, site: str, pid: int) -> None:
-    os.ftruncate(descriptor, 0)
-    os.pwrite(descriptor, json.dumps(asdict(Keeper(site, socket.gethostname(), pid))).encode(), 0)
+def signed_by(file: Path) -> Keeper | None:
+    """The keeper that has signed this file, if it is alive."""
+    try:
+        keeper = Keeper(**json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+    return keeper if locks.is_held(file.parent, keeper.presence) else None
 
 
 def running(state_dir: Path) -> list[Keeper]:
     """The keepers of this journal, on any host."""
-    found = []
-    for file in filter(_has_keeper, sorted(state_dir.glob("keeper-*.lock"))):
+    return [keeper for file in sorted(state_dir.glob("keeper-*.json")) if (keeper := signed_by(file))]
+
+
+def is_at_work(state_dir: Path, site: str) -> bool:
+    """Whether the site has a keeper that can be relied on."""
+    file = file_for(state_dir, site)
+    keeper = signed_by(file)
+    if keeper is None or keeper.trouble or Process(keeper.host, keeper.pid).is_stopped():
+        return False
+    try:
+        return abs(time.time() - file.stat().st_mtime) < _SILENT_SECONDS
+    except OSError:
+        return False
+
+
+def start(state_dir: Path, site: str, backend: str, overrides: Mapping[str, Any]) -> None:
+    """Start the site's keeper, unless one is at work. It has the caller's environment and settings."""
+    paths = [name for name, value in overrides.items() if isinstance(value, os.PathLike)]
+    orders = {"site": site, "backend": backend, "config": overrides, "paths": paths, "handovers": 0}
+    deadline = time.monotonic() + _ANOTHERS_START_SECONDS
+    while not is_at_work(state_dir, site):
+        with locks.holding(state_dir, f"start {file_for(state_dir, site).name}") as locked:
+            if locked or time.monotonic() > deadline:
+                if not is_at_work(state_dir, site):
+                    spawn(state_dir, orders)
+                return
+        time.sleep(_RETRY_SECONDS)
+
+
+def spawn(state_dir: Path, orders: Mapping[str, Any]) -> None:
+    """Start a keeper with these orders, and wait until it has signed."""
+    command = [sys.executable, "-P", "-m", "anybatch", *ARGUMENTS]
+    log = state_dir / "keeper.log"
+    try:
+        if _scope_would_outlive_logout() and _started([*_OWN_SCOPE, *command], orders, log):
+            return
+        if _started(command, orders, log):
+            return
+    except OSError as error:
+        raise ConfigError(f"cannot start the keeper: {error}") from None
+    raise ConfigError(f"the keeper did not start: see {log}. Until then, run `anybatch wait --all`")
+
+
+def _scope_would_outlive_logout() -> bool:
+    """A logout may end all of a session's processes. Only a lingering user's systemd lives on for certain."""
+    with contextlib.suppress(KeyError, OSError):  # a container's user may have no name
+        return (LINGERING_USERS / getpass.getuser()).exists() and shutil.which(_OWN_SCOPE[0]) is not None
+    return False
+
+
+def _started(command: list[str], orders: Mapping[str, Any], log: Path) -> bool:
+    keep_log = log.exists() and log.stat().st_size < _LARGEST_LOG_BYTES
+    with open(log, "ab" if keep_log else "wb") as errors:
         try:
-            found.append(Keeper(**json.loads(file.read_bytes())))
-        except (ValueError, TypeError):  # it is just starting
-            continue
-    return found
+            started = subprocess.run(
+                command,
+                input=json.dumps(orders, default=_to_json).encode(),
+                stdout=subprocess.PIPE,
+                stderr=errors,
+                env=_environment(),
+                cwd="/",
+                start_new_session=True,
+                timeout=_START_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return False
+    return started.stdout.endswith(READY)
 
 
 def _to_json(value: object) -> object:
@@ -95,92 +163,3 @@ def _environment() -> dict[str, str]:
     if search_path := environment.get("PYTHONPATH"):
         environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, search_path.split(os.pathsep)))
     return environment
-
-
-def start(state_dir: Path, site: str, backend: str, overrides: Mapping[str, Any]) -> None:
-    """Start the site's keeper, unless it runs. It has the caller's environment and settings."""
-    descriptor = _take_lock(_lock_file(state_dir, site))
-    if descriptor is None:
-        return
-    paths = [name for name, value in overrides.items() if isinstance(value, os.PathLike)]
-    orders = {"site": site, "backend": backend, "lock": descriptor, "config": overrides, "paths": paths}
-    log = state_dir / "keeper.log"
-    try:
-        keep_log = log.exists() and log.stat().st_size < _LARGEST_LOG_BYTES
-        with open(log, "ab" if keep_log else "wb") as errors:
-            started = subprocess.run(
-                [sys.executable, "-P", "-m", "anybatch", *ARGUMENTS],
-                input=json.dumps(orders, default=_to_json).encode(),
-                stdout=subprocess.DEVNULL,
-                stderr=errors,
-                env=_environment(),
-                cwd="/",
-                pass_fds=[descriptor],
-                start_new_session=True,
-            )
-    except OSError as error:
-        raise ConfigError(f"cannot start the keeper: {error}") from None
-    finally:
-        os.close(descriptor)  # the keeper's copy holds the lock
-    if started.returncode:
-        raise ConfigError(f"the keeper did not start: see {log}. Until then, run `anybatch wait --all`")
-
-
-def serve(make_loop: Callable[[str, Mapping[str, Any]], Loop]) -> None:
-    """The keeper's process, which reads what `start` sends. Its parent returns as soon as it is ready."""
-    orders = json.load(sys.stdin)
-    # As text, a folder would have its $NAME expanded.
-    paths = {name: Path(orders["config"][name]) for name in orders["paths"]}
-    loop = make_loop(orders["backend"], orders["config"] | paths)
-    os.set_inheritable(orders["lock"], False)
-    if pid := os.fork():
-        _sign(orders["lock"], orders["site"], pid)
-        os._exit(0)
-    _Duty(loop, orders["backend"], orders["site"], orders["lock"]).run()
-
-
-class _Duty:
-    """Steps the loop for one backend while jobs need a client."""
-
-    def __init__(self, loop: Loop, backend: str, site: str, lock: int) -> None:
-        self._loop = loop
-        self._backend = backend
-        self._site = site
-        self._lock = lock
-
-    def run(self) -> None:
-        journal = self._loop.journal
-        version_seen = None
-        while journal.path.exists():
-            began = time.process_time()
-            try:
-                self._loop.step(backend=self._backend)
-                version = journal.version()
-                if version != version_seen and self._resign():
-                    return
-                version_seen = version
-            except AnybatchError as error:  # such as a full disk, which may pass
-                print(time.strftime("%F %T"), error, file=sys.stderr, flush=True)
-                version_seen = None
-                time.sleep(_ERROR_PAUSE_SECONDS)
-            rest = min(_LONGEST_REST_SECONDS, _REST_FACTOR * (time.process_time() - began))
-            time.sleep(_STEP_SECONDS + rest)
-
-    def _is_needed(self) -> bool:
-        routes = self._loop.journal.groups.routes_needing_client()
-        return any(route.backend == self._backend and self._loop.clusters.serving(route) for route in routes)
-
-    def _resign(self) -> bool:
-        """Give up the lock if nothing needs a keeper. Returns whether it did."""
-        if self._is_needed():
-            return False
-        locks.release(self._lock)
-        # Work that came just now found the lock still held, and started no other keeper.
-        if not self._is_needed():
-            return True
-        lock = _take_lock(_lock_file(self._loop.journal.path.parent, self._site))
-        if lock is None:
-            return True
-        self._lock = lock
-        _sign(lock, self._site, os.getpid())
-        return False

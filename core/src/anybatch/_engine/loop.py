@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Sequence
 
 from anybatch._engine import cancels
 from anybatch._engine.cluster import Cluster, Clusters
@@ -57,6 +58,21 @@ class Loop:
         finally:
             self._stepping.release()
 
+    def update(self, groups: Sequence[GroupRow]) -> None:
+        """Steps 1 to 3 for these groups alone, so that a submit costs no more in a long campaign."""
+        with self._stepping:
+            self.records.read_claims_of(groups)
+            for route in {group.route for group in groups}:
+                cluster = self.clusters.serving(route)
+                if cluster and cluster.can_connect() and self._may_poll(cluster, asked_for=False):
+                    poll(cluster, self.clusters.limits)
+            apply_forced_ends(self.journal)
+
+    def _may_poll(self, cluster: Cluster, *, asked_for: bool) -> bool:
+        return self.journal.batches.any_pollable(cluster.site.key) and cluster.budget.take_turn(
+            asked_for=asked_for
+        )
+
     def _serve_all(self, refresh: bool, backend: str | None) -> float:
         """Returns when to come back, if the journal does not change before."""
         apply_forced_ends(self.journal)
@@ -86,13 +102,15 @@ class Loop:
             come_back = min(come_back, cluster.budget.next_poll())
         if has_work:
             come_back = min(come_back, time.time() + min(_SOON_SECONDS, cluster.budget.interval / 2))
-            with cluster.send_lock(wait=False) as locked:
-                if locked and not cluster.health.in_outage_pause():
-                    come_back = min(come_back, self.send(cluster, eager=refresh).resume_at)
+            with cluster.turn.for_waiter() as may_send:
+                if may_send and not cluster.health.in_outage_pause():
+                    come_back = min(come_back, self.send(cluster, route, eager=refresh).resume_at)
         return come_back
 
-    def send(self, cluster: Cluster, new_group: GroupRow | None = None, *, eager: bool = False) -> Stop:
-        """Step 4: cancel, recover and submit what is due. The caller holds the send lock.
+    def send(
+        self, cluster: Cluster, route: Route, new_group: GroupRow | None = None, *, eager: bool = False
+    ) -> Stop:
+        """Step 4: cancel, recover and submit what is due.
 
         Args:
             new_group: Submit this group alone, for its submitter.
@@ -105,7 +123,7 @@ class Loop:
             if not health.in_hook_pause("find", eager=eager):
                 recover_unanswered(cluster)
             if new_group or not health.in_hook_pause("submit", eager=eager):
-                return Dispatcher(cluster, new_group).run()
+                return Dispatcher(cluster, route, new_group).run()
             return Stop()
         except UnavailableError:  # an outage, which is noted
             return Stop()

@@ -1,13 +1,15 @@
 """Step 1: read claims and exit records from the spool, and settle what needs no scheduler."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from anybatch._engine import job_files, retries, verdict
+from anybatch._engine.catch_up import catch_up
+from anybatch._engine.late_successes import settle_late_successes
 from anybatch._engine.retries import LimitsOf
 from anybatch._journal import Journal
 from anybatch._journal.jobs import PAGE, Progress
-from anybatch._journal.rows import BatchRow, JobRow
+from anybatch._journal.rows import BatchRow, GroupRow, JobRow
 from anybatch._journal.transitions import Transitions
 from anybatch._model import log
 from anybatch._spool import event_log
@@ -42,6 +44,12 @@ class RecordReader:
             batches = self._journal.batches.with_tokens(touched)
             self._apply({batch.pk: self._new_records(batch, touched[batch.token]) for batch in batches})
 
+    def read_claims_of(self, groups: Sequence[GroupRow]) -> None:
+        """Look at the claims of these groups alone, at a cost that the rest of the journal does not raise."""
+        catch_up(self._journal, groups)
+        for batch in self._journal.batches.open_in(group.pk for group in groups):
+            self._apply({batch.pk: self._new_records(batch, job_files.spool_of(batch).claimed_slots())})
+
     def sweep_next(self) -> None:
         """Sweep at the next read, because events that were read may not have reached the journal."""
         self._next_sweep = 0
@@ -68,7 +76,10 @@ class RecordReader:
 
     def _sweep(self) -> None:
         """Look at the claims of every open batch, since a shared file system can lose an event."""
-        cost = 0.0
+        began = time.perf_counter()
+        catch_up(self._journal, self._journal.groups.open())
+        settle_late_successes(self._journal, self._journal.batches.given_up())
+        cost = time.perf_counter() - began
         found: NewRecords = {}
         for batch in self._journal.batches.open():
             began = time.perf_counter()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from anybatch._engine import job_files, retries, verdict
 from anybatch._engine.cluster import Cluster, failures
 from anybatch._engine.retries import LimitsOf
+from anybatch._journal import locks
 from anybatch._journal.jobs import PAGE
 from anybatch._journal.rows import JobRow, Phase
 from anybatch._journal.sites import FailureKind
@@ -75,7 +76,7 @@ class Settlement:
         pks = list(self._left_queue)
         for start in range(0, len(pks), PAGE):
             jobs = self._still_submitted(pks[start : start + PAGE])
-            self._judge_page({job.pk: self._gather(job) for job in jobs})
+            self._judge_page({job.pk: known for job in jobs if (known := self._gather(job))})
 
     def _still_submitted(self, pks: Iterable[int]) -> Iterable[JobRow]:
         jobs = self._cluster.journal.jobs.load(pks)
@@ -105,8 +106,8 @@ class Settlement:
         # An earlier denial or unreadable answer no longer stops the grace period, which bounds an outage.
         cluster.health.forget_failures("exit_info")
 
-    def _gather(self, job: JobRow) -> _Witnesses:
-        """This touches the spool, so it comes before the transaction."""
+    def _gather(self, job: JobRow) -> _Witnesses | None:
+        """This touches the spool, so it comes before the transaction. `None` leaves the job to another."""
         handle, spool = job_files.handle(job), job_files.spool_of(job.batch)
         status = self._left_queue[job.pk]
         left_at = job.left_queue_at or self._asked_at
@@ -123,6 +124,8 @@ class Settlement:
         if record and spool.needs_delivery:
             is_complete = reported is not None or grace_over  # until then, files may still be on their way
             record = self._deliver(job, spool, record, reported) if is_complete else None
+            if is_complete and record is None:
+                return None
         may_go_again = record is None and should_resubmit(job, reported, spool, grace_over=grace_over)
         if may_go_again and spool.revoke_claim(job.slot):
             record = REVOKED
@@ -137,12 +140,14 @@ class Settlement:
         mendable = self._accounting_failure in (FailureKind.UNREADABLE, FailureKind.DENIED)
         return mendable and bool(job.native_id) and not job.forced_state
 
-    def _deliver(self, job: JobRow, spool: BatchSpool, record: Record, reported: ExitInfo | None) -> Record:
+    def _deliver(
+        self, job: JobRow, spool: BatchSpool, record: Record, reported: ExitInfo | None
+    ) -> Record | None:
+        """`None` if another client is at it: polls can overlap, and a large file takes long to move."""
         fields = job.attempt_fields()
         destination = Destination(fields, job_files.streams(job, fields, job.attempt), job.attempt)
-        # Polls of two clients can overlap, and a large file takes long to move.
-        with self._cluster.lock("deliver", wait=True):
-            return spool.deliver(job.slot, record, reported, destination)
+        with locks.holding(self._cluster.journal.folder, f"deliver {job.batch.token} {job.slot}") as locked:
+            return spool.deliver(job.slot, record, reported, destination) if locked else None
 
     def _judge_page(self, evidence: Mapping[int, _Witnesses]) -> None:
         unclaimed = []

@@ -9,16 +9,20 @@ from pathlib import Path
 
 from anybatch._journal.batches import Batches
 from anybatch._journal.database import Database
+from anybatch._journal.errors import JournalError
 from anybatch._journal.groups import Groups
 from anybatch._journal.jobs import Jobs
 from anybatch._journal.sites import Sites
 from anybatch._journal.transitions import Transitions
+
+_FREE_SHARE = 0.25
 
 
 class Journal:
     """A user's journal. It is made, or migrated, on first use."""
 
     def __init__(self, state_dir: Path) -> None:
+        self.folder = state_dir
         self.path = state_dir / "journal.sqlite"
         self._db = Database(self.path)
         self.jobs = Jobs(self._db)
@@ -29,6 +33,10 @@ class Journal:
     def open(self) -> None:
         """Make the file and its folder now."""
         self._db.version()
+
+    def presence(self) -> str:
+        """The name of the lock that this client holds for as long as it lives."""
+        return self._db.presence().name
 
     def transaction(self) -> contextlib.AbstractContextManager[None]:
         """All or nothing, with other writers shut out. It must not span a scheduler call."""
@@ -45,6 +53,12 @@ class Journal:
     def version(self) -> object:
         """A value that changes whenever anybody has written."""
         return self._db.version()
+
+    def shrink(self) -> None:
+        """Give the file's free space back, if it is much and there is room for a copy of the rest."""
+        if self._db.value("PRAGMA freelist_count") > self._db.value("PRAGMA page_count") * _FREE_SHARE:
+            with contextlib.suppress(JournalError):
+                self._db.run("VACUUM")
 
     def damage(self) -> str | None:
         """The first fault that SQLite's own check finds in the file."""

@@ -1,7 +1,7 @@
 """Batches, how much of the queue they take, and the cancels that their scheduler is owed."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any, NamedTuple
 
 from anybatch._journal.database import IN, Database, many
@@ -29,6 +29,14 @@ class OwedCancel(NamedTuple):
     native_id: str | None
 
 
+class GivenUp(NamedTuple):
+    """Where an open job's attempt before this one ran. Its node was given up, and may have run on."""
+
+    job_pk: int
+    batch: BatchRow
+    slot: int
+
+
 class Batches:
     """Reads the table `batches`. transitions.py writes it, since a batch changes with its jobs."""
 
@@ -43,6 +51,9 @@ class Batches:
         """Those that still have a submitted job."""
         return self._select(_OPEN)
 
+    def open_in(self, groups: Iterable[int]) -> list[BatchRow]:
+        return self._select(f"{_OPEN} AND b.group_pk {IN}", many(groups))
+
     def pollable(self, site: str) -> list[BatchRow]:
         """The open ones that the site's scheduler can be asked about."""
         return self._select(_POLLABLE, site)
@@ -50,12 +61,28 @@ class Batches:
     def any_pollable(self, site: str) -> bool:
         return self._db.exists(f"SELECT 1 {_POLLABLE}", site)
 
-    def unanswered(self, site: str) -> list[BatchRow]:
-        """Those whose submit has given no answer."""
-        return self._select(f"{_UNANSWERED} AND g.site = ?", site)
+    def unanswered(self, site: str, token: str | None = None) -> list[BatchRow]:
+        """Those whose submit has given no answer: all, or the one with this token."""
+        return self._select(f"{_UNANSWERED} AND g.site = ?1 AND (?2 IS NULL OR b.token = ?2)", site, token)
 
     def with_tokens(self, tokens: Iterable[str]) -> list[BatchRow]:
         return self._select(f"{_ANY} WHERE b.token {IN}", many(tokens))
+
+    def exists(self, batch_pk: int) -> bool:
+        return self._db.exists("SELECT 1 FROM batches WHERE pk = ?", batch_pk)
+
+    def given_up(self, job_pks: Iterable[int] | None = None) -> list[GivenUp]:
+        """The attempts that may yet succeed: all, or those of these jobs."""
+        if job_pks is None:
+            rows = self._db.rows("SELECT job, batch_pk, slot FROM given_up")
+        else:
+            rows = self._db.rows(f"SELECT job, batch_pk, slot FROM given_up WHERE job {IN}", many(job_pks))
+        batches = self._by_pk({batch_pk for _, batch_pk, _ in rows})
+        return [GivenUp(job, batches[pk], slot) for job, pk, slot in rows if pk in batches]
+
+    def _by_pk(self, pks: Collection[int]) -> dict[int, BatchRow]:
+        found = self._select(f"{_ANY} WHERE b.pk {IN}", many(pks)) if pks else []
+        return {batch.pk: batch for batch in found}
 
     def packed(self, job_pks: Iterable[int]) -> list[BatchRow]:
         """Those in which one of these jobs is submitted in a pack."""
@@ -93,11 +120,10 @@ class Batches:
             LEFT JOIN elements e ON (e.batch_pk, e.number) = (c.batch_pk, c.number)
             WHERE g.site = ? AND NOT b.unanswered"""
         rows = self._db.rows(query, site)
-        if not rows:
-            return []
-        wanted = many({batch_pk for batch_pk, _, _ in rows})
-        batches = {batch.pk: batch for batch in self._select(f"{_ANY} WHERE b.pk {IN}", wanted)}
-        return [OwedCancel(batches[pk], element, native_id) for pk, element, native_id in rows]
+        batches = self._by_pk({batch_pk for batch_pk, _, _ in rows})
+        return [
+            OwedCancel(batches[pk], element, native_id) for pk, element, native_id in rows if pk in batches
+        ]
 
     def hook_that_cancels_await(self, site: str, groups: Iterable[int]) -> str | None:
         """What these groups' owed cancels need next: `cancel`, or `find` if all are in unanswered batches."""

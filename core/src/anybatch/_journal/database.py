@@ -8,17 +8,22 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from anybatch._config.folders import make_private
-from anybatch._journal import errors, migrations
+from anybatch._journal import errors, migrations, processes
+from anybatch._journal.presence import Presence
+
+T = TypeVar("T")
 
 IN = "IN (SELECT value FROM json_each(?))"
 """Tests for membership in a list of any length. Its parameter comes from `many`."""
 
 _BUSY_SECONDS = 120
+_TRY_SECONDS = 0.5  # that SQLite waits by itself, deaf to Ctrl-C
 
 # Closing any descriptor of a file drops this process's locks on it. So no thread may be making the
 # file while another connects, and a connection that came through a fork is kept, unused, for good.
@@ -39,12 +44,11 @@ class _Connection(sqlite3.Connection):
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    make_private(path.parent)
     with _creating:
         with contextlib.suppress(FileExistsError):
             os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         connection = sqlite3.connect(
-            path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
+            path, timeout=_TRY_SECONDS, isolation_level=None, check_same_thread=False, factory=_Connection
         )
     try:
         connection.execute("PRAGMA journal_mode = TRUNCATE")
@@ -62,22 +66,59 @@ class Database:
         self._path = path
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._presence: Presence | None = None
         self._pid = os.getpid()
 
+    def presence(self) -> Presence:
+        """This client's, which is not yet announced."""
+        with self._own_lock():
+            if self._presence is None:
+                try:
+                    make_private(self._path.parent)
+                except OSError as error:
+                    raise errors.explain(error, self._path) from None
+                self._presence = Presence(self._path.parent)
+            return self._presence
+
     def _connected(self) -> sqlite3.Connection:
+        if not (self._connection and self._connection.in_transaction):
+            self.presence().renew()
         if self._connection is None:
             try:
-                self._connection = _connect(self._path)
+                self._connection = self._patiently(lambda: _connect(self._path))
             except OSError as error:
                 raise errors.explain(error, self._path) from None
         return self._connection
+
+    def _patiently(self, action: Callable[[], T]) -> T:
+        """Repeat what another process's lock keeps from being done."""
+        deadline = None
+        while True:
+            try:
+                if deadline is None:
+                    with processes.deferring_ctrl_z():
+                        return action()
+                self.presence().renew()
+                with (
+                    processes.deferring_ctrl_z(),
+                    processes.letting_lockers_run(self._path, self.presence().clients()),
+                ):
+                    return action()
+            except sqlite3.OperationalError as error:
+                deadline = deadline or time.monotonic() + _BUSY_SECONDS
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+
+    def _execute(self, statement: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+        connection = self._connected()
+        return self._patiently(lambda: connection.execute(statement, parameters).fetchall())
 
     def _own_lock(self) -> threading.RLock:
         """The lock on the connection. A forked child starts with a new one of each."""
         if self._pid != os.getpid():
             _inherited.append(self._connection)
             self._pid = os.getpid()
-            self._connection = None
+            self._connection = self._presence = None
             self._lock = threading.RLock()
         return self._lock
 
@@ -85,7 +126,7 @@ class Database:
         """Run one statement: in the caller's transaction, or else in one of its own."""
         with self._own_lock():
             try:
-                return self._connected().execute(query, parameters).fetchall()
+                return self._execute(query, parameters)
             except sqlite3.Error as error:
                 raise errors.explain(error, self._path) from error
 
@@ -120,16 +161,16 @@ class Database:
     @contextlib.contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing, with other writers shut out. One inside another is part of the outer one."""
-        with self._own_lock():
+        with self._own_lock(), processes.deferring_ctrl_z():
             try:
                 connection = self._connected()
                 if connection.in_transaction:
                     yield
                     return
                 try:
-                    connection.execute("BEGIN IMMEDIATE")
+                    self._execute("BEGIN IMMEDIATE")
                     yield
-                    connection.execute("COMMIT")
+                    self._execute("COMMIT")
                 finally:
                     if connection.in_transaction:
                         connection.execute("ROLLBACK")

@@ -24,6 +24,18 @@ _UNANSWERED = """SELECT backend, profile, site FROM batches b INDEXED BY unanswe
 _CANCELS = "FROM cancels c CROSS JOIN batches b ON b.pk = c.batch_pk CROSS JOIN groups g ON g.pk = b.group_pk"
 _OWED = f"{_UNANSWERED} UNION SELECT backend, profile, site {_CANCELS}"
 
+_HAS_SENDABLE = f"""EXISTS (SELECT 1 FROM jobs INDEXED BY unsent_jobs WHERE group_pk = g.pk AND {UNSENT}
+    AND (open_parents > 0) = {{has_parents}} AND held_for_parents * (open_parents > 0) = 0
+    AND state = 'pending')"""
+_ENDED_OF_BACKEND = "INDEXED BY ended_groups WHERE open_jobs = 0 AND (?1 IS NULL OR backend = ?1)"
+_COLUMNS_WITH_JOBS = (
+    ("edges", "parent"),
+    ("edges", "child"),
+    ("attempts", "job"),
+    ("given_up", "job"),
+    ("jobs", "pk"),
+)
+
 _REMOVABLE = f"""open_jobs = 0 AND last_end_at <= ?
     AND NOT EXISTS (SELECT 1 FROM batches b WHERE group_pk = g.pk
         AND (unanswered OR EXISTS (SELECT 1 FROM cancels WHERE batch_pk = b.pk)))
@@ -122,22 +134,20 @@ class Groups:
     def move_to_site(self, groups: Iterable[GroupRow], site: str) -> None:
         self._db.each("UPDATE groups SET site = ? WHERE pk = ?", [(site, group.pk) for group in groups])
 
-    def forget(self, group: GroupRow) -> None:
-        """Delete a group, with its jobs and batches."""
-        its_batches = "SELECT pk FROM batches WHERE group_pk = ?"
+    def forget(self, groups: Sequence[GroupRow]) -> None:
+        """Delete groups, with their jobs and batches."""
+        pks = many(group.pk for group in groups)
+        bounds = [(span[0], span[-1]) for span in spans.merge(group.job_pks for group in groups)]
         with self._db.transaction():
             for table in ("elements", "cancels"):
-                self._db.run(f"DELETE FROM {table} WHERE batch_pk IN ({its_batches})", group.pk)
-            self._db.run("DELETE FROM batches WHERE group_pk = ?", group.pk)
-            for table, column in (
-                ("edges", "parent"),
-                ("edges", "child"),
-                ("attempts", "job"),
-                ("jobs", "pk"),
-            ):
-                statement = f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?"
-                self._db.run(statement, group.job_pks[0], group.job_pks[-1])
-            self._db.run("DELETE FROM groups WHERE pk = ?", group.pk)
+                statement = (
+                    f"DELETE FROM {table} WHERE batch_pk IN (SELECT pk FROM batches WHERE group_pk {IN})"
+                )
+                self._db.run(statement, pks)
+            self._db.run(f"DELETE FROM batches WHERE group_pk {IN}", pks)
+            for table, column in _COLUMNS_WITH_JOBS:
+                self._db.each(f"DELETE FROM {table} WHERE {column} BETWEEN ? AND ?", bounds)
+            self._db.run(f"DELETE FROM groups WHERE pk {IN}", pks)
 
     # Finding them
 
@@ -156,19 +166,25 @@ class Groups:
         return self._select("WHERE pk > ? ORDER BY pk", pk)
 
     def open(self) -> list[GroupRow]:
-        return self._select("WHERE open_jobs > 0")
+        return self._select("INDEXED BY open_groups WHERE open_jobs > 0")
 
     def open_at(self, site: str, profile: str | None) -> list[GroupRow]:
         return self._select("WHERE open_jobs > 0 AND site = ? AND profile IS ?", site, profile)
 
-    def by_last_end(self) -> list[GroupRow]:
-        """All of them, the one in which a job ended last first."""
-        return self._select("ORDER BY last_end_at DESC")
+    def last_ended(self, backend: str | None, limit: int | None) -> list[GroupRow]:
+        """So many of those that have ended, or all, from the latest back."""
+        rest = f"{_ENDED_OF_BACKEND} ORDER BY last_end_at DESC LIMIT ?2"
+        return self._select(rest, backend, -1 if limit is None else limit)
 
-    def with_unsent_jobs(self, site: str, profile: str | None) -> list[GroupRow]:
+    def count_ended(self, backend: str | None) -> int:
+        return int(self._db.value(f"SELECT count(*) FROM groups {_ENDED_OF_BACKEND}", backend))
+
+    def with_jobs_to_send(self, route: Route, *, can_order: bool) -> list[GroupRow]:
+        """Those with an unsent job that waits for nothing, or for parents that a scheduler may wait for."""
         rest = f"""INDEXED BY open_groups WHERE open_jobs > 0 AND site = ? AND profile IS ?
-            AND EXISTS (SELECT 1 FROM jobs WHERE group_pk = g.pk AND {UNSENT}) ORDER BY pk"""
-        return self._select(rest, site, profile)
+            AND ({_HAS_SENDABLE.format(has_parents=0)} OR ? AND {_HAS_SENDABLE.format(has_parents=1)})
+            ORDER BY pk"""
+        return self._select(rest, route.site, route.profile, can_order)
 
     def of_jobs(self, pks: Iterable[int]) -> list[GroupRow]:
         """The groups that these jobs are in."""
@@ -188,13 +204,21 @@ class Groups:
 
     def removable(self, ended_before: float) -> list[GroupRow]:
         """Those that had ended by then, that are owed nothing, and that no open job needs."""
-        return self._select(f"WHERE {_REMOVABLE}", ended_before)
+        return self._select(f"WHERE {_REMOVABLE} ORDER BY pk", ended_before)
 
     def parents_of(self, group: GroupRow) -> list[int]:
         """The keys of the groups that had open parents of its jobs when it came."""
         return list(
             json.loads(self._db.value("SELECT parent_groups FROM groups WHERE pk = ?", group.pk) or "[]")
         )
+
+    def logged_batches(self, group: GroupRow) -> int | None:
+        """That column as it is now, unless the group was cleaned away."""
+        count: int | None = self._db.value("SELECT logged_batches FROM groups WHERE pk = ?", group.pk)
+        return count
+
+    def backends(self) -> list[str]:
+        return self._db.column("SELECT DISTINCT backend FROM groups")
 
     def any_labelled(self, label: str) -> bool:
         return self._db.exists("SELECT 1 FROM groups WHERE label = ?", os.fsencode(label))

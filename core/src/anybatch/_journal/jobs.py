@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from anybatch._journal import spans
@@ -42,6 +42,12 @@ _SENDABLE = f"""SELECT pk, request FROM jobs INDEXED BY unsent_jobs WHERE group_
 # Jobs that started, and had an element to themselves.
 _LACKS_USAGE = f"""j.{ENDED} AND NOT j.accounted AND j.native_id IS NOT NULL
     AND json_extract(j.verdict, '{STARTED_PATH}') AND (SELECT pack FROM batches WHERE pk = j.batch_pk) <= 1"""
+_OPEN_GROUPS = "SELECT pk FROM groups INDEXED BY open_groups WHERE open_jobs > 0"
+# The jobs in any state but `succeeded`, found without a look at the others.
+_IN_RARE_STATES = f"""SELECT pk FROM jobs INDEXED BY unsuccessful_jobs
+    WHERE {ENDED} AND state <> 'succeeded' AND state {IN.replace("?", "?1")}
+    UNION ALL SELECT pk FROM jobs WHERE group_pk IN ({_OPEN_GROUPS})
+    AND {OPEN} AND state {IN.replace("?", "?1")}"""
 _NO_LIMIT = -1
 
 
@@ -51,14 +57,6 @@ class Progress(NamedTuple):
     slot: int
     started: float | None
     doubtful: bool
-
-
-class Whereabouts(NamedTuple):
-    """A job's group, and whether it is open."""
-
-    pk: int
-    group_pk: int
-    open: bool
 
 
 class Jobs:
@@ -123,6 +121,17 @@ class Jobs:
         ]
         return [*earlier, AttemptRow(job.attempt, job.native_id, job.request, job.exit_info())]
 
+    def attempts_before(self, jobs: Sequence[JobRow]) -> dict[int, AttemptRow]:
+        """By each job's key, its attempt before the current one."""
+        query = """SELECT job, number, native_id, request, verdict
+            FROM json_each(?) wanted CROSS JOIN attempts
+            ON job = json_extract(wanted.value, '$[0]') AND number = json_extract(wanted.value, '$[1]')"""
+        rows = self._db.rows(query, json.dumps([(job.pk, job.attempt - 1) for job in jobs])) if jobs else []
+        return {
+            job: AttemptRow(number, native_id, request, decode_info(verdict))
+            for job, number, native_id, request, verdict in rows
+        }
+
     # By what a person knows of them
 
     def with_index(self, group: GroupRow, index: int) -> int | None:
@@ -143,9 +152,13 @@ class Jobs:
         low, high = self._db.rows(query, group.pk)[0]
         return low, high
 
-    def with_name(self, name: bytes) -> list[Whereabouts]:
-        query = f"SELECT pk, group_pk, {OPEN} FROM jobs WHERE name = ? ORDER BY pk"
-        return [Whereabouts(pk, group, bool(is_open)) for pk, group, is_open in self._db.rows(query, name)]
+    def with_name(self, name: bytes) -> list[int]:
+        """Those of the latest group that has this name, and any others that are open."""
+        latest = self._db.value("SELECT group_pk FROM jobs WHERE name = ? ORDER BY pk DESC LIMIT 1", name)
+        query = f"""SELECT pk FROM jobs WHERE group_pk = ?2 AND name = ?1
+            UNION SELECT pk FROM jobs WHERE group_pk IN ({_OPEN_GROUPS}) AND {OPEN} AND name = ?1
+            ORDER BY pk"""
+        return [] if latest is None else self._db.column(query, name, latest)
 
     def with_native_id(self, native_id: str) -> JobRow | None:
         """The latest job to which a scheduler gave this id."""
@@ -160,12 +173,15 @@ class Jobs:
     def matching(
         self,
         pks: Iterable[int] | None,
-        states: Iterable[State] | None,
-        label: str | None,
-        since: float | None,
+        states: Collection[State] | None,
+        label: str | None = None,
+        since: float | None = None,
+        backend: str | None = None,
     ) -> list[int]:
         """The keys of the jobs that pass each test that is not `None`."""
         tests: dict[str, object] = {}
+        if pks is None and label is None and states is not None and State.SUCCEEDED not in states:
+            pks = self._db.column(_IN_RARE_STATES, many(states))
         if pks is not None:
             tests[f"j.pk {IN}"] = many(pks)
         if states is not None:
@@ -174,6 +190,8 @@ class Jobs:
             tests["g.label = ?"] = os.fsencode(label)
         if since is not None:
             tests["g.created >= ?"] = since
+        if backend is not None:
+            tests["g.backend = ?"] = backend
         condition = " AND ".join(tests) or "1"
         query = f"SELECT j.pk FROM groups g JOIN jobs j ON g.pk = j.group_pk WHERE {condition}"
         return self._db.column(query, *tests.values())
@@ -190,10 +208,21 @@ class Jobs:
         query = f"SELECT j.pk {WITHIN} WHERE {OPEN} AND native_id IS NULL AND NOT {BARRIER}"
         return self._db.column(query, spans.encode(chosen))
 
-    def naming_streams(self, group: GroupRow) -> list[JobRow]:
-        """A group's jobs that may name a file for stdout or stderr."""
-        condition = """j.group_pk = ? AND (instr(j.spec, '"stdout"') OR instr(j.spec, '"stderr"'))"""
-        return self._select(condition, group.pk)
+    def naming_streams(self, groups: Iterable[GroupRow]) -> Iterator[JobRow]:
+        """These groups' jobs that may name a file for stdout or stderr."""
+        query = f"""SELECT j.pk {WITHIN} WHERE instr(j.spec, '"stdout"') OR instr(j.spec, '"stderr"')"""
+        return self.load(self._db.column(query, spans.encode([group.job_pks for group in groups])))
+
+    def group_keys(self, pks: Iterable[int]) -> list[int]:
+        return self._db.column(f"SELECT DISTINCT group_pk FROM jobs WHERE pk {IN}", many(pks))
+
+    # Ends that did not succeed, and that no command or call has shown
+
+    def unshown_among(self, pks: Iterable[int]) -> list[int]:
+        return self._db.column(f"SELECT pk FROM jobs WHERE pk {IN} AND NOT shown", many(pks))
+
+    def unshown(self) -> list[int]:
+        return self._db.column("SELECT pk FROM jobs WHERE NOT shown")
 
     # For waiting
 

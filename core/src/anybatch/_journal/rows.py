@@ -64,6 +64,8 @@ class GroupRow:
     max_running: int | None
     last_submit_at: float | None
     last_end_at: float
+    logged_batches: int
+    settings: str | None
 
     def __post_init__(self) -> None:
         self.spool = os.fsdecode(self.spool)
@@ -89,6 +91,7 @@ class BatchRow:
         throttle: How many of its elements may run at once, if not all.
         ordered: Whether the scheduler was told to hold it for other jobs.
         event_log: The log that its jobs append to, or `None` if its spool is staged.
+        number: Its entry in its group's log, unless it is from format 1.
     """
 
     group: GroupRow
@@ -103,6 +106,7 @@ class BatchRow:
     event_log: str | None
     submitted: float
     open_jobs: int
+    number: int | None
 
     def __post_init__(self) -> None:
         self.event_log = None if self.event_log is None else os.fsdecode(self.event_log)

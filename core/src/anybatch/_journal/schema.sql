@@ -20,9 +20,12 @@ CREATE TABLE groups (
     parent_groups TEXT NOT NULL,      -- a JSON list of the groups that it waits for
     needs_client INTEGER NOT NULL,    -- whether a submitted job may need a client again, as for a retry
     last_submit_at REAL,
-    last_end_at REAL NOT NULL         -- `created` until a job ends
+    last_end_at REAL NOT NULL,        -- `created` until a job ends
+    logged_batches INTEGER NOT NULL DEFAULT 0, -- the entries of its log in the spool that are known here
+    settings TEXT                     -- names the file with what it was submitted under; NULL from format 1
 );
 CREATE INDEX open_groups ON groups (site) WHERE open_jobs > 0;
+CREATE INDEX ended_groups ON groups (last_end_at, backend) WHERE open_jobs = 0;
 CREATE INDEX labelled_groups ON groups (label) WHERE label IS NOT NULL;
 
 -- Only transitions.py changes these rows.
@@ -54,12 +57,15 @@ CREATE TABLE jobs (
     reported TEXT,                    -- the scheduler's ExitInfo
     verdict TEXT,                     -- ours
     accounted INTEGER NOT NULL DEFAULT 0, -- whether the verdict has accounting's figures
-    end_number INTEGER                -- the order of ends
+    end_number INTEGER,               -- the order of ends
+    shown INTEGER NOT NULL DEFAULT 1  -- 0 for an end that is no success, until somebody has been told of it
 );
 CREATE UNIQUE INDEX job_ids ON jobs (group_pk, job_index);
 CREATE INDEX unsent_jobs ON jobs (group_pk, open_parents > 0, held_for_parents * (open_parents > 0)) WHERE phase = 0;
 CREATE INDEX submitted_jobs ON jobs (batch_pk, slot) WHERE phase = 1;
 CREATE INDEX forced_jobs ON jobs (group_pk) WHERE forced_state IS NOT NULL AND forced_applied = 0;
+CREATE INDEX unsuccessful_jobs ON jobs (state) WHERE phase = 2 AND state <> 'succeeded';
+CREATE INDEX unshown_jobs ON jobs (group_pk) WHERE NOT shown;
 CREATE INDEX job_ends ON jobs (end_number) WHERE end_number IS NOT NULL;
 
 -- Attempts before a job's last one.
@@ -71,6 +77,13 @@ CREATE TABLE attempts (
     verdict TEXT NOT NULL,
     PRIMARY KEY (job, number)
 ) WITHOUT ROWID;
+
+-- Open jobs whose attempt before this one was given up without an end in its record, and may yet succeed.
+CREATE TABLE given_up (
+    job INTEGER PRIMARY KEY,
+    batch_pk INTEGER NOT NULL,
+    slot INTEGER NOT NULL
+);
 
 -- Dependencies, only on parents that were open when the child came.
 CREATE TABLE edges (
@@ -95,7 +108,8 @@ CREATE TABLE batches (
     event_log BLOB,                   -- NULL where no file system is shared
     submitted REAL NOT NULL,
     unanswered INTEGER NOT NULL DEFAULT 1,
-    open_jobs INTEGER NOT NULL        -- jobs that are still submitted in it
+    open_jobs INTEGER NOT NULL,       -- jobs that are still submitted in it
+    number INTEGER                    -- its entry in its group's log; NULL from format 1
 );
 CREATE INDEX group_batches ON batches (group_pk);
 CREATE INDEX open_batches ON batches (group_pk) WHERE open_jobs > 0;

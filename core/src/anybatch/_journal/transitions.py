@@ -16,8 +16,9 @@ A job is in one of three phases. The states that users see are in brackets.
     │  suspended)                 │   │
     └──┬──────────────────────────┘   │
        │ end, end_as_forced           │ end (refused), end_as_forced
+       │ end_as_given_up              │ end_as_given_up
        ▼                              ▼
-    ┌─────────────── ENDED ───────────────┐   add_usage
+    ┌─────────────── ENDED ───────────────┐   add_usage, mark_shown
     │ (succeeded, failed, cancelled, …)   │   The state never changes again.
     └─────────────────────────────────────┘
 
@@ -27,8 +28,9 @@ That changes no phase: the engine's `apply_forced_ends` stops the job and ends i
 calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `requeue`, and `abandon`
 does that for a batch whose submit was lost.
 
-`change_request` is for any open job. `cancel_element` and `cancel_element_if_idle` note what the scheduler
-is to be told.
+`catch_up` and `pass_over` enter a batch that the spool knows of and the journal does not, as after a
+restore. `change_request` is for any open job. `cancel_element` and `cancel_element_if_idle` note what the
+scheduler is to be told.
 
 To add a transition, write a method here, put it in the diagram, and call it inside
 `with journal.changing() as change:`. One that takes a job out of a batch or ends it goes through
@@ -41,17 +43,30 @@ job's claim, or it can run twice. `hold` in _engine/control.py shows every step.
 import os
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from anybatch._journal.batches import GivenUp
 from anybatch._journal.database import IN, Database, many
 from anybatch._journal.encoding import encode_info, storable
-from anybatch._journal.rows import BARRIER, ENDED, OPEN, SUBMITTED, UNSENT, BatchRow, GroupRow, JobRow, Phase
+from anybatch._journal.rows import (
+    BARRIER,
+    ENDED,
+    OPEN,
+    SUBMITTED,
+    UNSENT,
+    AttemptRow,
+    BatchRow,
+    GroupRow,
+    JobRow,
+    Phase,
+)
 from anybatch._model import log
 from anybatch._model.values import ExitInfo, State, Status
 
 _LONGEST_HOST = 255
+_GIVEN_UP_STATES = (State.NODE_FAILURE, State.PREEMPTED, State.LOST)
 _SENDABLE = f"{UNSENT} AND state = 'pending' AND forced_state IS NULL"
 _LEAVE_BATCH = f"{UNSENT}, batch_pk = NULL, slot = NULL, forced_applied = 0"
 _FORGET_RUN = (
@@ -82,6 +97,16 @@ class NewBatch:
     ordered: bool
     event_log: str | None
     needs_client: bool
+    submitted: float
+    number: int
+
+
+class LoggedJob(NamedTuple):
+    """A job as the journal has it, the attempt that a batch has of it, and the attempt before that."""
+
+    job: JobRow
+    attempt: int
+    before: AttemptRow | None
 
 
 class Listing(NamedTuple):
@@ -98,6 +123,10 @@ def root_cause(parent: JobRow, state: State) -> str | None:
     if state is State.SKIPPED and parent.forced_reason:
         return parent.forced_reason
     return storable(f"{parent.id} ({parent.name}) ended as {state}")
+
+
+def _is_no_news(job: JobRow, info: ExitInfo) -> bool:
+    return info.state is State.SUCCEEDED or (info.state is State.CANCELLED and job.cancel_requested)
 
 
 class Transitions:
@@ -151,38 +180,71 @@ class Transitions:
         """
         if self._db.value(f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE}", many(pks)) < len(pks):
             return None
-        now = time.time()
+        return self._add_batch(new, len(pks), dict(enumerate(pks)))
+
+    def catch_up(self, new: NewBatch, slots: int, jobs: Mapping[int, LoggedJob]) -> None:
+        """A client submitted this batch, and this journal never heard of it. `jobs` are by slot.
+
+        That client took the jobs out of their earlier batches, so those claims are settled.
+        """
+        taken = {}
+        for slot, (job, attempt, before) in jobs.items():
+            if job.phase is Phase.ENDED or job.attempt > attempt:
+                continue
+            taken[slot] = job.pk
+            if before and job.attempt < attempt:
+                self._close_attempt(job, before)
+            if job.phase is Phase.SUBMITTED:
+                self.requeue(job)
+            statement = (
+                "UPDATE jobs SET state = 'pending', forced_applied = 0, attempt = ?, request = ? WHERE pk = ?"
+            )
+            self._db.run(statement, attempt, new.request, job.pk)
+        self._add_batch(new, slots, taken)
+
+    def pass_over(self, group: GroupRow, number: int) -> None:
+        """This entry of a group's log is of a batch that the scheduler refused."""
+        self._db.run("UPDATE groups SET logged_batches = ? WHERE pk = ?", number + 1, group.pk)
+
+    def _add_batch(self, new: NewBatch, slots: int, pks: Mapping[int, int]) -> int:
+        """`pks` are the keys of its open jobs, by slot."""
         batch_pk = self._db.insert(
             "batches",
             token=new.token,
             group_pk=new.group.pk,
             name=new.name,
             request=new.request,
-            slots=len(pks),
+            slots=slots,
             pack=new.pack,
             throttle=new.throttle,
             ordered=new.ordered,
             event_log=None if new.event_log is None else os.fsencode(new.event_log),
-            submitted=now,
+            submitted=new.submitted,
+            number=new.number,
             open_jobs=len(pks),
         )
         self._db.each(
             f"UPDATE jobs SET {SUBMITTED}, reason = NULL, batch_pk = ?, slot = ? WHERE pk = ?",
-            [(batch_pk, slot, pk) for slot, pk in enumerate(pks)],
+            [(batch_pk, slot, pk) for slot, pk in pks.items()],
         )
-        statement = "UPDATE groups SET last_submit_at = ?, needs_client = needs_client OR ? WHERE pk = ?"
-        self._db.run(statement, now, new.needs_client, new.group.pk)
+        now = time.time()
+        statement = """UPDATE groups SET last_submit_at = ?, logged_batches = ?,
+            needs_client = needs_client OR ? WHERE pk = ?"""
+        self._db.run(statement, now, new.number + 1, new.needs_client, new.group.pk)
         self._db.run("UPDATE sites SET last_submit_at = ? WHERE site = ?", now, new.group.site)
         return batch_pk
 
     def accept(self, batch_pk: int, native_ids: Sequence[str]) -> None:
         """The scheduler has the batch, and these are the ids of its elements."""
+        query = "SELECT group_pk, max(pack, 1), open_jobs < slots, unanswered FROM batches WHERE pk = ?"
+        group_pk, per_element, some_ended, unanswered = self._db.rows(query, batch_pk)[0]
+        if not unanswered and not self._db.exists("SELECT 1 FROM elements WHERE batch_pk = ?", batch_pk):
+            # Another client has abandoned it, so elements whose claims that one revoked would wait in vain.
+            self._idle_elements.update((batch_pk, number, per_element) for number in range(len(native_ids)))
         self._db.each(
             "INSERT OR REPLACE INTO elements VALUES (?, ?, ?)",
             [(batch_pk, number, id) for number, id in enumerate(native_ids)],
         )
-        query = "SELECT group_pk, max(pack, 1), open_jobs < slots FROM batches WHERE pk = ?"
-        group_pk, per_element, some_ended = self._db.rows(query, batch_pk)[0]
         statement = """UPDATE jobs SET native_id = (
             SELECT native_id FROM elements WHERE batch_pk = ?1 AND number = jobs.slot / ?2
             ) WHERE batch_pk = ?1"""
@@ -267,10 +329,18 @@ class Transitions:
     def retry(self, job: JobRow, info: ExitInfo, request: str) -> None:
         """An attempt has ended so, and the next one makes this request."""
         log.event("retry", job=job.id, attempt=job.attempt, state=str(info.state))
-        statement = "INSERT INTO attempts VALUES (?, ?, ?, ?, ?)"
-        self._db.run(statement, job.pk, job.attempt, job.native_id, job.request, encode_info(info))
+        self._close_attempt(job, AttemptRow(job.attempt, job.native_id, job.request, info))
         self._db.run("UPDATE jobs SET attempt = attempt + 1, request = ? WHERE pk = ?", request, job.pk)
         self.requeue(job, reason=f"attempt {job.attempt} ended as {info.state}")
+
+    def _close_attempt(self, job: JobRow, attempt: AttemptRow) -> None:
+        assert attempt.info
+        statement = "INSERT OR REPLACE INTO attempts VALUES (?, ?, ?, ?, ?)"
+        verdict = encode_info(attempt.info)
+        self._db.run(statement, job.pk, attempt.number, attempt.native_id, attempt.request, verdict)
+        self._db.run("DELETE FROM given_up WHERE job = ?", job.pk)
+        if job.current_batch and (attempt.info.state in _GIVEN_UP_STATES or attempt.info.exit_code is None):
+            self._db.run("INSERT INTO given_up VALUES (?, ?, ?)", job.pk, job.batch.pk, job.slot)
 
     def did_not_run(self, job: JobRow) -> None:
         """The job's claim was revoked or deferred. It ends if that is decided, or else goes out again."""
@@ -316,11 +386,28 @@ class Transitions:
             reason = f"did not run, because {job.forced_reason}"
         self.end(job, ExitInfo(job.forced_state, reason=reason))
 
+    def end_as_given_up(self, job: JobRow, earlier: GivenUp, info: ExitInfo) -> None:
+        """The attempt before this one has succeeded after all. This one never ran, and is forgotten."""
+        self._db.run(
+            """UPDATE jobs SET batch_pk = ?, slot = ?, attempt = attempt - 1, (native_id, request) = (
+                SELECT native_id, request FROM attempts WHERE job = jobs.pk AND number = jobs.attempt - 1
+            ) WHERE pk = ?""",
+            earlier.batch.pk,
+            earlier.slot,
+            job.pk,
+        )
+        self._db.run("DELETE FROM attempts WHERE job = ? AND number = ?", job.pk, job.attempt - 1)
+        self.end(job, info)
+
     def add_usage(self, pk: int, info: ExitInfo, *, complete: bool) -> None:
         """An ended job's verdict gains figures from accounting. Unless `complete`, more may come."""
         self._db.run(
             "UPDATE jobs SET verdict = ?, accounted = ? WHERE pk = ?", encode_info(info), complete, pk
         )
+
+    def mark_shown(self, pks: Iterable[int]) -> None:
+        """Somebody has been told how these jobs ended."""
+        self._db.run(f"UPDATE jobs SET shown = 1 WHERE pk {IN}", many(pks))
 
     # What the scheduler is to be told
 
@@ -351,12 +438,14 @@ class Transitions:
         before = self._db.value("SELECT ends FROM counters")
         self._db.each(
             f"""UPDATE jobs SET {ENDED}, forced_applied = 1, state = ?, reason = ?, verdict = ?,
-            end_number = ? WHERE pk = ?""",
+            end_number = ?, shown = ? WHERE pk = ?""",
             [
-                (info.state, storable(info.reason), encode_info(info), number, job.pk)
+                (info.state, storable(info.reason), encode_info(info), number, _is_no_news(job, info), job.pk)
                 for number, (job, info) in enumerate(self._ends, before + 1)
             ],
         )
+        if retried := [job.pk for job, _ in self._ends if job.attempt > 1]:
+            self._db.run(f"DELETE FROM given_up WHERE job {IN}", many(retried))
         self._db.run("UPDATE counters SET ends = ?", before + len(self._ends))
         for group_pk, count in Counter(job.group.pk for job, _ in self._ends).items():
             statement = "UPDATE groups SET open_jobs = open_jobs - ?, last_end_at = ? WHERE pk = ?"

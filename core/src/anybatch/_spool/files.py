@@ -1,6 +1,7 @@
 """Writes and deletes the spool's files, which only their owner may read."""
 
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from anybatch._spool import layout
 from anybatch.errors import ConfigError
 
 _TAIL_BYTES = 500
+_OWN_FILES = os.path.dirname(__file__)
 
 
 @contextlib.contextmanager
@@ -19,9 +21,16 @@ def writing(place: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if str(error.filename).startswith(_OWN_FILES):
+            raise ConfigError(
+                f"cannot read {error.filename}: {error.strerror}. This installation of anybatch was deleted "
+                "or changed while it ran: go on with one that is whole"
+            ) from None
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
         raise ConfigError(
             f"cannot write to the spool {place}: {error.strerror or error}. "
-            "Free some space there, or set spool_dir to a folder of yours that the nodes can reach"
+            f"{'Free some space there' if is_full else 'Mend that'}, "
+            "or set spool_dir to a folder of yours that the nodes can reach"
         ) from None
 
 

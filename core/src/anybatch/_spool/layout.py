@@ -3,6 +3,7 @@
 bells/DAY                            the event log: a line for each start and end, naming the claim to read
 groups/XX/GROUP/environment.json     the submitter's variables, and each job's own
 groups/XX/GROUP/logs.A.N/INDEX.out   the streams of attempt A, for 1,000 jobs
+groups/XX/GROUP/batch.N              a link to its Nth batch: see batch_log.py
 groups/XX/GROUP/XX/TOKEN/            a batch: see shared.py and staged.py
 files/HASH/                          what a plugin keeps for the jobs of one label
 
@@ -20,6 +21,7 @@ SHARD = 1000  # claims, part files, or jobs' streams, in one folder
 EVENT_LOGS = "bells"
 GROUPS = "groups"
 LABELS = "files"
+MANIFEST = "manifest.json"  # in a batch's folder
 
 _PLACEHOLDER = re.compile(r"\{(id|index|name)\}")
 
@@ -47,6 +49,12 @@ def group_folder(root: Path | str, group: str) -> str:
 def batch_folder(root: Path | str, group: str, token: str) -> str:
     """Where a batch's files are."""
     return f"{group_folder(root, group)}/{token[-2:]}/{token}"
+
+
+def batch_link(root: Path | str, group: str, number: int) -> str:
+    """An entry of a group's log of batches."""
+    shard = f"batches.{number // SHARD}/" if number >= SHARD else ""
+    return f"{group_folder(root, group)}/{shard}batch.{number}"
 
 
 def log_folder(root: Path | str, group: str, position: int, attempt: int) -> str:

@@ -1,5 +1,6 @@
 """A batch's folder on a file system that the nodes share with the client.
 
+manifest.json     which attempts it carries: see batch_log.py
 run               what every element reads first
 SHARD/partK       the jobs of a few elements
 SHARD/SLOT        a job's claim. A shard holds 1,000 claims, and as many part files
@@ -23,12 +24,18 @@ from anybatch._spool.protocol import BatchContents, Destination
 
 @dataclass(frozen=True, slots=True)
 class SharedSpool:
-    """A `BatchSpool` whose jobs write straight to their places."""
+    """A `BatchSpool` whose jobs write straight to their places.
+
+    Attributes:
+        witness: A file of the folder that is older than any claim. While it is there, no purge has taken a
+            claim, so a job with none has not started.
+    """
 
     folder: str
     slots: int
     pack: int
     event_log: str
+    witness: str
 
     can_revoke_claims: ClassVar[bool] = True
     shows_progress: ClassVar[bool] = True
@@ -66,7 +73,10 @@ class SharedSpool:
         return claims.read(self.claim_path(slot))
 
     def revoke_claim(self, slot: int) -> bool:
-        return claims.revoke(self.claim_path(slot))
+        if os.path.exists(f"{self.folder}/{self.witness}"):
+            return claims.revoke(self.claim_path(slot))
+        record = self.read_record(slot)
+        return record is not None and record.never_ran
 
     def rule_out(self, slot: int) -> bool:
         return self.revoke_claim(slot)

@@ -97,7 +97,8 @@ class StagedSpool:
         return False
 
     def rule_out(self, slot: int) -> bool:
-        return not os.path.exists(self.claim_path(slot))
+        was_purged = not os.path.exists(f"{self.folder}/run")
+        return not was_purged and not os.path.exists(self.claim_path(slot))
 
     def request_stop(self, slot: int) -> None:
         """The script is out of reach, so such a pack can only be cancelled whole."""

@@ -10,7 +10,7 @@ import click
 
 from anybatch._client.client import Client
 from anybatch._model.units import parse_duration
-from anybatch.cli import _complete
+from anybatch.cli import _complete, _handover
 from anybatch.cli._output.text import safe_text, say
 
 Callback = Callable[..., Any]
@@ -56,6 +56,7 @@ def current_client() -> Client:
     meta = click.get_current_context().meta
     if "anybatch.client" not in meta:
         meta["anybatch.client"] = Client(typed_backend(), profile=typed_profile())
+        click.get_current_context().find_root().call_on_close(meta["anybatch.client"].let_go)
     client: Client = meta["anybatch.client"]
     return client
 
@@ -99,7 +100,14 @@ def client_options(command: Callback | None = None, /, *, short_profile: bool = 
 
     @functools.wraps(command)
     def with_client(*args: Any, **kwargs: Any) -> Any:
-        return command(*args, client=current_client(), **kwargs)
+        client = current_client()
+        try:
+            result = command(*args, client=client, **kwargs)
+        except SystemExit:
+            _handover.revive_keeper(client)
+            raise
+        _handover.revive_keeper(client)
+        return result
 
     return choice_options(with_client, short_profile=short_profile)
 

@@ -8,7 +8,7 @@ import threading
 import uuid
 from collections.abc import Iterable
 
-from anybatch import AnybatchError, Client, Job, JobSpec, Snapshot, SpecError
+from anybatch import AnybatchError, Client, Job, JobSpec, Snapshot, SpecError, Watch
 from anybatch_dask import _credentials, _failure
 
 logger = logging.getLogger("anybatch.dask")
@@ -27,6 +27,8 @@ class JobClient:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._label = f"dask-{uuid.uuid4().hex}"
+        self._watch: Watch | None = client.watch()
+        self._watch.keep(self._label)  # a cluster with no workers still needs its keys
         self.folder = client.folder(self._label)
         self.jobs: dict[str, Job] = {}
         self._submit_lock = threading.Lock()
@@ -78,6 +80,7 @@ class JobClient:
             with contextlib.suppress(AnybatchError):
                 self._client.detach()
         finally:
+            self._watch = None
             # `clean` removes the folder with its jobs. If there were none, that is left to us.
             shutil.rmtree(self.folder / _credentials.FOLDER if self.jobs else self.folder, ignore_errors=True)
 

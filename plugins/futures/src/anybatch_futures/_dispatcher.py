@@ -76,6 +76,7 @@ class Dispatcher:
         """Take no more requests, and end the present burst."""
         with self._changed:
             self._closed = True
+            self._let_go_if_done()
             self._changed.notify_all()
 
     def cancel_pending(self) -> None:
@@ -126,7 +127,14 @@ class Dispatcher:
     def _thread_exits(self, role: str) -> None:
         """The caller holds `_changed`, so no work can come between its last look and this."""
         del self._threads[role]
+        self._let_go_if_done()
         self._changed.notify_all()
+
+    def _let_go_if_done(self) -> None:
+        """`clean` spares the executor's jobs and files for as long as their watch exists."""
+        if self._closed and not self._threads:
+            with contextlib.suppress(AnybatchError):
+                self._watch = self._client.watch()
 
     def _wait_for_threads(self, *roles: str) -> None:
         with self._changed:
@@ -165,6 +173,7 @@ class Dispatcher:
         """Submit these as one group. Whatever goes wrong, their futures get the error."""
         futures = [request.future for request in burst]
         try:
+            self._watch.keep(self._packer.label)  # later calls use the files of earlier ones
             specs = self._packer.specs([request.work for request in burst]) if burst else []
             jobs = self._client.submit_many(
                 specs, label=self._packer.label, max_running=self._max_running, pack=self._pack

@@ -1,15 +1,14 @@
 """A backend under one configuration, with the parts that keep track of its scheduler."""
 
-import contextlib
 from collections.abc import Collection
 
 from anybatch._config import Config
-from anybatch._engine import locks
 from anybatch._engine.cluster import failures
 from anybatch._engine.cluster.connection import Connection
 from anybatch._engine.cluster.health import Health
 from anybatch._engine.cluster.query_budget import QueryBudget
 from anybatch._engine.cluster.site import Site
+from anybatch._engine.cluster.turn import SendingTurn
 from anybatch._journal import Journal
 from anybatch._journal.sites import Failure
 from anybatch._model import fields
@@ -28,6 +27,8 @@ class Cluster:
         site: Its name in the journal.
         budget: How often it is polled.
         health: Its failed calls, and the pauses after them.
+        turn: Whose turn it is to send to it.
+        looked_for: The tokens of other clients' slow submits that this one has asked about.
         polled_handles: Those of the last poll, by token and native id, so that the next need not make them.
         array_limits: The largest array to offer, by request, where a queue has refused a larger one.
     """
@@ -41,6 +42,8 @@ class Cluster:
         self.site = Site(backend.name, config, self._connection, journal)
         self.budget = QueryBudget(config, self._connection, self.site, journal)
         self.health = Health(self.site, self.budget, journal)
+        self.turn = SendingTurn(self.site, journal)
+        self.looked_for: set[str] = set()
         self.polled_handles: dict[str, dict[str | None, Handle]] = {}
         self.array_limits: dict[str, int] = {}
 
@@ -68,14 +71,6 @@ class Cluster:
         except UnavailableError:
             return False
         return True
-
-    def lock(self, purpose: str, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
-        """Shut out the user's other clients at this site. The block is told whether it has the lock."""
-        return locks.holding(locks.path(self.config.state_dir, purpose, self.site.key), wait=wait)
-
-    def send_lock(self, *, wait: bool) -> contextlib.AbstractContextManager[bool]:
-        """The lock that a client holds while it submits, cancels or controls jobs here."""
-        return self.lock("send", wait=wait)
 
     def unsupported(self, request: str) -> list[str]:
         """The fields of a request that the backend cannot express."""

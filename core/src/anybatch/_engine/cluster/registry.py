@@ -40,6 +40,10 @@ class Clusters:
         except ConfigError as error:
             return error
 
+    def loaded(self) -> list[Cluster]:
+        with self._lock:
+            return [each for each in self._loaded.values() if isinstance(each, Cluster)]
+
     def limits(self, job: JobRow) -> Mapping[str, Any]:
         """The configured limits that hold for a job."""
         return self._configure(job.group.profile).limits

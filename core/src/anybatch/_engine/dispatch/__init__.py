@@ -1,7 +1,7 @@
-"""Step 4: submit what has become ready. The caller holds the cluster's send lock.
+"""Step 4: submit what has become ready.
 
 This is the one mechanism behind outages, retries, submit limits, and dependencies that a scheduler
 cannot hold. `dispatcher` goes through the groups. For each, `readiness` and `dependencies` choose the
-jobs, `batching` plans their batches, `build` describes one, and `submit` gives it to the scheduler.
-`recover` deals with a submit that gave no answer.
+jobs, `batching` plans their batches, `build` describes one, `enter` records it, and `submit` gives it to
+the scheduler. `recover` deals with a submit that gave no answer.
 """

@@ -12,6 +12,7 @@ from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
 from anybatch._engine.dispatch.batching import count_elements
 from anybatch._engine.dispatch.dependencies import QueuedParent
+from anybatch._journal.batches import GivenUp
 from anybatch._journal.rows import JobRow
 from anybatch._model.request import decode_request, resources_of
 from anybatch._model.values import Batch
@@ -79,7 +80,9 @@ def describe(
     )
 
 
-def job_to_run(slot: int, job: JobRow, variables: Variables, parents: Sequence[QueuedParent]) -> JobToRun:
+def job_to_run(
+    slot: int, job: JobRow, variables: Variables, parents: Sequence[QueuedParent], earlier: GivenUp | None
+) -> JobToRun:
     """One job as the spool takes it."""
     fields, names = job.attempt_fields(), job_files.names(job)
     logs = job_files.log_folder(job, job.attempt)
@@ -94,4 +97,12 @@ def job_to_run(slot: int, job: JobRow, variables: Variables, parents: Sequence[Q
         streams=layout.streams(fields, logs, names),
         log_folder=logs,
         parents=[(parent.claim, parent.must_succeed) for parent in parents],
+        earlier_claims=_earlier_claims(earlier),
     )
+
+
+def _earlier_claims(earlier: GivenUp | None) -> tuple[str, ...]:
+    if earlier is None:
+        return ()
+    spool = job_files.spool_of(earlier.batch)
+    return (spool.claim_path(earlier.slot),) if spool.shows_progress else ()

@@ -7,6 +7,7 @@ at a time, at growing intervals, and the others follow as soon as it takes that 
 import time
 
 from anybatch._engine.cluster import Cluster, failures
+from anybatch._journal.rows import Route
 from anybatch._journal.sites import ClosedRequest
 from anybatch._model.request import decode_request
 
@@ -18,9 +19,9 @@ class ClosedQueues:
         requests: Those that are not to be offered now.
     """
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, route: Route) -> None:
         self._sites = cluster.journal.sites
-        self._route = cluster.site.route
+        self._route = route
         self.requests: set[str] = set()
 
     def take_turns(self, longest_pause: float) -> None:

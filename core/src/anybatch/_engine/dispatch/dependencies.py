@@ -1,5 +1,6 @@
 """Which jobs can go out before their parents have ended, because the scheduler will keep the order."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -14,6 +15,7 @@ from anybatch._model.values import Handle
 MAX_CHECKS = 200_000  # records that one group's scripts read, in one go
 MAX_BATCHES = 200  # that one job waits for
 _MAX_BARRIERS = 50  # in a row
+_TURN_SECONDS = 5.0  # in which an earlier group's job may still go out
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +45,8 @@ class _Blocked(Enum):
 class _Parents:
     """Looks at each parent once, however many children it has."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, group: GroupRow) -> None:
+        self._group = group
         self._site = cluster.site.key
         self._jobs = cluster.journal.jobs
         self._known: dict[tuple[int, bool], list[QueuedParent] | _Blocked] = {}
@@ -75,7 +78,11 @@ class _Parents:
             return _Blocked.UNTIL_PARENTS_END
         if parent.phase is not Phase.SUBMITTED:
             held = parent.held_for_parents and parent.open_parents
-            return _Blocked.UNTIL_PARENTS_END if held else _Blocked.FOR_NOW
+            # An earlier group has had its turn. To look at its children on every pass would cost too much.
+            is_held_back = (
+                parent.group.pk != self._group.pk and time.time() - self._group.created > _TURN_SECONDS
+            )
+            return _Blocked.UNTIL_PARENTS_END if held or is_held_back else _Blocked.FOR_NOW
         handle, spool = job_files.handle(parent), job_files.spool_of(parent.batch)
         if handle is None or parent.left_queue_at or parent.doubtful or not spool.shows_progress:
             return _Blocked.FOR_NOW
@@ -106,7 +113,7 @@ def orderable(
 
     Jobs that the scheduler will never be able to order are from now on held for their parents.
     """
-    lookup = _Parents(cluster)
+    lookup = _Parents(cluster, group)
     found: list[ReadyJob] = []
     to_hold = []
     checks = 0

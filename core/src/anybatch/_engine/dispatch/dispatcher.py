@@ -13,7 +13,7 @@ from anybatch._engine.dispatch.batching import PlannedBatch, count_elements
 from anybatch._engine.dispatch.closed_queues import ClosedQueues
 from anybatch._engine.dispatch.dependencies import ReadyJob
 from anybatch._engine.dispatch.submit import submit_batch
-from anybatch._journal.rows import GroupRow, Phase
+from anybatch._journal.rows import GroupRow, Phase, Route
 from anybatch._model.values import ExitInfo, State
 from anybatch.errors import AnybatchError, ConfigError
 
@@ -38,27 +38,22 @@ class _Next(Enum):
     """What follows a batch, if not a `Stop`."""
 
     GO_ON = auto()
-    PLAN_AGAIN = auto()  # a refusal has changed which jobs can go, or in what arrays
-
-
-@dataclass(frozen=True)
-class _Pause:
-    reason: str
-    until: float
+    PLAN_AGAIN = auto()  # something has changed which jobs can go, or in what arrays
 
 
 class Dispatcher:
-    """Sends the ready jobs of every group at a cluster, the oldest group first, for a few seconds at most.
+    """Sends the ready jobs of every group on a route, the oldest group first, for a few seconds at most.
 
     With `new_group` it sends that group alone, however long that takes, while its submitter waits.
     """
 
-    def __init__(self, cluster: Cluster, new_group: GroupRow | None = None) -> None:
+    def __init__(self, cluster: Cluster, route: Route, new_group: GroupRow | None = None) -> None:
+        self._route = route
         self._cluster = cluster
         self._journal = cluster.journal
         self._new_group = new_group
         self._deadline = math.inf if new_group else time.monotonic() + _PASS_SECONDS
-        self._closed = ClosedQueues(cluster)
+        self._closed = ClosedQueues(cluster, route)
         self._groups_sent_from: set[int] = set()
 
     def run(self) -> Stop:
@@ -67,7 +62,9 @@ class Dispatcher:
         if self._new_group:
             groups = self._journal.groups.load([self._new_group.pk])
         else:
-            groups = self._journal.groups.with_unsent_jobs(cluster.site.key, cluster.config.profile)
+            groups = self._journal.groups.with_jobs_to_send(
+                self._route, can_order=readiness.can_order(cluster)
+            )
             self._closed.take_turns(cluster.budget.interval)
         if groups and cluster.backend.policy_error:
             return self._call_failed(ConfigError(cluster.backend.policy_error))
@@ -104,7 +101,7 @@ class Dispatcher:
         while elements:
             if time.monotonic() > self._deadline:
                 return Stop(_AT_ONCE)
-            if pause := self._pause_for_submit_rate():
+            if pause := readiness.pause_for_submit_rate(self._cluster):
                 if full:
                     break
                 return self._held_back(pause.reason, pause.until)
@@ -136,7 +133,10 @@ class Dispatcher:
                 self._groups_sent_from.add(group.pk)
                 return _Next.GO_ON
             case outcomes.JobsChanged():
-                return Stop(_AT_ONCE)
+                return _Next.PLAN_AGAIN
+            case outcomes.FilesDeleted(folder):
+                self._end(jobs, ExitInfo(State.LOST, reason=f"its files in {folder} were deleted"))
+                return _Next.GO_ON
             case outcomes.QueueClosed(error):
                 self._closed.turned_down(batch.request, str(error))
                 return _Next.PLAN_AGAIN
@@ -158,11 +158,14 @@ class Dispatcher:
         """End jobs that the scheduler will not take, in its words."""
         if self._submitter_can_be_refused():
             return Stop(refusal=error)
+        self._end(jobs, ExitInfo(State.FAILED, reason=f"was refused: {error}"))
+        return _Next.GO_ON
+
+    def _end(self, jobs: Sequence[ReadyJob], info: ExitInfo) -> None:
         with self._journal.changing() as change:
             for job in self._journal.jobs.load(job.pk for job in jobs):
                 if job.phase is Phase.UNSENT:
-                    change.end(job, ExitInfo(State.FAILED, reason=f"was refused: {error}"))
-        return _Next.GO_ON
+                    change.end(job, info)
 
     def _call_failed(self, error: AnybatchError) -> Stop:
         if isinstance(error, ConfigError) and self._submitter_can_be_refused():
@@ -182,12 +185,3 @@ class Dispatcher:
     def _held_back(self, reason: str, resume_at: float = math.inf) -> Stop:
         self._journal.sites.set_throttle_reason(self._cluster.site.key, reason)
         return Stop(resume_at)
-
-    def _pause_for_submit_rate(self) -> _Pause | None:
-        per_second = self._cluster.config.scheduler.submit_rate
-        if not per_second:
-            return None
-        last = self._journal.sites.get(self._cluster.site.key).last_submit_at
-        if not 0 <= time.time() - last < 1 / per_second:
-            return None
-        return _Pause(f"submit_rate is {per_second * 60:g} a minute", last + 1 / per_second)

@@ -21,7 +21,14 @@ class Accepted:
 
 @dataclass(frozen=True)
 class JobsChanged:
-    """Somebody cancelled or held one of its jobs while the batch was being written."""
+    """The plan is out of date: a job was cancelled, held or sent meanwhile, or its room was taken."""
+
+
+@dataclass(frozen=True)
+class FilesDeleted:
+    """The spool no longer has what the jobs need, nor the proof that they have not run."""
+
+    folder: str
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,9 @@ class Failed:
     error: AnybatchError
 
 
-Final = Accepted | JobsChanged | QueueClosed | ArrayTooLarge | ParentUnknown | Rejected | Failed
+Final = (
+    Accepted | JobsChanged | FilesDeleted | QueueClosed | ArrayTooLarge | ParentUnknown | Rejected | Failed
+)
 """After these, the batch is not offered again in a smaller size."""
 
 Outcome = Final | QueueFull

@@ -32,6 +32,14 @@ class QueueRoom:
         return self.elements is not None and self.elements <= 0
 
 
+@dataclass(frozen=True)
+class Pause:
+    """Nothing may be submitted until then."""
+
+    reason: str
+    until: float
+
+
 def queue_room(cluster: Cluster) -> QueueRoom:
     """Under the lower of the configured limit and the one that the scheduler has shown."""
     configured = cluster.config.scheduler.max_queued
@@ -52,6 +60,26 @@ def _learnt_limit(cluster: Cluster) -> int | None:
     if periods >= _PERIODS_REMEMBERED:
         return None
     return site.queue_limit + int(periods) * (site.queue_limit // _GROWTH_PART + 1)
+
+
+def pause_for_submit_rate(cluster: Cluster) -> Pause | None:
+    per_second = cluster.config.scheduler.submit_rate
+    if not per_second:
+        return None
+    last = cluster.journal.sites.get(cluster.site.key).last_submit_at
+    if not 0 <= time.time() - last < 1 / per_second:
+        return None
+    return Pause(f"submit_rate is {per_second * 60:g} a minute", last + 1 / per_second)
+
+
+def still_fits(cluster: Cluster, group: GroupRow, elements: int, throttle: int | None) -> bool:
+    """Whether a planned batch keeps the configured limits, although other clients may have sent theirs."""
+    batches, max_queued = cluster.journal.batches, cluster.config.scheduler.max_queued
+    if max_queued and batches.queued_at(cluster.site.key) + elements > max_queued:
+        return False
+    if group.max_running and batches.places_taken(group) + (throttle or elements) > group.max_running:
+        return False
+    return pause_for_submit_rate(cluster) is None
 
 
 def limits_when_idle(cluster: Cluster, pack: int | None, max_running: int | None) -> Limits:
@@ -106,13 +134,16 @@ def _most_jobs(limits: Limits) -> int | None:
     return None if elements is None else elements * (limits.pack or 1)
 
 
+def can_order(cluster: Cluster) -> bool:
+    """A child's script has to read its parents' records, since a scheduler is trusted with order alone."""
+    return cluster.capabilities.ordering and cluster.capabilities.shared_filesystem
+
+
 def _ready_jobs(
     cluster: Cluster, group: GroupRow, limit: int | None, skipped: Collection[str]
 ) -> list[ReadyJob]:
     jobs = [ReadyJob(pk, request) for pk, request in cluster.journal.jobs.ready(group, skipped, limit)]
-    # A child's script has to read its parents' records, since a scheduler is trusted with order alone.
-    can_order = cluster.capabilities.ordering and cluster.capabilities.shared_filesystem
-    if can_order and len(jobs) != limit:
+    if can_order(cluster) and len(jobs) != limit:
         left = None if limit is None else limit - len(jobs)
         jobs += dependencies.orderable(cluster, group, left, skipped)
     return jobs

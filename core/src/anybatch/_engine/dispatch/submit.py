@@ -1,17 +1,20 @@
-"""Submits one batch, at most once: its files first, then its token in the journal, and then the call."""
+"""Submits one batch, at most once: its files first, then its entry in the spool's log and in the journal,
+and then the call. No lock is needed for that, so a client that is stopped on the way holds up no other.
+"""
 
 import contextlib
 import time
 from collections.abc import Sequence
 
+from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
-from anybatch._engine.dispatch import build, outcomes, recover
+from anybatch._engine.dispatch import build, enter, outcomes, recover
 from anybatch._engine.dispatch.batching import count_elements
 from anybatch._engine.dispatch.dependencies import ReadyJob
-from anybatch._engine.dispatch.outcomes import Accepted, JobsChanged, Outcome
+from anybatch._engine.dispatch.outcomes import Accepted, FilesDeleted, JobsChanged, Outcome
+from anybatch._engine.late_successes import settle_late_successes
 from anybatch._journal.errors import JournalError
-from anybatch._journal.rows import JobRow, Phase
-from anybatch._journal.transitions import NewBatch
+from anybatch._journal.rows import Phase
 from anybatch._model import log
 from anybatch._model.request import resources_of
 from anybatch._model.values import Batch
@@ -47,55 +50,46 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     rows = list(cluster.journal.jobs.load(job.pk for job in jobs))
     if len(rows) < len(jobs) or any(row.phase is not Phase.UNSENT for row in rows):
         return JobsChanged()
+    if any(row.request != jobs[0].request for row in rows):
+        return JobsChanged()
     group, request = rows[0].group, rows[0].request
     assert request is not None
     cluster.check_request(request)
+
+    given_up = cluster.journal.batches.given_up(row.pk for row in rows if row.attempt > 1)
+    for earlier in given_up:  # one that has not started must not start beside its retry
+        job_files.spool_of(earlier.batch).revoke_claim(earlier.slot)
+    if settle_late_successes(cluster.journal, given_up):
+        return JobsChanged()
+    with files.writing(group.spool):
+        variables = group_folder.read_variables(group.spool, group.id)
+    if variables is None:
+        return FilesDeleted(layout.group_folder(group.spool, group.id))
+
     outline = build.new_outline(rows[0].name, request, slots=len(rows), pack=pack, throttle=throttle)
     spool = build.new_spool(cluster, group.spool, group.id, outline)
-    batch = build.describe(cluster, outline, spool, [job.parents for job in jobs])
-    new = NewBatch(
-        group=group,
-        token=batch.token,
-        name=batch.name,
-        request=request,
-        pack=pack,
-        throttle=batch.max_running,
-        ordered=bool(batch.after),
-        event_log=spool.event_log,
-        needs_client=spool.needs_delivery,
-    )
-    try:
-        _write_files(cluster, batch, spool, rows, jobs)
-        with cluster.journal.changing() as change:
-            batch_pk = change.submit(new, [row.pk for row in rows])
-    except AnybatchError:
-        files.remove(spool.folder)
-        raise
-    if batch_pk is None:
-        files.remove(spool.folder)
-        return JobsChanged()
-
-    native_ids = _call_scheduler(cluster, batch, batch_pk, spool, len(rows))
-    log.event("submitted", site=cluster.site.key, token=batch.token, jobs=len(rows), first_id=native_ids[0])
-    recover.record_answer(cluster, batch_pk, native_ids, "submit")
+    with files.writing(group.spool):
+        batch = build.describe(cluster, outline, spool, [job.parents for job in jobs])
+    earlier_of = {earlier.job_pk: earlier for earlier in given_up}
+    to_run = [
+        build.job_to_run(slot, row, variables, jobs[slot].parents, earlier_of.get(row.pk))
+        for slot, row in enumerate(rows)
+    ]
+    contents = BatchContents(batch, cluster.capabilities, resources_of(request), variables, to_run)
+    with recover.awaiting_answer(cluster, batch.token):
+        entered = enter.write_and_enter(cluster, contents, spool, outline, rows)
+        if not isinstance(entered, enter.Entered):
+            return entered
+        native_ids = _call_scheduler(cluster, batch, entered, spool, len(rows))
+        log.event(
+            "submitted", site=cluster.site.key, token=batch.token, jobs=len(rows), first_id=native_ids[0]
+        )
+        recover.record_answer(cluster, entered.batch_pk, native_ids, "submit")
     return Accepted()
 
 
-def _write_files(
-    cluster: Cluster, batch: Batch, spool: BatchSpool, rows: Sequence[JobRow], jobs: Sequence[ReadyJob]
-) -> None:
-    group = rows[0].group
-    with files.writing(group.spool):
-        variables = group_folder.read_variables(group.spool, group.id)
-        if variables is None:
-            raise RejectedError(f"its files in {layout.group_folder(group.spool, group.id)} were deleted")
-        to_run = [build.job_to_run(slot, row, variables, jobs[slot].parents) for slot, row in enumerate(rows)]
-        resources = resources_of(rows[0].request)
-        spool.write(BatchContents(batch, cluster.capabilities, resources, variables, to_run))
-
-
 def _call_scheduler(
-    cluster: Cluster, batch: Batch, batch_pk: int, spool: BatchSpool, slots: int
+    cluster: Cluster, batch: Batch, entered: enter.Entered, spool: BatchSpool, slots: int
 ) -> list[str]:
     """The ids of the batch's elements. If it raises, the batch is withdrawn, settled, or left unanswered."""
     began = time.monotonic()
@@ -105,12 +99,10 @@ def _call_scheduler(
         # A wrapper or a broken link can refuse what the scheduler took. Only the claims are certain.
         if _any_has_started(spool, slots):
             raise UnavailableError(str(error)) from error
-        with cluster.journal.changing() as change:
-            change.withdraw(batch_pk)
-        files.remove(spool.folder)
+        enter.withdraw(cluster, entered, spool)
         raise
     except BackendFault:
-        recover.recover_unanswered(cluster)
+        recover.recover_own(cluster, batch.token)
         raise
     except AnybatchError:
         if time.monotonic() - began < _QUICK_SECONDS:

@@ -1,4 +1,4 @@
--- From format 1 to 2: new names for columns, and two tables. schema.sql describes them.
+-- From format 1 to 2: new names for columns, and new columns, tables and indexes. schema.sql describes them.
 
 ALTER TABLE groups RENAME COLUMN "first" TO first_job;
 ALTER TABLE groups RENAME COLUMN "open" TO open_jobs;
@@ -39,6 +39,20 @@ ALTER TABLE sites RENAME COLUMN "sent" TO last_submit_at;
 ALTER TABLE sites RENAME COLUMN "holdup" TO throttle_reason;
 ALTER TABLE sites RENAME COLUMN "cap" TO queue_limit;
 ALTER TABLE sites RENAME COLUMN "capped" TO queue_limit_at;
+
+ALTER TABLE groups ADD COLUMN logged_batches INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE groups ADD COLUMN settings TEXT;
+ALTER TABLE batches ADD COLUMN number INTEGER;
+ALTER TABLE jobs ADD COLUMN shown INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX unsuccessful_jobs ON jobs (state) WHERE phase = 2 AND state <> 'succeeded';
+CREATE INDEX unshown_jobs ON jobs (group_pk) WHERE NOT shown;
+CREATE INDEX ended_groups ON groups (last_end_at, backend) WHERE open_jobs = 0;
+
+CREATE TABLE given_up (
+    job INTEGER PRIMARY KEY,
+    batch_pk INTEGER NOT NULL,
+    slot INTEGER NOT NULL
+);
 
 DROP INDEX jobs_out;
 DROP INDEX fated_jobs;

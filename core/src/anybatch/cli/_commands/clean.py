@@ -7,6 +7,7 @@ import click
 from anybatch._client.client import Client
 from anybatch._model.wording import counted
 from anybatch.cli import _options
+from anybatch.cli._output.text import say
 
 
 @click.command()
@@ -16,9 +17,14 @@ from anybatch.cli import _options
 def clean(client: Client, older_than: str | None, dry_run: bool) -> None:
     """Forget ended jobs, and delete their output in the spool.
 
-    It never touches a group with an open job, a job that an open one waits for, or a file that you
-    named with --stdout or --stderr. With --backend, it leaves the jobs of the others.
+    It never touches a group with an open job, a job that an open one waits for, what a running
+    command or program still needs, or a file that you named with --stdout or --stderr. With
+    --backend, it leaves the jobs of the others.
     """
-    age = 0 if older_than is None else _options.seconds(older_than, "--older-than")
-    count = client.clean(timedelta(seconds=age), backend=_options.typed_backend(), dry_run=dry_run)
+    seconds = 0 if older_than is None else _options.seconds(older_than, "--older-than")
+    age, backend = timedelta(seconds=seconds), _options.typed_backend()
+    count = client.clean(age, backend=backend, dry_run=dry_run)
     click.echo(f"would remove {counted(count)}" if dry_run else f"removed {counted(count)}")
+    in_use = client.overview(backend).count_removable(age) - (count if dry_run else 0)
+    if in_use > 0:
+        say(f"kept {counted(in_use)} that a running command or program still needs")

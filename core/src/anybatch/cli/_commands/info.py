@@ -118,9 +118,11 @@ def info(client: Client, id: str, as_json: bool) -> None:
         client.poll(refresh=True)
         if as_json or len(jobs) == 1:
             jobs.fetch_usage()
+    unshown = jobs.unshown()
     if as_json:
         print_json(jobs.snapshots())
     elif len(jobs) > 1:
         _print_group(client, jobs)
     else:
         _print_job(client, client.get(id))
+    unshown.mark_shown()

@@ -25,6 +25,7 @@ def logs(client: Client, id: str, follow: bool, stdout: bool, stderr: bool, atte
     Its stdout goes to stdout and its stderr to stderr.
     """
     job = client.get(id)
+    client.keep(job)
     only = ["stdout"] if stdout else ["stderr"]
     wanted = STREAMS if stdout == stderr else only
     if follow and attempt is not None:

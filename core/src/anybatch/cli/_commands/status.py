@@ -55,19 +55,24 @@ class _View:
         self._client = client
         self._question = question
         self._overview = client.overview(_options.typed_backend())
-        if question.named is None:
-            recent = self._overview.recent(
-                None if question.include_older or question.states else _RECENT_GROUPS
-            )
-            self._chosen, self._older_groups = recent.jobs, recent.older_groups
-        else:
+        if question.named is not None:
             self._chosen, self._older_groups = question.named, 0
+        elif question.states:
+            self._chosen, self._older_groups = self._overview.open_or_in_states(question.states), 0
+        else:
+            recent = self._overview.recent(None if question.include_older else _RECENT_GROUPS)
+            self._chosen, self._older_groups = recent.jobs, recent.older_groups
+        self._unshown = self._chosen.unshown()
         self.groups = self._chosen.summaries()
         self.open_groups = [group for group in self.groups if not group.state.ended]
 
     def jobs(self) -> Selection:
         states = self._question.states
         return self._chosen.in_states(states) if states else self._chosen
+
+    def mark_shown(self) -> None:
+        states = self._question.states
+        (self._unshown.in_states(states) if states else self._unshown).mark_shown()
 
     def lines(self, width: int | None, height: int | None = None) -> Iterator[str]:
         """The table and its notes."""
@@ -91,7 +96,12 @@ class _View:
         if self._older_groups:
             yield f"{counted(self._older_groups, 'older submission')} not shown: add --all"
         for keeper in self._overview.keepers():
-            yield f"keeper: process {keeper.pid} on {keeper.host} looks after {keeper.site}"
+            who = f"keeper: process {keeper.pid} on {keeper.host}"
+            yield (
+                f"{who} cannot work: {keeper.trouble}"
+                if keeper.trouble
+                else f"{who} looks after {keeper.site}"
+            )
         if self.open_groups:
             for site in self._overview.sites_without_keeper():
                 yield f"no keeper: jobs of {site} may need a client, such as `anybatch wait`"
@@ -192,11 +202,14 @@ def status(
     else:
         with saying_if_slow():
             client.poll(refresh=True)
+            client.read_records()  # the query may have taken long
+    _handover.revive_keeper(client)  # now, so that the view is true
     view = _View(client, question)
     if as_json:
         print_json(view.jobs().snapshots())
     else:
         _print(client, view, question)
+    view.mark_shown()
     if problems := view.problems():
         for problem in problems:
             warn(f"{problem}. These are the last known states")

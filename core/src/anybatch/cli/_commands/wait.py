@@ -27,7 +27,10 @@ _FEW_JOBS = 100  # with fewer left, the counts are brought up to date after ever
 
 
 class _Wait:
-    """The jobs that are waited for. With no `ids` they are all that are open here, and those that follow."""
+    """The jobs that are waited for.
+
+    With no `ids` they are all that are open here, those that follow, and failures that nobody was told of.
+    """
 
     def __init__(self, client: Client, ids: list[str], as_json: bool) -> None:
         self._client = client
@@ -39,7 +42,7 @@ class _Wait:
         else:
             here = self._overview.open_here()
             mention_other_sites(here.other_sites)
-            self._jobs = here.jobs
+            self._jobs = client.select([here.jobs, self._overview.with_unshown_ends()])
         self.watch = client.watch(self._jobs)
         self.groups: list[GroupSummary] = []
         self._final_counts: dict[str, Counter[State]] = {}  # by group, since `clean` may take one meanwhile
@@ -73,9 +76,14 @@ class _Wait:
             self.watch.add(new)
         ended = self.watch.take_ended()
         self.groups = self._jobs.summaries()
-        self._final_counts |= {group.id: group.counts for group in self.groups if group.state.ended}
+        newly_ended = [
+            group for group in self.groups if group.state.ended and group.id not in self._final_counts
+        ]
+        self._final_counts |= {group.id: group.counts for group in newly_ended}
         if self._as_json:
             print_json(ended.snapshots())
+        if self.watch:  # a wait may last for weeks
+            self.watch.let_go_of(self._client.select(group.jobs.first(1) for group in newly_ended))
 
     def _tell_problems(self, notices: ProblemNotices) -> None:
         if self.watch.open_count():
@@ -96,7 +104,11 @@ class _Wait:
 @click.command()
 @_options.ids_argument(required=False)
 @click.option(
-    "-a", "--all", "everything", is_flag=True, help="Every open job here, and any that come meanwhile."
+    "-a",
+    "--all",
+    "everything",
+    is_flag=True,
+    help="Every open job here, any that come meanwhile, and failures not yet shown.",
 )
 @click.option("--timeout", metavar="TIME", help="Give up after this long, with exit status 3: 90s, 2h.")
 @_options.json_option

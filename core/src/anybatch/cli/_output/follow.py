@@ -78,6 +78,7 @@ class Follower:
         self._job = job
         self._wanted = wanted
         self._spec = job.spec
+        self._earlier: AttemptOutput | None = None
         attempts = job.attempts()
         self._output = AttemptOutput(self._spec, attempts[0] if from_first else attempts[-1], wanted)
 
@@ -86,11 +87,14 @@ class Follower:
         self._copy(snapshot_of(self._client, self._job), self._job.attempts())
 
     def _copy(self, now: Snapshot, attempts: Sequence[Attempt]) -> None:
+        if len(attempts) < self._output.number:
+            say(f"attempt {len(attempts)} of {now.id} has succeeded after all")
+            self._output = self._earlier or AttemptOutput(self._spec, attempts[-1], self._wanted)
         self._output.copy_new(attempts, now)
         for attempt in attempts[self._output.number :]:
             ended = attempts[self._output.number - 1].info
             say(f"attempt {self._output.number} of {now.id}: {ended.reason if ended else None}; trying again")
-            self._output = AttemptOutput(self._spec, attempt, self._wanted)
+            self._earlier, self._output = self._output, AttemptOutput(self._spec, attempt, self._wanted)
             self._output.copy_new(attempts, now)
 
     def follow(self) -> Snapshot:
@@ -102,6 +106,7 @@ class Follower:
                 now, attempts = snapshot_of(self._client, self._job), self._job.attempts()
             self._copy(now, attempts)
             if now.info:
+                self._client.select(self._job).mark_shown()
                 return now
             problems.tell(watch.problems())
             delays.tell(now)

@@ -39,6 +39,7 @@ class Batch:
 
     def start(self) -> tuple[Ends, str]:
         options = self._options
+        self._watch.keep(options.label)  # a resumed start prints what earlier ones have made
         with history.starting(self._client, self._graph, options) as earlier:
             planned = plan.make(self._client, self._graph, earlier, fail_fast=options.fail_fast)
             jobs = self._client.submit_many(

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from anybatch._config import Config
 from anybatch._config.folders import make_private
-from anybatch._engine import locks
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalDamaged
 from anybatch._model.wording import counted
@@ -19,13 +18,14 @@ from anybatch._spool import files
 from anybatch.cli._commands.doctor.finding import Finding
 from anybatch.errors import AnybatchError
 
-_LOCAL_LOCKS = {"nolock", "localflock", "local_lock=all", "local_lock=flock", "local_lock=posix"}
+_LOCAL_LOCKS = {"nolock", "localflock", "local_lock=all", "local_lock=posix"}
+_MAY_LOCK_LOCALLY = {"afs", "fuse"}  # kinds of file system
 _OCTAL_ESCAPE = re.compile(r"\\([0-7]{3})")
 _RESTORE = (
     "restore it, or move it aside to start afresh. Jobs that the scheduler has run on, unknown to anybatch"
 )
 _MOVE = "set state_dir to a folder on a file system that can lock"
-# SQLite's kind of lock never refuses its own process, so another one has to try.
+# Such a lock never refuses its own process, so another one has to try.
 _TRY_LOCK = """
 import fcntl, sys
 try:
@@ -59,14 +59,12 @@ def mount_of(folder: Path, table: str = "/proc/self/mounts") -> Mount:
 
 
 def _locks_hold(folder: Path) -> bool:
-    """Whether a second taker is refused, by both kinds of lock: ours, and SQLite's."""
+    """Whether a second taker is refused, as far as one host can tell."""
     with tempfile.NamedTemporaryFile(dir=folder, prefix="doctor-") as file:
-        path = Path(file.name)
-        with locks.holding(path, wait=False) as first, locks.holding(path, wait=False) as second:
-            if second or not first:
-                return False
         fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        return bool(subprocess.run([sys.executable, "-ISc", _TRY_LOCK, path], capture_output=True).stdout)
+        return bool(
+            subprocess.run([sys.executable, "-ISc", _TRY_LOCK, file.name], capture_output=True).stdout
+        )
 
 
 def check_journal(config: Config) -> Finding:
@@ -85,9 +83,12 @@ def check_journal(config: Config) -> Finding:
     except (AnybatchError, OSError) as error:
         return Finding("journal", "fail", str(error), _MOVE)
     if local := sorted(mount.options & _LOCAL_LOCKS):
-        fix = f"mount it without {local[0]}, or use anybatch from one host only"
+        fix = f"mount it without {local[0]}, or use anybatch on one host at a time: a second is refused"
         return Finding("journal", "warn", f"{where}: with {local[0]}, locks hold on this host only", fix)
-    return Finding("journal", "ok", f"{where}: locks work; it holds {counted(count)}")
+    if mount.kind.partition(".")[0] in _MAY_LOCK_LOCALLY:
+        fix = "use anybatch on one host at a time, since a second is then refused, or move state_dir"
+        return Finding("journal", "warn", f"{where}: locks may hold on this host only", fix)
+    return Finding("journal", "ok", f"{where}: locks work on this host; it holds {counted(count)}")
 
 
 def check_spool(config: Config) -> Finding:
