@@ -15,6 +15,22 @@ def test_unicode_reads_the_same_named_or_not(mark, encoding, line_end):
     assert decode_text(data) == decode_text(data, encoding) == TEXT
 
 
+@pytest.mark.parametrize("named", ["cp1252", "utf-8", "utf-16-le", "utf-32-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+def test_a_mark_overrides_a_named_encoding(encoding, named):
+    assert decode_text(f"\ufeff{TEXT}".encode(encoding), named) == TEXT
+
+
+def test_an_error_says_that_the_mark_chose_the_encoding():
+    with pytest.raises(SpecError, match=r"line 2: this is not utf-8 text, though .* byte order mark"):
+        decode_text("\ufeff".encode() + TEXT.encode("cp1252"), "cp1252")
+
+
+@pytest.mark.parametrize("named", ["utf-16", "utf-32"])
+def test_a_named_encoding_needs_no_mark(named):
+    assert decode_text(TEXT.encode(f"{named}-le"), named) == TEXT
+
+
 def test_a_code_page_is_read_only_by_name():
     data = TEXT.encode("cp1252")
     assert decode_text(data, "cp1252") == TEXT

@@ -1,8 +1,10 @@
 """`anybatch farm`, on the local backend."""
 
+import bz2
 import contextlib
 import gzip
 import io
+import lzma
 import os
 import pty
 import re
@@ -151,6 +153,34 @@ def test_a_file_that_is_no_text_runs_nothing(here, pack, args):
     assert "jobs, line " in ran.stderr
     assert "Save a workbook as CSV, and unpack a compressed file" in ran.stderr
     assert not Client("local").jobs()
+
+
+@pytest.mark.parametrize(
+    ("name", "pack", "cause"),
+    [
+        ("z.gz", gzip.compress, "compressed: unpack it, or pipe it in through zcat"),
+        ("s.csv.bz2", bz2.compress, "compressed: unpack it, or pipe it in through bzcat"),
+        ("z.xz", lzma.compress, "compressed: unpack it, or pipe it in through xzcat"),
+        ("z.zip", workbook, "an archive: unpack it with unzip"),
+        ("S.XLSX", workbook, "a workbook: save it as CSV"),
+    ],
+)
+def test_the_name_of_a_file_that_is_no_text_gives_the_cause(here, name, pack, cause):
+    (here / name).write_bytes(pack(b"true\n"))
+    ran = farm(name)
+    assert ran.returncode == 2
+    assert ran.stderr.endswith(f"{name}: by its name, the file is {cause}\n")
+
+
+def test_text_is_read_whatever_its_name(here):
+    (here / "jobs.gz").write_text("true\n")
+    assert states(farm("jobs.gz").stdout) == ["succeeded"]
+
+
+def test_a_mark_overrides_a_named_encoding(here):
+    (here / "s.csv").write_bytes("n,sample\r\n1,café\r\n".encode("utf-8-sig"))
+    farm("s.csv", "--encoding", "cp1252", "--cmd", "touch {sample}.out")
+    assert (here / "café.out").exists()
 
 
 def test_a_named_encoding(here):

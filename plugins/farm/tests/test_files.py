@@ -157,6 +157,21 @@ def test_bad_sheets(data, message):
         sheet(data)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("column", ["样本", "阿", "имя", "最大"])
+def test_utf_16_that_is_not_recognised_is_told_its_encoding(column, encoding):
+    text = f"{column},n\nx,1\n"
+    data = text.encode(encoding)
+    with pytest.raises(SpecError, match="--encoding utf-16-le"):
+        decode(data)
+    assert read_text(io.BytesIO(data), encoding) == text
+
+
+def test_utf_16_in_the_wrong_byte_order_is_refused():
+    with pytest.raises(SpecError, match=r"other byte order.*utf-16-be"):
+        read_text(io.BytesIO("true\n".encode("utf-16-be")), "utf-16-le")
+
+
 def test_a_file_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("anybatch_farm._input.text.MAX_BYTES", 1 << 20)
     with open("/dev/zero", "rb") as endless, pytest.raises(SpecError, match="limit of 1 MiB"):

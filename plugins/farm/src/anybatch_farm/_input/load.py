@@ -15,7 +15,7 @@ from anybatch_farm._input.items import tasks_from_items
 from anybatch_farm._input.rows import tasks_from_sheet
 from anybatch_farm._input.steps import Step
 from anybatch_farm._input.steps import parse as parse_steps
-from anybatch_farm._input.text import read_text, warn_of_typography
+from anybatch_farm._input.text import read_file, read_text, warn_of_typography
 
 STDIN = "-"
 _PROGRAM = re.compile(r"\s*(?:\S*/)?(?P<name>[^\s/]{1,200})")  # a command's first word, without its folder
@@ -73,8 +73,7 @@ def _load_steps(path: str) -> list[Step]:
 
 def _read(path: str, encoding: str | None) -> str:
     if path != STDIN:
-        with open(path, "rb") as file:
-            return read_text(file, encoding)
+        return read_file(path, encoding)
     if sys.stdin is None:  # it was closed when Python started
         return ""
     return read_text(sys.stdin.buffer, encoding)

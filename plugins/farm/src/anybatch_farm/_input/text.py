@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from pathlib import PurePath
 from typing import BinaryIO
 
 from anybatch import SpecError, decode_text
@@ -11,6 +12,16 @@ _MIB = 1024**2
 MAX_BYTES = 256 * _MIB
 
 _BINARY_FILE_FIX = "Save a workbook as CSV, and unpack a compressed file"
+_UTF_16_FIX = "name its encoding, as in --encoding utf-16-le or utf-16-be"
+_SWAPPED_LINE_FEED = "\u0a00"  # no character, but what UTF-16 in the wrong byte order makes of a line's end
+_KIND_BY_SUFFIX = {
+    ".gz": "compressed: unpack it, or pipe it in through zcat",
+    ".bz2": "compressed: unpack it, or pipe it in through bzcat",
+    ".xz": "compressed: unpack it, or pipe it in through xzcat",
+    ".zst": "compressed: unpack it, or pipe it in through zstdcat",
+    ".zip": "an archive: unpack it with unzip",
+    ".xlsx": "a workbook: save it as CSV",
+}
 _TYPOGRAPHY = re.compile(
     r"""
     ^(?![ \t]*+\#) .*?                                  # in a line that is no comment
@@ -29,6 +40,17 @@ _CHARACTER_NAMES = {
 }
 
 
+def read_file(path: str, encoding: str | None) -> str:
+    """Like `read_text`, but if the file's name tells why it is no text, the error says that."""
+    with open(path, "rb") as file:
+        try:
+            return read_text(file, encoding)
+        except SpecError:
+            if kind := _KIND_BY_SUFFIX.get(PurePath(path).suffix.lower()):
+                raise SpecError(f"by its name, the file is {kind}") from None
+            raise
+
+
 def read_text(file: BinaryIO, encoding: str | None = None) -> str:
     """Read all of a file, up to the limit. Raises `SpecError` if it is no text in that encoding."""
     data = file.read(MAX_BYTES + 1)
@@ -40,11 +62,16 @@ def read_text(file: BinaryIO, encoding: str | None = None) -> str:
         if encoding:
             raise
         raise LineError(
-            f"{error}, or name its encoding, as in --encoding cp1252. {_BINARY_FILE_FIX}"
+            f"{error}, or name its encoding, as in --encoding cp1252 or --encoding utf-16-le. "
+            f"{_BINARY_FILE_FIX}"
         ) from None
     if "\0" in text:  # no command can hold one, and the rest of a binary file must not run
         line = _line_at(text, text.index("\0"))
-        raise LineError(f"line {line}: this holds a NUL byte, so it is no text file. {_BINARY_FILE_FIX}")
+        raise LineError(
+            f"line {line}: this holds a NUL byte. If it is text, {_UTF_16_FIX}. {_BINARY_FILE_FIX}"
+        )
+    if _SWAPPED_LINE_FEED in text and "\n" not in text:
+        raise SpecError(f"this is UTF-16 in the other byte order: {_UTF_16_FIX}")
     # In files that were joined with `cat`, a byte order mark would hide a comment or a repeated header.
     return text.replace("\n\N{BYTE ORDER MARK}", "\n")
 
