@@ -1,6 +1,7 @@
 """Reads what came of a job's calls. `_runner.py` describes the file."""
 
 import contextlib
+import io
 import os
 import pickle
 import shutil
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import anybatch
 from anybatch import AnybatchError, Client, ExitInfo, Job, SpecError, State
 from anybatch_futures._packing import CALLS_FOLDER, RESULT_SUFFIX
 
@@ -50,6 +52,21 @@ class Outcome:
         if self.error is not None:
             raise self.error
         return self.value
+
+
+class _Unpickler(pickle.Unpickler):
+    """Finds anybatch's public names wherever they are now.
+
+    A pickle names the private module that defined a class, and another release may have written it.
+    """
+
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)  # first, since a private class may share a public name
+        except (ImportError, AttributeError):
+            if module.startswith("anybatch.") and name.partition(".")[0] in anybatch.__all__:
+                return super().find_class("anybatch", name)
+            raise
 
 
 def result(job_id: str, client: Client | None = None, timeout: float | None = None) -> Any:
@@ -127,7 +144,7 @@ def _job_error(job: Job, info: ExitInfo) -> JobError:
 
 def _unpickle_outcome(returned: bool, pickled: bytes, traceback: str) -> Outcome:
     try:
-        value = pickle.loads(pickled)
+        value = _Unpickler(io.BytesIO(pickled)).load()
     except BaseException as cause:
         what = "result" if returned else f"exception ({traceback.strip().splitlines()[-1]})"
         error = pickle.UnpicklingError(f"the call's {what} cannot be unpickled here: {cause!r}")
