@@ -59,6 +59,29 @@ def test_a_plugin_that_fails_on_import(cli, install, group):
     assert "No module named 'no_such_module'" in failures(result)["plugin"]
 
 
+@pytest.mark.parametrize("choice", [["-b", "local"], []])
+def test_an_option_of_the_wrong_type_fails_once(cli, configure, monkeypatch, choice):
+    monkeypatch.delenv("ANYBATCH_BACKEND")
+    monkeypatch.setenv("PATH", "")  # so that no scheduler is detected
+    configure('[backends.local]\ncpus = "x"')
+    result = cli("doctor", "--json", *choice)
+    assert (result.status, list(failures(result))) == (2, ["plugin"])
+    assert "cpus must be a whole number" in failures(result)["plugin"]
+    assert "write backend" not in result.out
+
+
+def test_an_unknown_backend_fails_beside_a_broken_one(cli, install):
+    install("backends", "bad", "import no_such_module")
+    assert list(failures(cli("doctor", "--json", "-b", "locl"))) == ["plugin", "backend"]
+
+
+def test_a_setting_that_is_named_like_a_secret_is_not_shown(cli, configure):
+    configure('[backends.other]\napi_key = 12345678\nheaders = {Authorization = "hunter2"}')
+    out = cli("doctor", "--no-job").out
+    assert "backends.other.api_key = ..." in out
+    assert "12345678" not in out and "hunter2" not in out
+
+
 def test_two_schedulers(cli, install, monkeypatch):
     monkeypatch.delenv("ANYBATCH_BACKEND")
     for name in ("aa", "ab"):

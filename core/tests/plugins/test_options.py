@@ -35,6 +35,7 @@ class Typed(Basic):
         folder: Path | None = None,
         unresolved: "OnlyForTypeCheckers" = None,  # noqa: F821
         bare=None,
+        api_key: str = "",
     ):
         received.update(locals())
 
@@ -107,6 +108,20 @@ def test_a_value_of_the_wrong_type_is_refused(key, value, wanted):
     with pytest.raises(ConfigError) as caught:
         load(**{key: value})
     assert str(caught.value) == f"an argument: [backends.alpha] {key} must be {wanted}, not {value!r}"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "wanted"),
+    [
+        ("api_key", 12345678, "a string"),
+        ("table", {"Authorization": "hunter2", "port": 1}, "a table of strings"),
+        ("names", [{"password": "hunter2"}], "a list of strings"),
+    ],
+)
+def test_the_error_leaves_out_what_is_named_like_a_secret(key, value, wanted):
+    with pytest.raises(ConfigError) as caught:
+        load(**{key: value})
+    assert str(caught.value) == f"an argument: [backends.alpha] {key} must be {wanted}"
 
 
 def test_the_error_names_the_file_that_set_the_key(tmp_path, monkeypatch):

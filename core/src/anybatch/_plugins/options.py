@@ -54,9 +54,8 @@ def constructor_keywords(
         if key in known:
             wanted = _type_of(_evaluate(by_name[key].annotation, factory))
             if wanted and not wanted.accepts(value):
-                raise ConfigError(
-                    f"{source}: [backends.{name}] {key} must be {wanted.description}, not {value!r:.80}"
-                )
+                found = "" if may_hold_secret(key, value) else f", not {value!r:.80}"
+                raise ConfigError(f"{source}: [backends.{name}] {key} must be {wanted.description}{found}")
         elif not takes_any_keyword:
             hint = suggest(key, known) or "; this backend has no options"
             raise ConfigError(f"{source}: unknown key 'backends.{name}.{key}'{hint}")
@@ -67,6 +66,19 @@ def constructor_keywords(
         if _is_required(parameter) and key not in keywords:
             raise ConfigError(f"the {name} backend needs {key}: set it under [backends.{name}]")
     return keywords
+
+
+def may_hold_secret(key: str, value: object) -> bool:
+    """Return True if a setting, or a key anywhere inside it, is named like a secret."""
+    from anybatch._plugins.recorder import _SECRET_NAME  # late, since few commands need the recorder
+
+    if _SECRET_NAME.search(key):
+        return True
+    if isinstance(value, Mapping):
+        return any(may_hold_secret(str(inner_key), item) for inner_key, item in value.items())
+    if isinstance(value, list | tuple):
+        return any(may_hold_secret(key, item) for item in value)
+    return False
 
 
 def _is_required(parameter: inspect.Parameter) -> bool:

@@ -35,7 +35,7 @@ def _findings(with_job: bool, seconds: float, record: Path | None) -> Generator[
     choice = installation.check_backend_choice(config, detected)
     basics = [choice, folders.check_journal(config), folders.check_spool(config)]
     yield from basics
-    if all(finding.status != "fail" for finding in basics):
+    if "backend" in choice.facts and all(finding.status != "fail" for finding in basics):
         yield from _from_the_scheduler(config, choice.facts["backend"], with_job, seconds, record)
 
 

@@ -1,7 +1,6 @@
 """Checks the configuration, the plugins, and the choice of backend."""
 
 import json
-import re
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from anybatch._config import Config, Key
 from anybatch._model.units import format_duration, format_size
 from anybatch._plugins import detection, discovery
 from anybatch._plugins.backend import load_backend
+from anybatch._plugins.options import may_hold_secret
 from anybatch._plugins.policies import check_policy
 from anybatch.cli._commands import _from_plugins
 from anybatch.cli._commands.doctor.finding import Finding
@@ -24,7 +24,6 @@ from anybatch.errors import AnybatchError, ConfigError, suggest
 Detected = Mapping[str, bool | AnybatchError]
 """The answers of `detection.probe`."""
 
-_SECRET = re.compile("token|secret|password", re.IGNORECASE)
 _PLUGIN_GROUPS = {"backend": discovery.BACKENDS, "policy": discovery.POLICIES, "command": discovery.COMMANDS}
 
 
@@ -66,7 +65,7 @@ def _shown(key: Key, value: Any) -> str:
     """Without what may be a secret."""
     if key[-1] == "env" and isinstance(value, Mapping):
         return "{" + ", ".join(f"{name} = ..." for name in value) + "}"
-    if _SECRET.search(key[-1]):
+    if may_hold_secret(key[-1], value):
         return "..."
     if isinstance(value, timedelta):
         value = f"{value.total_seconds():g}s" if value.microseconds else format_duration(value)
@@ -112,11 +111,14 @@ def _load(kind: str, point: Any, detected: Detected) -> None:
 
 
 def check_backend_choice(config: Config, detected: Detected) -> Finding:
-    """Which backend jobs go to, and why. Its name is in the facts."""
+    """Which backend jobs go to, and why. Its name is in the facts, if it can be used."""
     try:
         name = config.backend or detection.choose(detected)
         load_backend(name, config, policies=False)
     except AnybatchError as error:
+        if culprit := _failed_plugin_behind_choice(config, detected):
+            detail = f"no scheduler is checked, since the {culprit} backend failed above"
+            return Finding("backend", "warn", detail, "correct that, and run doctor again")
         fix = 'write backend = "NAME" in the site\'s configuration, for a backend that is installed and loads'
         return Finding("backend", "fail", str(error), fix)
     if config.backend:
@@ -126,3 +128,14 @@ def check_backend_choice(config: Config, detected: Detected) -> Finding:
     else:
         why = "detected"
     return Finding("backend", "ok", f"{name}, {why}", facts={"backend": name})
+
+
+def _failed_plugin_behind_choice(config: Config, detected: Detected) -> str | None:
+    """The backend whose failure in `check_plugins` is also why none can be used."""
+    if config.backend:
+        candidates = [config.backend]
+    elif any(answer is True for answer in detected.values()):
+        candidates = []  # detection passes over the others' failures
+    else:
+        candidates = list(detected)
+    return next((name for name in candidates if isinstance(detected.get(name), ConfigError)), None)
