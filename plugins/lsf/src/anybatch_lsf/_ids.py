@@ -19,15 +19,14 @@ NO_INDEX = 0  # stands for the index of a plain job
 _MAX_SINGLE_ELEMENTS = 8
 
 
-class _NamedJob(Protocol):
+class _ListedJob(Protocol):
     @property
     def id(self) -> str: ...
 
-    @property
-    def name(self) -> str: ...
+    def has_token(self, token: str) -> bool: ...
 
 
-_Job = TypeVar("_Job", bound=_NamedJob)
+_Job = TypeVar("_Job", bound=_ListedJob)
 
 
 def is_valid(job_id: str) -> bool:
@@ -90,16 +89,21 @@ def exactly(job_ids: Iterable[str]) -> list[str]:
 
 
 def match_handles(handles: Iterable[Handle], jobs: Iterable[_Job]) -> dict[Handle, _Job]:
-    """Return each handle's job. LSF reuses ids, so the job's name must also hold the handle's token."""
+    """Return each handle's job. LSF reuses ids, so the job must also show the handle's token."""
     jobs_by_id: dict[str, list[_Job]] = {}
     for job in jobs:
         jobs_by_id.setdefault(job.id, []).append(job)
     matched = {}
     for handle in handles:
         for job in jobs_by_id.get(handle.id, ()):
-            if handle.token in job.name:
+            if job.has_token(handle.token):
                 matched[handle] = job
     return matched
+
+
+def names_log(long_output: str, token: str) -> bool:
+    """Return whether a job's log is in this batch's folder: by `-e`, or by the script's own first lines."""
+    return bool(re.search(rf"(Error File <|exec 2>>\$')[^>']*/{re.escape(token)}/log[>']", long_output))
 
 
 def _parse(job_id: str) -> re.Match[str]:

@@ -4,6 +4,7 @@ import functools
 import re
 import signal
 from collections.abc import Collection, Sequence
+from datetime import timedelta
 
 from anybatch import (
     AnybatchError,
@@ -17,13 +18,14 @@ from anybatch import (
     Status,
     Usage,
 )
-from anybatch_sge import _errors, _limits
+from anybatch_sge import _errors, _ids, _limits, _renamed
 from anybatch_sge._fields import Fields, parse_fields, quantity, timestamp
 
 # The last record of each job, by native id and token.
 _Records = dict[tuple[str, str], Fields]
 
 _FIND_SECONDS = 3.0  # nothing is submitted until `find` answers, so this is all that it gives to qacct
+_SUBMIT_WINDOW = timedelta(hours=1)  # around the submit, within which no id is used twice
 _RECORD_START = re.compile(r"^={10,}\r?\n(?=qname )", re.MULTILINE)
 _NO_RECORDS = _errors.message_pattern(
     "job (?:name|id) .* not found", ".*accounting: No such file or directory", "no jobs running since startup"
@@ -71,6 +73,8 @@ class Accounting:
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
         """Return how these jobs ended, for those whose last run has a record."""
         records = self._records({handle.token for handle in handles})
+        for handle in {handle.token: handle for handle in handles}.values():
+            records |= self._records_of_renamed(handle)
         queue_limits = functools.cache(self._queue_limits)
         infos = {}
         for handle in handles:
@@ -84,6 +88,20 @@ class Accounting:
             return {}
         argv = ["qacct", "-j", name_pattern(tokens)]
         return _parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}, timeout=timeout), tokens)
+
+    def _records_of_renamed(self, handle: Handle) -> _Records:
+        """Those of the handle's batch, if it was seen under another name."""
+        noted = _renamed.names(handle)
+        if not (self._enabled and noted):
+            return {}
+        reply = self._shell.run(["qacct", "-j", _ids.job_of(handle)], check=False, env={"TZ": "UTC0"})
+        ours = {}
+        for record in _job_records(reply):
+            submitted = timestamp(record, "qsub_time")
+            is_as_old = submitted and abs(submitted - handle.submitted) < _SUBMIT_WINDOW
+            if is_as_old and (record.get("jobnumber"), record.get("jobname")) in noted:
+                ours[_native_id(record, reply), handle.token] = record
+        return ours
 
     def _queue_limits(self, queue: str) -> Fields:
         """A site that keeps them from its users costs a job only the name of its limit."""
@@ -108,23 +126,25 @@ def name_pattern(tokens: Collection[str]) -> str:
     return pattern + "*"
 
 
-def _parse_records(reply: Reply, tokens: Collection[str]) -> _Records:
+def _job_records(reply: Reply) -> list[Fields]:
+    """Return the records of whole jobs and tasks, without those of a parallel job's ranks."""
     _banner, *blocks = _RECORD_START.split(reply.stdout)
     records = [parse_fields(block) for block in blocks]
     if not records and not reply.prefix_failed and _NO_RECORDS.search(_errors.output(reply)):
-        return {}
+        return []
     if reply.returncode or not records:
         raise _errors.query_error(reply)
     if not (reply.stdout.endswith("\n") and records[-1].keys() & _LAST_FIELDS):
         raise reply.unreadable("its last record is cut off")
     if not any("jobname" in record for record in records):
         raise reply.unreadable("its records have no jobname")
+    return [record for record in records if record.get("pe_taskid", "NONE") == "NONE"]
 
+
+def _parse_records(reply: Reply, tokens: Collection[str]) -> _Records:
     ours: _Records = {}
     token_lengths = {len(token) for token in tokens}
-    for record in records:
-        if record.get("pe_taskid", "NONE") != "NONE":
-            continue  # one rank of a parallel job
+    for record in _job_records(reply):
         for length in token_lengths:
             name_start = record.get("jobname", "")[:length]
             if name_start in tokens:

@@ -37,13 +37,13 @@ def _change_our_jobs(shell: Shell, program: str, handles: Sequence[Handle]) -> N
     """A job that may be a stranger's is left alone, and does not keep the others from their change."""
     if not handles:
         return
-    located = _status.list_queue(shell).locate(handles)
+    located = _status.list_queue(shell).with_tokens(shell, handles).locate(handles)
     _change(shell, [program], _ids.format_ids(located.rows))
     located.raise_if_uncertain()
 
 
 def _set_priority(shell: Shell, handles: Sequence[Handle], priority: str | int | None) -> None:
-    queue = _status.list_queue(shell)
+    queue = _status.list_queue(shell).with_tokens(shell, handles)
     located = queue.locate(handles)
     located.raise_if_uncertain()
     jobs = {row.job for row in located.rows.values()}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from anybatch import Handle, Reply, Shell, State, Status, UnreadableError, unknown_state
-from anybatch_sge import _errors, _ids
+from anybatch_sge import _errors, _ids, _renamed
 
 _ROW = re.compile(r"<job_list\b.*?</job_list>", re.DOTALL)
 # Of `qstat -j`. The reason may start with a date, a time and "[uid:pid]".
@@ -64,6 +64,22 @@ class Queue:
     rows: list[Row]
     reply: Reply
 
+    def with_tokens(self, shell: Shell, handles: Sequence[Handle]) -> "Queue":
+        """Return the queue with the token back in the name of each of these jobs that was renamed."""
+        batches = {(_ids.job_of(handle), handle.token): handle for handle in handles}
+        names = {row.job: row.name for row in self.rows if row.name}
+        doubtful = {
+            (job, token): handle
+            for (job, token), handle in batches.items()
+            if job in names and not names[job].startswith(token) and _renamed.can_be_recognised(handle)
+        }
+        tokens = {}
+        for job, token in _renamed.tokens_of(shell, {job for job, _ in doubtful}) & doubtful.keys():
+            _renamed.note(doubtful[job, token], names[job])
+            tokens[job] = token
+        rows = [replace(row, name=tokens[row.job]) if row.job in tokens else row for row in self.rows]
+        return Queue(rows, self.reply)
+
     def locate(self, handles: Sequence[Handle]) -> Located:
         """Find these jobs. Ids are reused, so a row's name must start with the token."""
         rows = self._rows_of(handles)
@@ -118,7 +134,7 @@ def statuses(shell: Shell, handles: Sequence[Handle]) -> dict[Handle, Status]:
     """Return the status of each job that is in the queue, or may be."""
     if not handles:
         return {}
-    located = list_queue(shell).locate(handles)
+    located = list_queue(shell).with_tokens(shell, handles).locate(handles)
     rows = located.rows
     if not rows:  # an answer that is uncertain and shows no job says nothing of use
         located.raise_if_uncertain()
@@ -127,7 +143,8 @@ def statuses(shell: Shell, handles: Sequence[Handle]) -> dict[Handle, Status]:
     # A job that waits for its parents shows as held too. Only another query tells a user's hold from that.
     held_children = [h for h, status in found.items() if status.state is State.HELD and rows[h].has_parents]
     if held_children:
-        held_by_user = list_queue(shell, states="hu").locate(held_children).rows
+        held = list_queue(shell, states="hu").with_tokens(shell, held_children)
+        held_by_user = held.locate(held_children).rows
         for handle in held_children:
             if handle not in held_by_user:
                 found[handle] = Status(State.PENDING, "waiting for other jobs")

@@ -20,6 +20,7 @@ class Record:
         name: Its name, or `""`.
         stat: Its status, such as `DONE`. `bhist` gives none.
         text: All that follows its heading, unwrapped.
+        script: Its command, which is the start of its script.
         complete: False if the text stops before its last section.
     """
 
@@ -27,7 +28,12 @@ class Record:
     name: str
     stat: str | None
     text: str
+    script: str
     complete: bool
+
+    def has_token(self, token: str) -> bool:
+        """Whether it is of this batch. After a `bmod -J`, the path of its log still shows that."""
+        return token in self.name or _ids.names_log(self.script + self.text, token)
 
 
 def parse(output: str) -> list[Record]:
@@ -48,7 +54,7 @@ def unwrap(output: str) -> str:
 
 
 def _record(heading: re.Match[str], body: str) -> Record:
-    fields = heading["fields"].partition("Command <")[0]  # what follows is the script, which may say anything
+    fields, _, script = heading["fields"].partition("Command <")  # the script may say anything
     name = re.match("Job Name <([^>]*)>", fields)
     stat = re.search("Status <([A-Z_]+)>", fields)
     return Record(
@@ -56,5 +62,6 @@ def _record(heading: re.Match[str], body: str) -> Record:
         name=name[1] if name else "",
         stat=stat[1] if stat else None,
         text=body,
+        script=script,
         complete="User <" in fields and bool(_LAST_SECTION.search(body)),
     )

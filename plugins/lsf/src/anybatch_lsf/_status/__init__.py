@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from anybatch import Handle, Reply, Status, UnavailableError
 from anybatch_lsf import _errors, _ids
 from anybatch_lsf._cluster import Cluster
-from anybatch_lsf._status import formats
+from anybatch_lsf._status import formats, renamed
 from anybatch_lsf._status.formats import Format, Row
 
 _MAX_QUOTED_LINES = 3
@@ -63,10 +63,12 @@ def list_jobs(cluster: Cluster, handles: Sequence[Handle]) -> dict[Handle, Row]:
 
     for chunk in cluster.chunks(_ids.numbers(handle.id for handle in handles)):
         _ask(cluster, output_format, chunk, answers)
+    answers.rows = renamed.with_tokens(cluster, handles, answers.rows)
 
     if missing := answers.missing(handles):  # left out in silence: ask for these by their own ids
         for chunk in cluster.chunks(missing):
             reply = _ask(cluster, output_format, chunk, answers)
+        answers.rows = renamed.with_tokens(cluster, handles, answers.rows)
         if missing := answers.missing(handles):
             raise _errors.query_error(reply, _describe_missing(missing[0], reply.stdout))
 
@@ -103,8 +105,9 @@ def _pend_reasons(cluster: Cluster, pending: Sequence[Handle]) -> dict[Handle, s
         except UnavailableError:
             break
         rows = {row.id: row for row in formats.parse_wide(reply.stdout)}
-        for handle, row in _ids.match_handles(pending, rows.values()).items():
-            reasons[handle] = row.pend_reason
+        for handle in pending:  # which are known to be ours, whatever their names
+            if handle.id in rows:
+                reasons[handle] = rows[handle.id].pend_reason
     return reasons
 
 

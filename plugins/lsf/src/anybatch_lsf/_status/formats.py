@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from anybatch import Reply, Status
 from anybatch_lsf import _ids
@@ -13,7 +13,8 @@ from anybatch_lsf._status import states
 # The columns of `bjobs -w` are JOBID USER STAT QUEUE FROM_HOST EXEC_HOST JOB_NAME SUBMIT_TIME. EXEC_HOST can
 # be empty and JOB_NAME can hold spaces, so all from QUEUE to JOB_NAME is taken as the name.
 _WIDE_START = r"(?P<id>\S+) +\S+ +(?P<stat>\S+) +"
-_WIDE_ROW = re.compile(_WIDE_START + r"(?P<name>\S.*\S) +[A-Z][a-z]{2} +\d+ \d\d:\d\d(?::\d\d)?(?: \d{4})? *")
+_WIDE_TIME = r"(?P<month>[A-Z][a-z]{2}) +0?(?P<day_and_time>\d+ \d\d:\d\d)(?::\d\d)?(?: \d{4})? *"
+_WIDE_ROW = re.compile(_WIDE_START + r"(?P<name>\S.*\S) +" + _WIDE_TIME)
 # The same with SUBMIT_TIME in any other form. The name ends with its index, if it has one.
 _WIDE_ROW_ANY_TIME = re.compile(_WIDE_START + r"(?P<name>(?:\S+ +){2}(?:.*\[\d+\](?= )|\S+ .*)).*")
 _JSON_START = re.compile(r'^\{\s*"(COMMAND|JOBS|RECORDS)"', re.MULTILINE)
@@ -31,6 +32,10 @@ class Row:
     stat: str
     exit_reason: str | None = None
     pend_reason: str | None = None
+    submitted: str | None = field(default=None, compare=False)  # such as `Dec 5 15:30`, in UTC
+
+    def has_token(self, token: str) -> bool:
+        return token in self.name
 
     @property
     def status(self) -> Status:
@@ -151,7 +156,10 @@ def _wide_row(line: str, *, after_header: bool) -> Row | None:
         match = _WIDE_ROW_ANY_TIME.fullmatch(line)
     if not match or not _ids.is_valid(match["id"]):
         return None
-    return Row(_ids.from_columns(match["id"], match["name"]), match["name"], match["stat"])
+    submitted = f"{match['month']} {match['day_and_time']}" if match.re is _WIDE_ROW else None
+    return Row(
+        _ids.from_columns(match["id"], match["name"]), match["name"], match["stat"], submitted=submitted
+    )
 
 
 def _with_pend_reason(row: Row, line: str) -> Row:

@@ -54,6 +54,14 @@ class Job:
     def __getitem__(self, name: str) -> str:
         return self.attributes.get(name, "")
 
+    def has_token(self, token: str) -> bool:
+        """Whether its name starts with the token, or did so before a `qalter -N`."""
+        if self["job_name"].startswith(token):
+            return True
+        # Torque's name, and Pro's, which a running element has only on its array.
+        arguments = self["submit_args"] or self["submit_arguments"] or self.array.get("submit_arguments", "")
+        return f" -N {token}" in f" {arguments}"
+
     @property
     def ended(self) -> bool:
         if self["job_state"] == MOVED:

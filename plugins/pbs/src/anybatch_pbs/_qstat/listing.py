@@ -52,10 +52,10 @@ class Listing:
         return any(member.waiting and NEW_ARRAY_HOLD in member.holds for member in self.members(job_id))
 
     def _job_of(self, handle: Handle) -> Job | None:
-        """PBS reuses ids, so the job's name must also start with the handle's token."""
+        """PBS reuses ids, so the job must also have been submitted under the handle's token."""
         candidates = self._by_id.get(_ids.without_server(handle.id)) or self._placeholders(handle)
         for job in candidates:
-            if job["job_name"].startswith(handle.token):
+            if job.has_token(handle.token):
                 return job
         return None
 
