@@ -6,6 +6,7 @@ on Slurm 22.05 and 24.11, unless a comment names another source.
 
 import contextlib
 import os
+import subprocess
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -311,3 +312,20 @@ def test_any_error_of_the_library_is_one_of_ours_and_ends_no_job(library, code, 
 @given(state=st.text(min_size=1).filter(lambda state: state not in ("done", "failed")))
 def test_any_other_state_keeps_the_job_alive(library, state):
     assert not library(jobStatus=gives(state)).monitor([JOB])[JOB].state.ended
+
+
+def test_on_slurm_a_job_loses_the_senders_variables_and_keeps_the_nodes(library, tmp_path, monkeypatch):
+    for name in ("SENDER", "NODE"):
+        monkeypatch.setenv(name, "it's\n$(the) sender's é")
+    batch = make_batch(tmp_path, 'echo "${SENDER-unset} $NODE"; printenv PATH')
+    library(runJob=lambda _: "7").submit(batch)
+    argv = ["bash", str(tmp_path / f"{batch.token}.sh")]
+    printed = subprocess.run(argv, env=os.environ | {"NODE": "node"}, capture_output=True, text=True)
+    assert (printed.stdout, printed.stderr) == ("unset node\n/usr/local/bin:/usr/bin:/bin\n", "")
+
+
+def test_on_slurm_the_primary_controller_tells_clusters_apart(library, tmp_path, monkeypatch):
+    (tmp_path / "slurm.conf").write_text("#SlurmctldHost=old\nInclude hosts\nSlurmctldPort=7000-7003\n")
+    (tmp_path / "hosts").write_text("SlurmctldHost=head(10.0.0.1)\nSlurmctldHost=backup\n")
+    monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
+    assert library().capabilities().controller == "head:7000"

@@ -172,3 +172,22 @@ def test_slurms_refusal_names_the_variable(export, setting):
     export(setting)
     with pytest.raises(RejectedError, match=setting):
         quick_client().submit(JobSpec("true"))
+
+
+@real
+def test_a_wrapper_gets_the_submitters_variables_and_the_senders_secret(export, wrap, tmp_path):
+    wrap(
+        "sbatch",
+        f'[[ $1 == --version ]] || echo "$PROJECT ${{UNSET-no}} $A_TOKEN" >>{tmp_path}/seen; real "$@"',
+    )
+    client = quick_client(
+        scheduler={"poll_interval": "1s", "max_queued": 1, "keeper": False},
+        backends={"slurm": {"sbatch_variables": ["PROJECT", "UNSET", "A_TOKEN"]}},
+    )
+    export("PROJECT=submitter A_TOKEN=first")
+    jobs = client.submit_many([JobSpec('echo "${PROJECT-no}"', inherit_env=False)] * 2)
+    export("PROJECT=sender UNSET=sender A_TOKEN=second")
+    client.wait(jobs, timeout=180)
+    assert (tmp_path / "seen").read_text() == "submitter no first\nsubmitter no second\n"
+    assert [job.stdout.read_text() for job in jobs] == ["no\n"] * 2
+    assert "A_TOKEN" not in client.preview([JobSpec("true")])

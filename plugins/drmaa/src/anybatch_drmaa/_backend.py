@@ -1,6 +1,7 @@
 """The hooks."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from anybatch import (
@@ -15,7 +16,7 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_drmaa import _resources, _status, _submit
+from anybatch_drmaa import _resources, _slurm, _status, _submit
 from anybatch_drmaa._ids import IdOwners
 from anybatch_drmaa._session import SESSION
 from anybatch_drmaa._site import Site
@@ -78,6 +79,7 @@ class Drmaa:
             first_index=1,
             job_variables=self._job_variables + self._site.job_variables,
             site=self._site.name,
+            controller=self._site.controller,
             version=self._site.system,
         )
 
@@ -87,6 +89,8 @@ class Drmaa:
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
+        if self._site.is_slurm:
+            batch = replace(batch, script=_slurm.without_senders_variables(batch.script))
         ids = _submit.submit(SESSION, self._site, batch, self._job_template(batch))
         self._id_owners.record(ids, batch.token)
         return ids

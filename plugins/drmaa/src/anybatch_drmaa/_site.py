@@ -5,7 +5,7 @@ import os
 import re
 
 from anybatch import ConfigError
-from anybatch_drmaa import _slurm
+from anybatch_drmaa import _controller, _slurm
 from anybatch_drmaa._session import Session
 
 _GRID_ENGINE = re.compile(r"(SGE|GE|OGS/GE|UGE|AGE|OCS|GCS)\b")
@@ -80,6 +80,13 @@ class Site:
             return f"{os.environ.get('SGE_ROOT', '')}/{os.environ.get('SGE_CELL', 'default')}"
         product = self.system.split()[:1]
         return " ".join([*product, self._configured_contact or ""]).strip()
+
+    @property
+    def controller(self) -> str | None:
+        """What tells it from another cluster with that name, if we know the scheduler."""
+        if self.is_grid_engine:
+            return _controller.of_grid_engine()
+        return _controller.of_slurm() if self.is_slurm else None
 
     @property
     def file_name(self) -> str:

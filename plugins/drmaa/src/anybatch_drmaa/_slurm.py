@@ -22,12 +22,33 @@ _TIME_OPTION = re.compile(
     r"(?<!\S)(?P<option>--time=|--time_limit=|-t +)"
     r"(?:(?P<hours>[0-9]+):(?P<minutes>[0-9]+):(?P<seconds>[0-9]+)|(?P<only_minutes>[0-9]+))(?!\S)"
 )
+# Who the user is, bash's own, and what Slurm may give the job with the very value that the sender has.
+_KEPT_VARIABLE = re.compile(
+    r"HOME|USER|LOGNAME|PWD|BASH\w*|SLURMD?_\w+|\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL"
+)
 _LOGGED_ERROR = re.compile(r"^\S+: error: (.*)$", re.MULTILINE)
 
 
 def is_slurm(system: str) -> bool:
     """Return True if this is what slurm-drmaa gives as the scheduler's name and version."""
     return system.upper().startswith("SLURM")
+
+
+def without_senders_variables(script: str) -> str:
+    """Return the script with first lines that drop this process's variables, which the library passes on.
+
+    The job's own come from the spool. One with another value than ours was set on the node, and stays.
+    """
+    shebang, _, body = script.partition("\n")
+    lines = [shebang]
+    for name, value in os.environ.items():
+        if name.isascii() and name.isidentifier() and not _KEPT_VARIABLE.fullmatch(name):
+            escaped = "".join(f"\\x{byte:02x}" for byte in os.fsencode(value))
+            lines.append(f"[[ ${{{name}-}} != $'{escaped}' ]] || unset -v {name} 2>/dev/null")
+        elif function := re.fullmatch(r"BASH_FUNC_([\w.:-]+)%%", name, re.ASCII):
+            lines.append(f"unset -f -- {function[1]}")
+    lines.append("export PATH=${PATH:-/usr/local/bin:/usr/bin:/bin}")
+    return "\n".join([*lines, body])
 
 
 def in_whole_minutes(specification: str) -> str:

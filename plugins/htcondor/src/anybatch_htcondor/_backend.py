@@ -1,20 +1,22 @@
 """The hooks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from anybatch import (
     Action,
     Batch,
     Capabilities,
     ConfigError,
+    Defaults,
     ExitInfo,
     Handle,
     RejectedError,
+    Request,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_htcondor import _accounting, _control, _description, _site, _status, _submit
+from anybatch_htcondor import _accounting, _control, _defaults, _description, _site, _status, _submit
 from anybatch_htcondor._description import HOST_VARIABLE, INDEX_VARIABLE
 
 _MAX_CLUSTER_SIZE = 20_000
@@ -56,8 +58,13 @@ class HTCondor:
             host_variable=HOST_VARIABLE,
             job_variables=(INDEX_VARIABLE, HOST_VARIABLE, *_site.STARTER_VARIABLES),
             site=site.name,
+            controller=site.controller,
             version=site.version,
         )
+
+    @hookimpl
+    def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
+        return _defaults.read(environment, own, configured)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

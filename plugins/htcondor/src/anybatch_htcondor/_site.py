@@ -39,6 +39,11 @@ class Site:
     version: str
     allows_factories: bool
 
+    @property
+    def controller(self) -> str | None:
+        """The name has the schedd's host already, but `localhost` is a different one on each host."""
+        return "localhost" if re.match(r"([^@ ]*@)?localhost\b(?!-)", self.name) else None
+
 
 def is_installed(shell: Shell) -> bool:
     """Return True if HTCondor's commands are present."""

@@ -1,10 +1,10 @@
 """The hooks of the LSF backend."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from anybatch import Action, Batch, Capabilities, ExitInfo, Handle, Shell, Status, hookimpl
-from anybatch_lsf import _accounting, _control, _status, _submit
+from anybatch import Action, Batch, Capabilities, Defaults, ExitInfo, Handle, Request, Shell, Status, hookimpl
+from anybatch_lsf import _accounting, _control, _defaults, _site, _status, _submit
 from anybatch_lsf._cluster import Cluster
 from anybatch_lsf._options import Options
 from anybatch_lsf._submit import command, resources
@@ -76,8 +76,13 @@ class LSF:
             hosts_command=_PRINT_HOSTS,
             job_variables=(*command.JOB_VARIABLES, *_NODE_VARIABLES),
             site=site.cluster_name,
+            controller=_site.controller(self._cluster.shell),
             version=site.product,
         )
+
+    @hookimpl
+    def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
+        return _defaults.read(environment, own, configured)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

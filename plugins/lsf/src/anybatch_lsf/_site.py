@@ -1,11 +1,13 @@
 """Which product a cluster runs and how it is set up, from `lsid`, `bparams` and `lsf.conf`."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
-from anybatch import ConfigError, Reply
+from anybatch import ConfigError, Reply, Shell
 from anybatch_lsf import _errors
 
 Dialect = Literal["ibm", "volclava", "openlava"]
@@ -24,6 +26,7 @@ _CONF_SETTINGS = (
 )
 # A command, so that the file is read where the scheduler's commands run.
 READ_CONF = ("sh", "-c", f'grep -E "{"|".join(_CONF_SETTINGS)}" "${{LSF_ENVDIR:-/etc}}/lsf.conf"')
+_READ_MASTERS = ("sh", "-c", 'grep -E "LSF_MASTER_LIST|LSF_LIM_PORT" "${LSF_ENVDIR:-/etc}/lsf.conf"')
 _GREP_CANNOT_READ = 2  # it exits with 0 if it found a line, and with 1 if not
 
 _PRODUCT_LINE = re.compile(
@@ -122,6 +125,23 @@ class Site:
         if self.dialect != "openlava" and self.enforces_memory:
             limits.add("memory")
         return frozenset(limits)
+
+
+def controller(shell: Shell) -> str | None:
+    """Return the first master and its port, from `lsf.conf`: `lsid` names the acting one, which changes."""
+    if shell.prefix:
+        conf = parse_conf(shell.run(_READ_MASTERS, check=False)) or {}
+    else:
+        try:
+            text = Path(os.environ.get("LSF_ENVDIR") or "/etc", "lsf.conf").read_text(errors="replace")
+        except OSError:
+            return None
+        conf = parse_settings(text)
+    masters = conf.get("LSF_MASTER_LIST", "").split()
+    if not masters:
+        return None
+    port = conf.get("LSF_LIM_PORT")
+    return f"{masters[0]}:{port}" if port else masters[0]
 
 
 def parse_lsid(reply: Reply) -> Site:

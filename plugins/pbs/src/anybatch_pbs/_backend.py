@@ -85,6 +85,8 @@ class PBS:
             job_variables=_JOB_VARIABLES,
             signal_delay=_PRO_SIGNAL_DELAY if site.dialect is PRO else None,
             site=server.name,
+            # A server is named after its host, which tells two apart unless it is this.
+            controller="localhost" if server.name.partition(".")[0] == "localhost" else None,
             version=f"{site.dialect.name} {site.version}",
         )
 

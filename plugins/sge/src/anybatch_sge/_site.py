@@ -17,9 +17,12 @@ if cd "${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common" 2>/dev/null
     cat cluster_name 2>/dev/null || echo "${SGE_CELL:-default}"
     cat shadow_masters act_qmaster 2>/dev/null | head -n 1
 fi
-echo '</site>'"""
+echo '</site>'
+echo "<port>${SGE_QMASTER_PORT:-$(getent services sge_qmaster 2>/dev/null)}</port>"
+"""
 _NO_PARALLEL_ENVIRONMENTS = _errors.message_pattern("no parallel environment defined")
 
+_USUAL_PORT = "6444"
 _DEFAULT_MAX_AJ_TASKS = 75_000
 _FIELDS = (
     "cpus",
@@ -89,7 +92,8 @@ def capabilities(shell: Shell) -> Capabilities:
     """Return what this cluster can do. The master is not asked."""
     reply = shell.run(["sh", "-c", _IDENTIFY])
     names = re.search("<site>(.*)</site>", reply.stdout, re.DOTALL)
-    if not names:
+    port = re.search("<port>[^0-9<]*([0-9]*).*</port>", reply.stdout)
+    if not names or not port:
         raise reply.unavailable()
     return Capabilities(
         resources=frozenset(_FIELDS),
@@ -103,8 +107,19 @@ def capabilities(shell: Shell) -> Capabilities:
         hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
         job_variables=_JOB_VARIABLES,
         site="@".join(names[1].split()),
+        controller=_controller(names[1].split(), port[1] or _USUAL_PORT),
         version=_version(shell),
     )
+
+
+def _controller(names: Sequence[str], port: str) -> str | None:
+    """The site's name has the master in it. That is enough, unless it is `localhost` or has another port."""
+    if len(names) < 2:
+        return None
+    master = names[-1]
+    if master.partition(".")[0] == "localhost" or port != _USUAL_PORT:
+        return f"{master}:{port}"
+    return None
 
 
 def _version(shell: Shell) -> str | None:

@@ -18,7 +18,7 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_slurm import _control, _defaults, _ids, _site, _status, _submit
+from anybatch_slurm import _control, _defaults, _ids, _site, _site_variables, _status, _submit
 from anybatch_slurm._accounting import Accounting
 from anybatch_slurm._commands import Commands
 
@@ -66,15 +66,19 @@ class Slurm:
     @hookimpl
     def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
         _defaults.refuse_impossible(self._commands, environment)
-        return _defaults.read(environment, own, configured)
+        return _site_variables.record(self._sbatch_variables, environment, own, configured)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:
-        return shlex.join(self._commands.argv("sbatch", *_submit.flags(batch, self._memory_flag)))
+        batch, variables = _site_variables.recorded(self._sbatch_variables, batch)
+        settings = [variable for variable in variables if "=" in variable]
+        argv = self._commands.argv("sbatch", *_submit.flags(batch, self._memory_flag))
+        return shlex.join(["env", *settings, *argv] if settings else argv)
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
-        return _submit.submit(self._commands, batch, self._memory_flag, self._sbatch_variables)
+        batch, variables = _site_variables.recorded(self._sbatch_variables, batch)
+        return _submit.submit(self._commands, batch, self._memory_flag, variables)
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:

@@ -130,6 +130,11 @@ def refuse_impossible(commands: Commands, environment: Mapping[str, str]) -> Non
         )
 
 
+def is_read(variable: str) -> bool:
+    """Return whether `read` makes a field or a flag of this variable."""
+    return bool(read({variable: "1"}, Request(), Request()).variables)
+
+
 def read(environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
     """Return what the variables add to a job: beneath its own request, and above the configured one."""
     variables: dict[str, dict[str, Any]] = {}

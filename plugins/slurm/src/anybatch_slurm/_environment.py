@@ -60,7 +60,7 @@ def to_unset(site_variables: Collection[str], *, remote: bool) -> list[str]:
     """Return the variables to remove before sbatch runs, as `Shell.run` takes them.
 
     Args:
-        site_variables: More names that sbatch needs at this site.
+        site_variables: More that sbatch needs at this site: `NAME` for this process's value, or `NAME=value`.
         remote: Whether it runs behind a prefix, which may or may not pass our variables on.
     """
     kept = {"SLURM_CONF", *IDENTITY, *_SBATCH_NEEDS, *site_variables}  # slurmd sets its own SLURM_CONF
@@ -73,8 +73,10 @@ def to_unset(site_variables: Collection[str], *, remote: bool) -> list[str]:
 
 def to_set(site_variables: Collection[str], *, remote: bool) -> dict[str, str]:
     """Return the variables that `SCRIPT_START` reads, and the user's identity. A remote login has its own."""
+    given = dict(variable.split("=", 1) for variable in site_variables if "=" in variable)
+    given |= {f"_ab_sent_{name}": value for name, value in given.items() if name not in IDENTITY}
     if remote:
-        return {}
+        return given
     srun_folder = os.path.dirname(os.path.abspath(shutil.which("srun") or "/usr/bin/srun"))
     variables = {"_ab_path": ":".join(dict.fromkeys([srun_folder, *_SYSTEM_PATH]))}
     # The script always drops SLURM_JWT, so that secret needs no second copy. The job keeps the others.
@@ -84,4 +86,4 @@ def to_set(site_variables: Collection[str], *, remote: bool) -> dict[str, str]:
     with contextlib.suppress(KeyError):  # a container's user may have no name
         user = pwd.getpwuid(os.getuid())
         variables |= {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
-    return variables
+    return variables | given
