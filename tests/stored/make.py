@@ -31,7 +31,8 @@ def make():
     os.chdir(HOME)
     with (
         simulated() as sim,
-        mock.patch.dict(os.environ, {"PATH": os.defpath, "INHERITED": "kept"}, clear=True),
+        mock.patch("sys.prefix", "/usr"),
+        mock.patch.dict(os.environ, {"PATH": os.defpath, "HOME": str(HOME), "INHERITED": "kept"}, clear=True),
     ):
         client = sim.client(state_dir=HOME, scheduler={"poll_interval": "1h"})
         failed = JobSpec(

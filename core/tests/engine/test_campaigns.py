@@ -5,7 +5,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from core.tests.sim import rounds, until
+from core.tests.sim import rounds, sql, until
 
 from anybatch import ExitInfo, JobSpec, RejectedError, SpecError, State
 
@@ -96,7 +96,8 @@ def test_submit_rate_holds_submissions_back(sim):
     rounds(sim, client, 2)
     assert first.native_id and not second.native_id
     assert "submit_rate" in second.status().reason
-    assert states(sim.drive(sim.client(scheduler={"submit_rate": 100}), [second])) == ["succeeded"]
+    sql(client, "UPDATE sites SET last_submit_at = last_submit_at - 3600")
+    assert states(sim.drive(client, [second])) == ["succeeded"]
 
 
 def diamond(code=0):

@@ -58,7 +58,7 @@ def test_a_closed_queue_is_offered_one_request_at_a_time(sim):
             # Or it would gather more jobs first.
             sql(client, "UPDATE groups SET last_submit_at = last_submit_at - 3600")
             sim.client(scheduler={"poll_interval": "1h"})._context.loop.send(
-                client._context.cluster(), client._context.cluster().site.route
+                client._context.cluster(), client._context.cluster().route()
             )
 
     an_hour_later()

@@ -213,7 +213,7 @@ def test_a_denied_hook_is_not_hammered(sim):
     until(lambda: client.poll() or sim.calls.count("submit") == 2)
     sql(client, "UPDATE hook_failures SET count = 12")  # as after some time
     for _ in range(20):
-        client._context.loop.send(client._context.cluster(), client._context.cluster().site.route)
+        client._context.loop.send(client._context.cluster(), client._context.cluster().route())
     assert sim.calls.count("submit") == 2
 
 

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from anybatch._client import in_use
 from anybatch._engine import job_files
 from anybatch._journal import Journal, locks
-from anybatch._journal.rows import GroupRow
-from anybatch._spool import event_log, files, layout
+from anybatch._journal.rows import GroupRow, Route
+from anybatch._spool import event_log, files, layout, settings_files
 
 _GROUPS_PER_TRANSACTION = 1000
 
@@ -26,6 +26,7 @@ def clean(journal: Journal, groups: Sequence[GroupRow], *, dry_run: bool) -> int
         logs_in_use = journal.batches.event_logs()
         for root in {group.spool for group in groups}:
             event_log.remove_old(root, logs_in_use)
+        remove_unused_settings(journal, {group.route for group in groups})
         journal.shrink()
     return count
 
@@ -50,6 +51,13 @@ def remove_groups(journal: Journal, groups: Sequence[GroupRow]) -> None:
         if group.pk not in spared:
             files.remove(layout.group_folder(group.spool, group.id))
     journal.groups.forget(groups)
+
+
+def remove_unused_settings(journal: Journal, routes: Iterable[Route]) -> None:
+    for root, name in {(route.spool, route.settings) for route in routes if route.settings}:
+        with locks.holding(journal.folder, in_use.lock_of_settings(name)) as locked:
+            if locked and not journal.groups.any_with_settings(name):
+                settings_files.remove(root, name)
 
 
 def _naming_own_files(journal: Journal, groups: Sequence[GroupRow]) -> set[int]:

@@ -253,7 +253,7 @@ class Client:
             if keeper.is_at_work(context.config.state_dir, route.site):
                 continue
             cluster = context.clusters.serving(route)
-            if cluster and cluster.config.scheduler.keeper:
+            if cluster and cluster.config.scheduler.keeper and context.clusters.allows_keeper(route):
                 keeper.start(context.config.state_dir, cluster.site.key, cluster.name, context.overrides)
             elif cluster:
                 covered = False

@@ -5,6 +5,7 @@ Each has a shared lock, which `clean` must get alone. So a client that dies leav
 
 import bisect
 import threading
+import time
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,10 +14,16 @@ from pathlib import Path
 from anybatch._journal import locks
 from anybatch._journal.rows import GroupRow
 
+_RETRY_SECONDS = 0.01
+
 
 def lock_of_label(label: str) -> str:
     """A group's own lock is named by its key."""
     return f"label {label}"
+
+
+def lock_of_settings(name: str) -> str:
+    return f"settings {name}"
 
 
 def _release_all(held: dict[locks.Name, locks.Lock]) -> None:
@@ -32,13 +39,17 @@ class Keeping:
         self._held: dict[locks.Name, locks.Lock] = {}
         weakref.finalize(self, _release_all, self._held).atexit = False
 
-    def add(self, names: Iterable[locks.Name]) -> None:
+    def add(self, names: Iterable[locks.Name], patience: float = 0.0) -> None:
+        """What `clean` is removing just now is waited for so many seconds, and then left out."""
+        deadline = time.monotonic() + patience
         for name in names:
             if name in self._held:
                 continue
-            lock = locks.acquire(
-                self._state_dir, name, shared=True
-            )  # none for what is being removed just now
+            while (
+                not (lock := locks.acquire(self._state_dir, name, shared=True))
+                and time.monotonic() < deadline
+            ):
+                time.sleep(_RETRY_SECONDS)
             if lock and self._held.setdefault(name, lock) is not lock:  # another thread was quicker
                 lock.release()
 

@@ -1,9 +1,10 @@
 """Enters a new group in the spool and the journal, and sends what can go at once."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from anybatch._client import clean, draft
+from anybatch._client import clean, draft, in_use
 from anybatch._client.context import Context
 from anybatch._client.draft import Draft
 from anybatch._client.job import Job
@@ -17,9 +18,10 @@ from anybatch._journal.rows import GroupRow
 from anybatch._journal.transitions import Dependant, root_cause
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
-from anybatch._spool import files, group_folder, layout
+from anybatch._spool import files, group_folder, layout, settings_files
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
+_SETTINGS_PATIENCE = 2.0  # seconds, for a `clean` that is removing that very file
 _MAX_DEPTH = 100  # of a chain that the scheduler is asked to order; the client holds the rest back
 
 
@@ -53,7 +55,7 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
         context.loop.update(context.journal.groups.of_open_jobs(_outside_parents(checked)))
     context.journal.open()  # makes the folder for the lock
     outage = _connect(cluster)
-    with cluster.turn.for_submitter():
+    with cluster.turn.for_submitter(), _settings_in_spool(context, cluster):
         try:
             while (group := _enter(context, cluster, checked, options)) is None:
                 checked = check()  # with another id, which is in the jobs' fields too
@@ -66,6 +68,24 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
             _cancel_if_entered(context.journal, checked.id)
             raise
     return jobs
+
+
+@contextlib.contextmanager
+def _settings_in_spool(context: Context, cluster: Cluster) -> Iterator[None]:
+    """The spool has the submitter's settings during the block, and after it if a group needs them."""
+    route, keeping = cluster.route(), context.in_use.new_keeping()
+    assert route.settings
+    keeping.add([in_use.lock_of_settings(route.settings)], patience=_SETTINGS_PATIENCE)
+    try:
+        settings_files.save(route.spool, route.settings, cluster.submitted().text)
+        yield
+    except AnybatchError:
+        keeping.let_go()
+        with contextlib.suppress(JournalError):
+            clean.remove_unused_settings(context.journal, [route])
+        raise
+    finally:
+        keeping.let_go()
 
 
 def _outside_parents(checked: Draft) -> set[int]:
@@ -118,8 +138,7 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
             group = journal.groups.add(
                 NewGroup(
                     id=checked.id,
-                    route=cluster.site.route,
-                    spool=str(root),
+                    route=cluster.route(),
                     label=options.label,
                     numbered=checked.numbered,
                     pack=options.pack,

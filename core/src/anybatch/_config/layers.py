@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from anybatch._config.schema import check_table
-from anybatch._config.settings import Key
+from anybatch._config.schema import Key, check_table
+from anybatch._config.sources import read_toml
 from anybatch._model import fields
 from anybatch.errors import ConfigError, SpecError
 
@@ -26,11 +26,18 @@ _STRICTER: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Layer:
-    """The checked settings of one file, variable or argument. `source` names it in messages."""
+    """The checked settings of one file, variable or argument. `source` names it in messages.
+
+    Attributes:
+        file: Where it was read from.
+        of_profile: The profile whose settings these are.
+    """
 
     source: str
     values: Mapping[Key, Any]
     is_site: bool = False
+    file: Path | None = None
+    of_profile: str | None = None
 
     def profile_names(self) -> set[str]:
         """The profiles that it defines."""
@@ -39,13 +46,13 @@ class Layer:
     def without_profiles(self) -> "Layer":
         """What it says outside any profile."""
         values = {key: value for key, value in self.values.items() if key[0] != "profiles"}
-        return Layer(self.source, values, self.is_site)
+        return Layer(self.source, values, self.is_site, self.file)
 
     def profile(self, name: str) -> "Layer":
         """What it says in one profile, with the keys that these settings have outside it."""
         prefix = ("profiles", name)
         values = {key[2:]: value for key, value in self.values.items() if key[:2] == prefix and key != prefix}
-        return Layer(f"{self.source} (profile {name})", values, self.is_site)
+        return Layer(f"{self.source} (profile {name})", values, self.is_site, self.file, name)
 
 
 def make_layer(table: Mapping[str, Any], source: str, *, base: Path = Path(), is_site: bool = False) -> Layer:
@@ -62,6 +69,12 @@ def make_layer(table: Mapping[str, Any], source: str, *, base: Path = Path(), is
                 problem = f"{key[-1]} is relative, and the current folder no longer exists"
                 raise ConfigError(f"{source}: {problem}: change to another") from None
     return Layer(source, values, is_site)
+
+
+def read_layer(file: Path, *, is_site: bool) -> Layer:
+    """A file that does not exist gives an empty one."""
+    layer = make_layer(read_toml(file), str(file), base=file.parent, is_site=is_site)
+    return dataclasses.replace(layer, file=Path(os.path.abspath(file)))
 
 
 def apply_profile(layers: Sequence[Layer], profile: str | None) -> list[Layer]:

@@ -1,13 +1,13 @@
 """Builds the configuration from the files, the environment and a caller's arguments."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from anybatch._config.layers import Layer, Merged, apply_profile, make_layer
+from anybatch._config.layers import Layer, Merged, apply_profile, make_layer, read_layer
 from anybatch._config.settings import Config, Scheduler
-from anybatch._config.sources import files, read_toml
+from anybatch._config.sources import files
 from anybatch._model import fields
 from anybatch._model.values import Command
 from anybatch.errors import ConfigError, suggest
@@ -44,9 +44,14 @@ def load(
             _require_profile(profile, known_profiles, source=unresolved.sources["profile",])
 
     layers = apply_profile(from_files, profile) + apply_profile(from_caller, profile)
+    return from_layers(layers, profile)
+
+
+def from_layers(layers: Sequence[Layer], profile: str | None) -> Config:
+    """Merge layers whose profile is applied. The limits of the site's layers hold."""
     merged = Merged(layers)
     merged.enforce(Merged(layer for layer in layers if layer.is_site))
-    return _to_config(merged, profile)
+    return _to_config(merged, profile, layers)
 
 
 def profiles() -> set[str]:
@@ -55,10 +60,7 @@ def profiles() -> set[str]:
 
 
 def _file_layers() -> list[Layer]:
-    return [
-        make_layer(read_toml(file.path), str(file.path), base=file.path.parent, is_site=file.is_site)
-        for file in files()
-    ]
+    return [read_layer(file.path, is_site=file.is_site) for file in files()]
 
 
 def _environment_layers() -> list[Layer]:
@@ -93,7 +95,7 @@ def _default_state_dir() -> Path:
     return Path(layer.values["state_dir",])
 
 
-def _to_config(merged: Merged, profile: str | None) -> Config:
+def _to_config(merged: Merged, profile: str | None, layers: Sequence[Layer]) -> Config:
     commands = {}
     for name, rules in merged.subtables("scheduler", "commands").items():
         if "path" in rules:
@@ -111,4 +113,5 @@ def _to_config(merged: Merged, profile: str | None) -> Config:
         backends=merged.subtables("backends"),
         values=merged.values,
         sources=merged.sources,
+        layers=layers,
     )

@@ -12,12 +12,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from anybatch._config.settings import Key
 from anybatch._model import checks
 from anybatch._model.declaration import Field
 from anybatch._model.spec import FIELDS, normalise, suggest_field
 from anybatch._model.units import parse_duration
 from anybatch.errors import SpecError, suggest
+
+Key = tuple[str, ...]
+"""A setting's dotted name, split: `("scheduler", "poll_interval")`."""
 
 ANY_KEY = "*"
 

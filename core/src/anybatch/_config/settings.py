@@ -1,15 +1,14 @@
 """The configuration as the rest of the core sees it: checked, merged and typed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from anybatch._config.layers import Layer
+from anybatch._config.schema import Key
 from anybatch._model.values import Command
-
-Key = tuple[str, ...]
-"""A setting's dotted name, split: `("scheduler", "poll_interval")`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,3 +42,4 @@ class Config:
     backends: Mapping[str, Mapping[str, Any]]
     values: Mapping[Key, Any]
     sources: Mapping[Key, str]
+    layers: Sequence[Layer] = field(default=(), repr=False)

@@ -7,14 +7,17 @@ from collections.abc import Sequence
 
 from anybatch._engine import cancels
 from anybatch._engine.cluster import Cluster, Clusters
+from anybatch._engine.cluster.senders import SettingsDeleted
 from anybatch._engine.dispatch.dispatcher import Dispatcher, Stop
 from anybatch._engine.dispatch.recover import recover_unanswered
 from anybatch._engine.forced_ends import apply_forced_ends
 from anybatch._engine.poll import poll
 from anybatch._engine.read_records import RecordReader
 from anybatch._journal import Journal
+from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Route
-from anybatch.errors import UnavailableError
+from anybatch._model.values import ExitInfo, State
+from anybatch.errors import AnybatchError, UnavailableError
 
 _SOON_SECONDS = 1.0  # until another try at something that could not be done
 _LONGEST_IDLE_SECONDS = 10.0
@@ -107,6 +110,24 @@ class Loop:
                     come_back = min(come_back, self.send(cluster, route, eager=refresh).resume_at)
         return come_back
 
+    def _sender(self, route: Route) -> Cluster | None:
+        """If this client cannot send the route's jobs, it notes why, and leaves them to another."""
+        try:
+            return self.clusters.sender(route)
+        except SettingsDeleted as error:
+            self._end_unsent(route, ExitInfo(State.LOST, reason=str(error)))
+        except JournalError:
+            raise
+        except AnybatchError as error:
+            self.journal.sites.set_throttle_reason(route.site, str(error))
+        return None
+
+    def _end_unsent(self, route: Route, info: ExitInfo) -> None:
+        for group in self.journal.groups.with_jobs_to_send(route, can_order=False):
+            with self.journal.changing() as change:
+                for job in self.journal.jobs.load(pk for pk, _ in self.journal.jobs.ready(group, (), None)):
+                    change.end(job, info)
+
     def send(
         self, cluster: Cluster, route: Route, new_group: GroupRow | None = None, *, eager: bool = False
     ) -> Stop:
@@ -122,8 +143,11 @@ class Loop:
                 cancels.deliver_owed(cluster)
             if not health.in_hook_pause("find", eager=eager):
                 recover_unanswered(cluster)
-            if new_group or not health.in_hook_pause("submit", eager=eager):
+            if new_group:
                 return Dispatcher(cluster, route, new_group).run()
+            sender = self._sender(route)
+            if sender and not sender.health.in_hook_pause("submit", eager=eager):
+                return Dispatcher(sender, route).run()
             return Stop()
         except UnavailableError:  # an outage, which is noted
             return Stop()

@@ -64,7 +64,7 @@ def delays(clusters: Clusters, groups: Iterable[GroupRow]) -> list[Delay]:
         by_route.setdefault(group.route, []).append(group.pk)
     found = []
     for route, pks in by_route.items():
-        cluster = clusters.get(route.backend, route.profile)
+        cluster = clusters.for_route(route)
         if not cluster.can_connect() or cluster.site.matches(route.site):
             found += [Delay(cluster, failure) for failure in cluster.failures_delaying(pks)]
     return found

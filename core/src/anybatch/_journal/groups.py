@@ -17,16 +17,18 @@ from anybatch._model.values import State
 _SELECT = f"SELECT {columns(GroupRow, 'g')} FROM groups g"
 
 # Parts of the queries for routes.
-_OPEN = "SELECT DISTINCT backend, profile, site FROM groups g INDEXED BY open_groups WHERE open_jobs > 0"
+_ROUTE = "backend, profile, site, settings, spool"
+_OPEN = f"SELECT {_ROUTE}, g.pk FROM groups g INDEXED BY open_groups WHERE open_jobs > 0"
 _HAS_PENDING_UNSENT = f"EXISTS (SELECT 1 FROM jobs WHERE group_pk = g.pk AND {UNSENT} AND state = 'pending')"
-_UNANSWERED = """SELECT backend, profile, site FROM batches b INDEXED BY unanswered_batches
+_UNANSWERED = f"""SELECT {_ROUTE}, g.pk FROM batches b INDEXED BY unanswered_batches
     JOIN groups g ON g.pk = b.group_pk WHERE b.unanswered"""
 _CANCELS = "FROM cancels c CROSS JOIN batches b ON b.pk = c.batch_pk CROSS JOIN groups g ON g.pk = b.group_pk"
-_OWED = f"{_UNANSWERED} UNION SELECT backend, profile, site {_CANCELS}"
+_OWED = f"{_UNANSWERED} UNION ALL SELECT {_ROUTE}, g.pk {_CANCELS}"
 
 _HAS_SENDABLE = f"""EXISTS (SELECT 1 FROM jobs INDEXED BY unsent_jobs WHERE group_pk = g.pk AND {UNSENT}
     AND (open_parents > 0) = {{has_parents}} AND held_for_parents * (open_parents > 0) = 0
     AND state = 'pending')"""
+_ON_ROUTE = "site = ? AND profile IS ? AND settings IS ? AND spool = ?"
 _ENDED_OF_BACKEND = "INDEXED BY ended_groups WHERE open_jobs = 0 AND (?1 IS NULL OR backend = ?1)"
 _COLUMNS_WITH_JOBS = (
     ("edges", "parent"),
@@ -50,7 +52,6 @@ class NewGroup:
 
     id: str
     route: Route
-    spool: str
     label: str | None
     numbered: bool
     pack: int | None
@@ -74,6 +75,10 @@ class Tally(NamedTuple):
     first_pk: int
     lowest_name: bytes
     highest_name: bytes
+
+
+def _on_route(route: Route) -> tuple[object, ...]:
+    return route.site, route.profile, route.settings, os.fsencode(route.spool)
 
 
 class Groups:
@@ -101,7 +106,8 @@ class Groups:
                 backend=new.route.backend,
                 profile=new.route.profile,
                 site=new.route.site,
-                spool=os.fsencode(new.spool),
+                settings=new.route.settings,
+                spool=os.fsencode(new.route.spool),
                 label=None if new.label is None else os.fsencode(new.label),
                 created=now,
                 first_job=last_job + 1,
@@ -171,6 +177,9 @@ class Groups:
     def open_at(self, site: str, profile: str | None) -> list[GroupRow]:
         return self._select("WHERE open_jobs > 0 AND site = ? AND profile IS ?", site, profile)
 
+    def open_on(self, route: Route) -> list[GroupRow]:
+        return self._select(f"WHERE open_jobs > 0 AND {_ON_ROUTE}", *_on_route(route))
+
     def last_ended(self, backend: str | None, limit: int | None) -> list[GroupRow]:
         """So many of those that have ended, or all, from the latest back."""
         rest = f"{_ENDED_OF_BACKEND} ORDER BY last_end_at DESC LIMIT ?2"
@@ -181,10 +190,10 @@ class Groups:
 
     def with_jobs_to_send(self, route: Route, *, can_order: bool) -> list[GroupRow]:
         """Those with an unsent job that waits for nothing, or for parents that a scheduler may wait for."""
-        rest = f"""INDEXED BY open_groups WHERE open_jobs > 0 AND site = ? AND profile IS ?
+        rest = f"""INDEXED BY open_groups WHERE open_jobs > 0 AND {_ON_ROUTE}
             AND ({_HAS_SENDABLE.format(has_parents=0)} OR ? AND {_HAS_SENDABLE.format(has_parents=1)})
             ORDER BY pk"""
-        return self._select(rest, route.site, route.profile, can_order)
+        return self._select(rest, *_on_route(route), can_order)
 
     def of_jobs(self, pks: Iterable[int]) -> list[GroupRow]:
         """The groups that these jobs are in."""
@@ -220,6 +229,9 @@ class Groups:
     def backends(self) -> list[str]:
         return self._db.column("SELECT DISTINCT backend FROM groups")
 
+    def any_with_settings(self, name: str) -> bool:
+        return self._db.exists("SELECT 1 FROM groups WHERE settings = ?", name)
+
     def any_labelled(self, label: str) -> bool:
         return self._db.exists("SELECT 1 FROM groups WHERE label = ?", os.fsencode(label))
 
@@ -244,17 +256,22 @@ class Groups:
 
     # Where there is work. A scheduler is owed something while a cancel is unsent or a submit unanswered.
 
-    def _routes(self, query: str) -> set[Route]:
-        return {Route(*values) for values in self._db.rows(query)}
+    def _routes(self, groups: str) -> list[Route]:
+        """That of the oldest group first, so that it has the first place that comes free."""
+        rows = self._db.rows(f"SELECT {_ROUTE} FROM ({groups}) GROUP BY {_ROUTE} ORDER BY min(pk)")
+        return [
+            Route(backend, profile, site, settings, os.fsdecode(spool))
+            for backend, profile, site, settings, spool in rows
+        ]
 
-    def open_routes(self) -> set[Route]:
+    def open_routes(self) -> list[Route]:
         """Where jobs are open, or the scheduler is owed something."""
-        return self._routes(f"{_OPEN} UNION {_OWED}")
+        return self._routes(f"{_OPEN} UNION ALL {_OWED}")
 
-    def routes_with_work_to_send(self) -> set[Route]:
+    def routes_with_work_to_send(self) -> list[Route]:
         """Where jobs are unsent, or the scheduler is owed something."""
-        return self._routes(f"{_OPEN} AND {_HAS_PENDING_UNSENT} UNION {_OWED}")
+        return self._routes(f"{_OPEN} AND {_HAS_PENDING_UNSENT} UNION ALL {_OWED}")
 
-    def routes_needing_client(self) -> set[Route]:
+    def routes_needing_client(self) -> list[Route]:
         """Where work remains, or may come, that only a client can do."""
-        return self._routes(f"{_OPEN} AND (needs_client OR {_HAS_PENDING_UNSENT}) UNION {_OWED}")
+        return self._routes(f"{_OPEN} AND (needs_client OR {_HAS_PENDING_UNSENT}) UNION ALL {_OWED}")

@@ -37,11 +37,13 @@ _STATES = {str(state): state for state in State}
 
 
 class Route(NamedTuple):
-    """Where a group's jobs go."""
+    """Where a group's jobs go, and under which settings: those of this name in this spool."""
 
     backend: str
     profile: str | None
     site: str
+    settings: str | None
+    spool: str
 
 
 @dataclass(slots=True)
@@ -74,7 +76,7 @@ class GroupRow:
 
     @property
     def route(self) -> Route:
-        return Route(self.backend, self.profile, self.site)
+        return Route(self.backend, self.profile, self.site, self.settings, self.spool)
 
     @property
     def job_pks(self) -> range:

@@ -22,7 +22,7 @@ CREATE TABLE groups (
     last_submit_at REAL,
     last_end_at REAL NOT NULL,        -- `created` until a job ends
     logged_batches INTEGER NOT NULL DEFAULT 0, -- the entries of its log in the spool that are known here
-    settings TEXT                     -- names the file with what it was submitted under; NULL from format 1
+    settings TEXT                     -- names the spool's file with what it was submitted under; NULL from format 1
 );
 CREATE INDEX open_groups ON groups (site) WHERE open_jobs > 0;
 CREATE INDEX ended_groups ON groups (last_end_at, backend) WHERE open_jobs = 0;
@@ -161,10 +161,10 @@ CREATE TABLE hook_failures (
 -- A request that the scheduler turned down for now.
 CREATE TABLE closed_queues (
     site TEXT NOT NULL,
-    profile TEXT NOT NULL,            -- empty for none
+    settings TEXT NOT NULL,           -- or the profile of a group that has none, or empty
     request TEXT NOT NULL,
     reason TEXT NOT NULL,
     count INTEGER NOT NULL,           -- times in a row
     last REAL,                        -- NULL once it may be offered again
-    PRIMARY KEY (site, profile, request)
+    PRIMARY KEY (site, settings, request)
 ) WITHOUT ROWID;

@@ -21,7 +21,7 @@ _AWAITED = f"""CASE hook
     WHEN 'cancel' THEN EXISTS (SELECT 1 FROM cancels c JOIN batches b ON b.pk = c.batch_pk WHERE {_THEIRS})
     ELSE EXISTS (SELECT 1 FROM batches INDEXED BY open_batches WHERE open_jobs > 0 AND {_THEIRS})
     END"""
-_CLOSED_KEY = "site = ? AND profile = ? AND request = ?"
+_CLOSED_KEY = "site = ? AND settings = ? AND request = ?"
 
 
 class FailureKind(StrEnum):
@@ -145,8 +145,8 @@ class Sites:
     def closed_requests(self, route: Route) -> list[ClosedRequest]:
         """Those that are not to be offered yet, the one that has waited longest first."""
         query = """SELECT request, count, last FROM closed_queues
-            WHERE site = ? AND profile = ? AND last IS NOT NULL ORDER BY last"""
-        return [ClosedRequest(*values) for values in self._db.rows(query, route.site, route.profile or "")]
+            WHERE site = ? AND settings = ? AND last IS NOT NULL ORDER BY last"""
+        return [ClosedRequest(*values) for values in self._db.rows(query, route.site, _settings(route))]
 
     def request_turned_down(self, route: Route, request: str, reason: str) -> None:
         key = _closed_key(route, request)
@@ -165,4 +165,8 @@ class Sites:
 
 
 def _closed_key(route: Route, request: str | None) -> tuple[str, str, str | None]:
-    return route.site, route.profile or "", request
+    return route.site, _settings(route), request
+
+
+def _settings(route: Route) -> str:
+    return route.settings or route.profile or ""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from anybatch._config import Config
+from anybatch._model.secrets import is_secret_name
 from anybatch.errors import ConfigError, suggest
 
 _STATE_DIR = "state_dir"  # a parameter that the core fills in, so it is no option
@@ -70,9 +71,8 @@ def constructor_keywords(
 
 def may_hold_secret(key: str, value: object) -> bool:
     """Return True if a setting, or a key anywhere inside it, is named like a secret."""
-    from anybatch._plugins.recorder import _SECRET_NAME  # late, since few commands need the recorder
 
-    if _SECRET_NAME.search(key):
+    if is_secret_name(key):
         return True
     if isinstance(value, Mapping):
         return any(may_hold_secret(str(inner_key), item) for inner_key, item in value.items())

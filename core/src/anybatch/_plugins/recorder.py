@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch._model import log
+from anybatch._model.secrets import is_secret_name
 from anybatch._model.values import Action, Batch, Handle
 from anybatch._plugins.shell import Call, Reply
 from anybatch.errors import ConfigError
@@ -32,7 +33,6 @@ _Wrapper = Generator[None, Any, Any]
 _wrapper = hookimpl(wrapper=True, trylast=True)
 
 _MAX_FILE_BYTES = 4 * 1024**2
-_SECRET_NAME = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|AUTH|COOKIE|JWT", re.IGNORECASE)
 _MIN_SECRET_LENGTH = 8  # a shorter value may be in an answer by chance
 # Where schedulers echo a job's environment, and what replaces each. The list is emptied, even if it was cut
 # off, and the layout around it is kept.
@@ -75,7 +75,7 @@ def scrub(text: str) -> str:
         if not value or value not in text:
             continue
         mask = "x" * len(value)  # the same width, for answers in columns
-        if len(value) >= _MIN_SECRET_LENGTH and _SECRET_NAME.search(name):
+        if len(value) >= _MIN_SECRET_LENGTH and is_secret_name(name):
             text = text.replace(value, mask)
         else:
             assignment = rf"(?<![\w-])({re.escape(name)}=){re.escape(value)}(?!\w)"

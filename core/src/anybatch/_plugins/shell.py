@@ -13,7 +13,7 @@ from pathlib import Path
 
 from anybatch._model import log
 from anybatch._model.values import Command
-from anybatch._plugins import process
+from anybatch._plugins import process, unix_groups
 from anybatch.errors import ConfigError, RejectedError, UnavailableError, UnreadableError
 
 # Linux takes 128 KiB in one argument, and a remote shell gets the whole command line as one.
@@ -107,6 +107,7 @@ class Shell:
         listener: Callable[[Call, Reply | None], None] | None = None,
     ) -> None:
         self.prefix = tuple(prefix)
+        self._unix_group: int | None = None
         self._timeout = timeout
         self._commands = commands or {}
         self._listener = listener
@@ -160,6 +161,10 @@ class Shell:
         if was_killed or (check and reply.returncode):
             raise reply.unavailable()
         return reply
+
+    def _run_under(self, unix_group: int) -> None:
+        """For the core: run commands under this group, as the submitter of their jobs did."""
+        self._unix_group = unix_group
 
     def which(self, program: str) -> bool:
         """Whether the program is there, behind the prefix if there is one."""
@@ -217,7 +222,10 @@ class Shell:
         argv = [rules.path or program, *rules.extra_flags, *words]
         variables = {"LC_ALL": "C", **call.env}
         if not self.prefix:
-            return _spawn(argv, _environment_without(call.unset) | variables, call.cwd, call)
+            environment = _environment_without(call.unset) | variables
+            if self._unix_group is not None and self._unix_group != os.getegid() and shutil.which(argv[0]):
+                argv = unix_groups.command_under(self._unix_group, argv, environment)
+            return _spawn(argv, environment, call.cwd, call)
         reply = _spawn([*self.prefix, *_remote_words(argv, variables, call)], os.environ, None, call)
         if reply and reply.returncode == _COMMAND_NOT_FOUND:
             raise ConfigError(f"cannot run {argv[0]} through {shlex.join(self.prefix)}: {reply.message}")

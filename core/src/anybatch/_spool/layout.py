@@ -5,6 +5,7 @@ groups/XX/GROUP/environment.json     the submitter's variables, and each job's o
 groups/XX/GROUP/logs.A.N/INDEX.out   the streams of attempt A, for 1,000 jobs
 groups/XX/GROUP/batch.N              a link to its Nth batch: see batch_log.py
 groups/XX/GROUP/XX/TOKEN/            a batch: see shared.py and staged.py
+settings/HASH.json                   the configuration that some groups were submitted under
 files/HASH/                          what a plugin keeps for the jobs of one label
 
 XX is the end of the next name, so that no folder grows large.
@@ -21,6 +22,7 @@ SHARD = 1000  # claims, part files, or jobs' streams, in one folder
 EVENT_LOGS = "bells"
 GROUPS = "groups"
 LABELS = "files"
+SETTINGS = "settings"
 MANIFEST = "manifest.json"  # in a batch's folder
 
 _PLACEHOLDER = re.compile(r"\{(id|index|name)\}")

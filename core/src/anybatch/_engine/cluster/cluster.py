@@ -1,8 +1,11 @@
 """A backend under one configuration, with the parts that keep track of its scheduler."""
 
+import os
+import sys
 from collections.abc import Collection
 
 from anybatch._config import Config
+from anybatch._config.submitted import Submitted
 from anybatch._engine.cluster import failures
 from anybatch._engine.cluster.connection import Connection
 from anybatch._engine.cluster.health import Health
@@ -10,12 +13,14 @@ from anybatch._engine.cluster.query_budget import QueryBudget
 from anybatch._engine.cluster.site import Site
 from anybatch._engine.cluster.turn import SendingTurn
 from anybatch._journal import Journal
+from anybatch._journal.rows import Route
 from anybatch._journal.sites import Failure
 from anybatch._model import fields
 from anybatch._model.request import decode_request
 from anybatch._model.values import Capabilities, Handle
+from anybatch._plugins import discovery
 from anybatch._plugins.backend import Backend
-from anybatch.errors import SpecError, UnavailableError
+from anybatch.errors import RejectedError, SpecError, UnavailableError
 
 _DEFAULT_GRACE = 60.0
 
@@ -43,6 +48,7 @@ class Cluster:
         self.budget = QueryBudget(config, self._connection, self.site, journal)
         self.health = Health(self.site, self.budget, journal)
         self.turn = SendingTurn(self.site, journal)
+        self._submitted: Submitted | None = None
         self.looked_for: set[str] = set()
         self.polled_handles: dict[str, dict[str | None, Handle]] = {}
         self.array_limits: dict[str, int] = {}
@@ -58,11 +64,28 @@ class Cluster:
         grace = self.capabilities.grace
         return _DEFAULT_GRACE if grace is None else grace.total_seconds()
 
+    def submitted(self) -> Submitted:
+        """The settings that a group has which is submitted here now."""
+        if self._submitted is None or self._submitted.unix_group != os.getegid():
+            policies = discovery.entry_points(discovery.POLICIES)
+            self._submitted = Submitted.of(self.config, self.name, sys.prefix, policies)
+        return self._submitted
+
+    def route(self) -> Route:
+        """The route of such a group."""
+        return Route(
+            self.name, self.config.profile, self.site.key, self.submitted().name, str(self.config.spool_dir)
+        )
+
     def connect(self) -> None:
         """Learn the capabilities, and take over the jobs that waited for that. Raises as they do."""
         if self._connection.known is None:
             self._connection.capabilities()
-            self.site.adopt_provisional_groups()
+            # Before a submit counts what is queued here.
+            if self.site.key != self.site.provisional_key:
+                provisional = self.route()._replace(site=self.site.provisional_key)
+                self.site.adopt(self.journal.groups.open_on(provisional))
+            self.site.adopt_namesakes()
 
     def can_connect(self) -> bool:
         """`connect`, with False in place of `UnavailableError`."""
@@ -84,6 +107,14 @@ class Cluster:
                 f"the {self.name} backend cannot express {' or '.join(names)}: leave it out, "
                 "or ask in the scheduler's own terms with native"
             )
+
+    def check_limits(self, request: str) -> None:
+        """Refuse a request that is above a limit which has come since its job was submitted."""
+        asked = decode_request(request)
+        for name, limit in self.config.limits.items():
+            if name in asked and asked[name] > limit:
+                source = self.config.sources["limits", name]
+                raise RejectedError(f"its {name} is above the limit that is now in {source}: ask for less")
 
     def failures_delaying(self, groups: Collection[int]) -> list[Failure]:
         """What keeps these groups of this site waiting."""

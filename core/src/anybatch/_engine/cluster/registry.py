@@ -6,6 +6,7 @@ from typing import Any
 
 from anybatch._config import Config
 from anybatch._engine.cluster.cluster import Cluster
+from anybatch._engine.cluster.senders import Senders, SettingsDeleted
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import JobRow, Route
@@ -22,6 +23,7 @@ class Clusters:
         self._configure = configure
         self._loaded: dict[tuple[str, str | None], Cluster | ConfigError] = {}
         self._lock = threading.Lock()
+        self.senders = Senders(journal, self.get)
 
     def get(self, backend: str, profile: str | None) -> Cluster:
         """The backend under this profile. One that cannot be loaded raises the same error each time."""
@@ -42,16 +44,44 @@ class Clusters:
 
     def loaded(self) -> list[Cluster]:
         with self._lock:
-            return [each for each in self._loaded.values() if isinstance(each, Cluster)]
+            own = [each for each in self._loaded.values() if isinstance(each, Cluster)]
+        return own + self.senders.loaded()
 
     def limits(self, job: JobRow) -> Mapping[str, Any]:
         """The configured limits that hold for a job."""
-        return self._configure(job.group.profile).limits
+        try:
+            return self.senders.config(job.group.route).limits
+        except ConfigError:  # then it is not this client that sends the job, and the sender checks them
+            return self._configure(job.group.profile).limits
+
+    def allows_keeper(self, route: Route) -> bool:
+        """Whether the settings that a route's jobs were submitted under do."""
+        try:
+            return self.senders.config(route).scheduler.keeper
+        except ConfigError:
+            return True
+
+    def for_route(self, route: Route) -> Cluster:
+        """The cluster through which to ask about a route's jobs. It may be another site's, or in an outage.
+
+        That is this client's own if it is at their site, and else the one that they were submitted to.
+        """
+        own = self.get(route.backend, route.profile)
+        is_provisional = route.site == own.site.provisional_key and not own.config.scheduler.site
+        if not is_provisional and own.can_connect() and own.site.matches(route.site):
+            return own
+        try:
+            cluster = self.senders.get(route)
+        except SettingsDeleted:
+            cluster = own
+        if cluster.can_connect() and route.site == cluster.site.provisional_key != cluster.site.key:
+            cluster.site.adopt(self._journal.groups.open_on(route))
+        return cluster
 
     def serving(self, route: Route) -> Cluster | None:
         """The route's cluster, unless it is another site's or cannot be used. It may be in an outage."""
         try:
-            cluster = self.get(route.backend, route.profile)
+            cluster = self.for_route(route)
             connected = cluster.can_connect()
         except JournalError:
             raise
@@ -60,13 +90,21 @@ class Clusters:
             return None
         if not connected:
             return cluster  # which site this is cannot be told yet
-        if route.site == cluster.site.provisional_key:
-            cluster.site.adopt_provisional_groups()
         return cluster if cluster.site.matches(route.site) else None
+
+    def sender(self, route: Route) -> Cluster:
+        """The cluster that sends a route's jobs, connected. Otherwise it raises why not."""
+        cluster = self.senders.get(route)
+        if lacking := self.senders.lacking_policies(route):
+            raise ConfigError(f"only an installation with the site policy {lacking[0]} may send these jobs")
+        return self._connected(cluster, route)
 
     def reach(self, route: Route) -> Cluster:
         """The route's cluster, connected. Otherwise it raises why not."""
-        cluster = self.get(route.backend, route.profile)
+        return self._connected(self.for_route(route), route)
+
+    @staticmethod
+    def _connected(cluster: Cluster, route: Route) -> Cluster:
         cluster.connect()
         if not cluster.site.matches(route.site):
             raise UnavailableError(

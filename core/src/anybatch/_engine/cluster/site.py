@@ -1,12 +1,13 @@
 """A cluster's name in the journal. Homes are shared between clusters, so each group records its site."""
 
 import socket
+from collections.abc import Sequence
 
 from anybatch._config import Config
 from anybatch._engine.cluster.connection import Connection
 from anybatch._engine.cluster.namesakes import Namesakes
 from anybatch._journal import Journal
-from anybatch._journal.rows import Route
+from anybatch._journal.rows import GroupRow
 from anybatch._plugins.backend import LOOPBACK
 
 
@@ -37,11 +38,6 @@ class Site:
             return f"{self._backend}:{known.site}"
         return f"{self._backend}:{known.site}@{LOOPBACK.sub(lambda _: self._host, known.controller)}"
 
-    @property
-    def route(self) -> Route:
-        """The route of the groups that are submitted here now."""
-        return Route(self._backend, self._config.profile, self.key)
-
     def matches(self, key: str) -> bool:
         """Whether a group with this site belongs here. For a key with no controller, it may poll."""
         if key in (self.key, self.provisional_key):
@@ -51,13 +47,14 @@ class Site:
             return self._namesakes.adopt(key, self.key)
         return False
 
-    def adopt_provisional_groups(self) -> None:
-        """Give the groups that were made on this host during an outage their real site."""
-        if self.key == self.provisional_key:
-            return
-        if groups := self._journal.groups.open_at(self.provisional_key, self._config.profile):
+    def adopt(self, groups: Sequence[GroupRow]) -> None:
+        """Give groups that were made on this host during an outage their real site."""
+        if groups and self.key != self.provisional_key:
             with self._journal.transaction():
                 self._journal.sites.register(self.key)
                 self._journal.groups.move_to_site(groups, self.key)
-        if known := self._connection.known:
-            self.matches(f"{self._backend}:{known.site}")  # before a submit counts what is queued here
+
+    def adopt_namesakes(self) -> None:
+        """Take over this cluster's groups whose site has no controller."""
+        if (known := self._connection.known) and not self._config.scheduler.site:
+            self.matches(f"{self._backend}:{known.site}")

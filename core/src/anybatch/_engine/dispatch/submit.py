@@ -55,6 +55,7 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     group, request = rows[0].group, rows[0].request
     assert request is not None
     cluster.check_request(request)
+    cluster.check_limits(request)
 
     given_up = cluster.journal.batches.given_up(row.pk for row in rows if row.attempt > 1)
     for earlier in given_up:  # one that has not started must not start beside its retry

@@ -71,10 +71,10 @@ CREATE TABLE hook_failures (
 
 CREATE TABLE closed_queues (
     site TEXT NOT NULL,
-    profile TEXT NOT NULL,
+    settings TEXT NOT NULL,
     request TEXT NOT NULL,
     reason TEXT NOT NULL,
     count INTEGER NOT NULL,
     last REAL,
-    PRIMARY KEY (site, profile, request)
+    PRIMARY KEY (site, settings, request)
 ) WITHOUT ROWID;
