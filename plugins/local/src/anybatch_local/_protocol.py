@@ -10,6 +10,14 @@ from typing import NamedTuple, TypedDict
 
 SOCKET_FILE = "socket"
 LOG_FILE = "supervisor.log"
+LOCK_FILE = "lock"
+
+# A client on another host cannot use the socket. It leaves a file in this folder, with a JSON list of the
+# elements to cancel. The supervisor renames the file as it acts on it, and deletes it when they have ended.
+CANCELS_FOLDER = "cancels"
+CANCEL_WANTED = ".wanted"
+CANCEL_TAKEN = ".taken"
+CANCELS_CHECK_SECONDS = 1.0
 
 INDEX_VARIABLE = "ANYBATCH_LOCAL_INDEX"
 MARK_VARIABLE = "ANYBATCH_LOCAL_MARK"  # a number that tells which job a process belongs to

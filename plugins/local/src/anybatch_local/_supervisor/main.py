@@ -7,13 +7,12 @@ import resource
 import signal
 import sys
 
-from anybatch_local._protocol import LOG_FILE, WATCH_VARIABLE, Refused
+from anybatch_local._protocol import LOCK_FILE, LOG_FILE, WATCH_VARIABLE, Refused
 from anybatch_local._supervisor.launcher import Launcher, detach
 from anybatch_local._supervisor.processes import System
 from anybatch_local._supervisor.server import Server, ignore_signal
 from anybatch_local._supervisor.supervisor import Supervisor
 
-_LOCK_FILE = "lock"
 _MAX_LOG_BYTES = 1024 * 1024
 _STDERR = 2
 
@@ -59,7 +58,7 @@ def _reset_inherited_settings() -> None:
 
 def _take_lock() -> int | None:
     """Return the locked file's descriptor, or `None` if another supervisor holds the lock."""
-    lock = os.open(_LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
+    lock = os.open(LOCK_FILE, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

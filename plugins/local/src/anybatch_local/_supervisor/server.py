@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 
 from anybatch_local._protocol import FAILED, OK, REFUSED, SOCKET_FILE, Refused
+from anybatch_local._supervisor.mailbox import Mailbox
 from anybatch_local._supervisor.supervisor import Supervisor
 
 _IDLE_SECONDS = 3.0  # with no job and no client, before it exits
@@ -30,6 +31,7 @@ class Server:
 
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
+        self._mailbox = Mailbox(supervisor)
         self._selector = selectors.DefaultSelector()
         self._accepted_at: dict[socket.socket, float] = {}  # for each connected client
 
@@ -54,7 +56,8 @@ class Server:
         stable_at = started + _STABLE_SECONDS
         exit_at = started + _IDLE_SECONDS
         while True:
-            next_step_at = self._supervisor.step()
+            self._mailbox.check_if_due()
+            next_step_at = min(self._supervisor.step(), self._mailbox.check_at)
             now = time.monotonic()
             if now >= stable_at:
                 on_stable()

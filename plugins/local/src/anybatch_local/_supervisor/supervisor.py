@@ -78,6 +78,10 @@ class Supervisor:
         has_unwritten_changes = self._store.write_error and self._needs_compaction
         return bool(self._runs or self._schedule.next_to_start() or has_unwritten_changes)
 
+    def any_open(self, elements: Elements) -> bool:
+        """Return whether any of these has yet to end."""
+        return bool(self._open_elements(elements))
+
     def reap(self) -> None:
         """Collect the children that have exited."""
         self._runs.reap()
