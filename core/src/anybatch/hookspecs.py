@@ -14,7 +14,7 @@ A hook that cannot do its work says which of three things happened. None of them
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
 
@@ -94,6 +94,15 @@ def control(handles: Sequence[Handle], action: Action, value: str | int | None) 
 
     `value` is a signal's name, such as `"USR1"`, or the new priority. Where there is a choice, send a
     signal to the script alone, which passes it on. Raise `RejectedError` if the scheduler refuses.
+    """
+
+
+@_hookspec(firstresult=True)
+def cancel_elsewhere(site: str, handles: Sequence[Handle]) -> Literal["stopped", "gone"] | None:
+    """Optional, for a backend whose sites come and go. Stop these jobs of another site, and wait for that.
+
+    Answer `"stopped"` once they have ended, `"gone"` if that site runs nothing any more, and `None` if you do
+    not know it. The jobs then end as `cancelled`, so raise `UnavailableError` while they may be running.
     """
 
 

@@ -15,7 +15,7 @@ import pytest
 from plugins.local.tests.helpers import MIB, Queue, alive, python, until
 
 from anybatch import Client, ConfigError, RejectedError, Shell, SpecError, State
-from anybatch_local import _connection
+from anybatch_local import _connection, _machine
 from anybatch_local._backend import Local
 
 
@@ -215,6 +215,7 @@ def test_a_long_path_with_any_characters(tmp_path):
 def test_hosts_that_share_a_home_have_their_own_queues(queue, monkeypatch):
     job = queue.job("gate go")
     monkeypatch.setattr(socket, "gethostname", lambda: "another")
+    monkeypatch.setattr(_machine, "process_space", lambda: "another boot")
     assert queue.states(job) == [None]
     monkeypatch.undo()
     assert queue.states(job) == [State.RUNNING]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from anybatch._engine import job_files
+from anybatch._engine.cancel_elsewhere import cancel_elsewhere
 from anybatch._engine.cluster import Cluster, Clusters
 from anybatch._engine.dispatch.recover import recover_unanswered
 from anybatch._engine.forced_ends import apply_forced_ends
@@ -21,10 +22,10 @@ def cancel(journal: Journal, clusters: Clusters, pks: Sequence[int]) -> None:
     apply_forced_ends(journal)
     failure: AnybatchError | None = None
     for route in routes:
-        if not journal.batches.any_cancel_owed(route.site):
-            continue
         try:
-            _deliver_now(clusters.reach(route), pks)
+            ended_elsewhere = cancel_elsewhere(journal, clusters, route, pks)
+            if not ended_elsewhere and journal.batches.any_cancel_owed(route.site):
+                _deliver_now(clusters.reach(route), pks)
         except JournalError:
             raise
         except (UnavailableError, ConfigError) as error:

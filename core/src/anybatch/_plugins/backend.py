@@ -88,6 +88,15 @@ class Backend:
         """Stop these jobs."""
         self.call("cancel", handles=handles)
 
+    def cancel_elsewhere(self, site: str, handles: Sequence[Handle]) -> str | None:
+        """Stop these jobs of another site. Return `"stopped"`, `"gone"`, or `None` if that cannot be done."""
+        answer: str | None = self.call("cancel_elsewhere", site=site, handles=handles)
+        if answer not in ("stopped", "gone", None):
+            raise BackendFault(
+                f'cancel_elsewhere of the {self.name} backend must return "stopped", "gone" or None'
+            )
+        return answer
+
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
         """Hold, release, signal or reorder these jobs. With no hook it does nothing."""
         self.call("control", handles=handles, action=action, value=value)

@@ -4,9 +4,9 @@ import signal
 import socket
 from collections.abc import Sequence
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import Any
-from urllib.parse import quote
+from typing import Any, Literal
 
 from anybatch import (
     Action,
@@ -22,7 +22,7 @@ from anybatch import (
     parse_duration,
     parse_size,
 )
-from anybatch_local import _connection, _ids, _machine, _status, _submit
+from anybatch_local import _connection, _elsewhere, _ids, _machine, _site, _status, _submit
 from anybatch_local._protocol import INDEX_VARIABLE, MARK_VARIABLE, MAX_ARRAY_SIZE, BatchState, Limits, Result
 
 
@@ -55,7 +55,12 @@ class Local:
         except SpecError as error:
             raise ConfigError(f"[backends.local] {error}") from None
         self._host = socket.gethostname()
-        self._folder = Path(state_dir).absolute() / "local" / quote(self._host, safe="")
+        self._queues = Path(state_dir).absolute() / "local"
+        self._use_noted = False
+
+    @cached_property
+    def _site_name(self) -> str:
+        return _site.own_site(self._queues, self._host)
 
     @hookimpl
     def capabilities(self) -> Capabilities:
@@ -66,7 +71,7 @@ class Local:
             throttle=True,
             ordering=True,
             job_variables=(INDEX_VARIABLE, MARK_VARIABLE),
-            site=self._host,
+            site=self._site_name,
             poll_interval=timedelta(seconds=0.5),
             grace=timedelta(seconds=2),
         )
@@ -109,6 +114,13 @@ class Local:
         self._request("cancel", elements=_ids.elements(handles))
 
     @hookimpl
+    def cancel_elsewhere(self, site: str, handles: Sequence[Handle]) -> Literal["stopped", "gone"] | None:
+        folder = _site.folder_of(self._queues, site)
+        if site in ("", ".", "..") or not folder.is_dir():  # a configured `site` names no queue
+            return None
+        return _elsewhere.cancel(folder, site, _ids.elements(handles))
+
+    @hookimpl
     def control(self, handles: Sequence[Handle], action: Action, value: str | int | None) -> None:
         elements = _ids.elements(handles)
         if action == "signal":
@@ -121,7 +133,12 @@ class Local:
             self._request(action, elements=elements)
 
     def _request(self, operation: str, **arguments: Any) -> Any:
-        return _connection.request(self._folder, operation, **arguments)
+        folder = _site.folder_of(self._queues, self._site_name)
+        if not self._use_noted:
+            _connection.make_private(folder)
+            _site.note_use(folder, self._host)
+            self._use_noted = True
+        return _connection.request(folder, operation, **arguments)
 
     def _limits(self) -> Limits:
         affinity = _machine.affinity()

@@ -33,7 +33,7 @@ def request(folder: Path, operation: str, **arguments: Any) -> Any:
     A supervisor may exit at any moment, so a request that got no reply is sent again. If supervisors
     cannot start or keep dying, it raises `ConfigError` with the cause.
     """
-    _make_private(folder)
+    make_private(folder)
     outcome, value = _send_until_answered(folder, operation, arguments)
     if outcome == REFUSED:
         raise RejectedError(value)
@@ -74,7 +74,7 @@ def _send_until_answered(folder: Path, operation: str, arguments: dict[str, Any]
         pause = min(_MAX_PAUSE_SECONDS, pause * 2 + _PAUSE_STEP_SECONDS)
 
 
-def _make_private(folder: Path) -> None:
+def make_private(folder: Path) -> None:
     """See to it that the folder exists, and that only this user can enter it and so reach the socket."""
     try:
         if not folder.is_dir():

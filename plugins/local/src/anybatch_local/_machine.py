@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import socket
+import subprocess
+import sys
 from pathlib import Path
 
 from anybatch import ConfigError
@@ -27,6 +29,17 @@ def memory() -> int:
         with contextlib.suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_bytes()))
     return min(sizes)
+
+
+def process_space() -> str | None:
+    """Return a name for the processes that this one can see, which outlasts a change of the host's name."""
+    with contextlib.suppress(OSError):
+        if sys.platform == "linux":  # containers share their host's boot
+            boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+            return f"{boot}/{os.stat('/proc/self/ns/pid').st_ino}"
+        argv = ["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"]
+        return subprocess.run(argv, capture_output=True, text=True, check=False).stdout.strip() or None
+    return None
 
 
 def is_this_host(name: str) -> bool:
