@@ -104,4 +104,5 @@ def test_cancel_ends_the_jobs_of_a_host_that_is_gone(client_on, started, monkeyp
     for job_id in ids:
         new.cancel([job_id])
         assert new.wait([job_id], timeout=0)[0].state is State.CANCELLED
+    assert new.wait(ids, timeout=0)[0].reason == "cancelled after old had gone"
     assert not new._context.journal.groups.open_routes()

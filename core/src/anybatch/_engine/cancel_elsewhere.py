@@ -1,6 +1,7 @@
 """Cancelling jobs of another site, which may never have a client again: a host that is gone, say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from anybatch._engine import job_files, retries, verdict
 from anybatch._engine.cluster import Clusters
@@ -28,19 +29,20 @@ def cancel_elsewhere(journal: Journal, clusters: Clusters, route: Route, pks: Se
     if outcome is None:
         return False
 
-    if outcome == "gone":
-        reported = ExitInfo(State.CANCELLED, reason=f"cancelled after {site} had gone")
-    else:  # a job whose pack runs on is stopped by its script, and settled by a client there
-        reported = ExitInfo(State.CANCELLED, reason=f"stopped on request, on {site}")
+    if outcome == "stopped":  # a job whose pack runs on is left to its script, and to a client there
         stopped = {(each.batch.pk, each.element) for each in owed}
         jobs = [job for job in jobs if (job.batch.pk, job.element) in stopped]
     records = {job.pk: job_files.spool_of(job.batch).read_record(job.slot) for job in jobs}
+    reported = ExitInfo(State.CANCELLED)
     with journal.changing() as change:
         journal.batches.cancels_delivered(owed)
         for job in filter(_is_stopping, journal.jobs.load(records)):
             fields = job.attempt_fields()
             info = verdict.decide(records[job.pk], reported, fields, cancel_requested=True, grace_over=True)
-            retries.end_attempt(change, job, info or reported, clusters.limits)
+            info = info or reported
+            if outcome == "gone" and info.state is State.CANCELLED:
+                info = replace(info, reason=f"cancelled after {site} had gone")
+            retries.end_attempt(change, job, info, clusters.limits)
     apply_forced_ends(journal)
     return True
 
