@@ -6,6 +6,7 @@ The names here, in `anybatch.cli` and in `anybatch.testing` are the public API. 
 import importlib
 from typing import TYPE_CHECKING
 
+from anybatch._model.inheritance import Inheritance
 from anybatch._model.log import unknown_state
 from anybatch._model.spec import JobSpec
 from anybatch._model.text import decode_text
@@ -79,6 +80,7 @@ __all__ = [
     "Defaults",
     "ExitInfo",
     "Handle",
+    "Inheritance",
     "Job",
     "JobSpec",
     "Problem",

@@ -9,6 +9,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, Literal
 
+from anybatch._model.inheritance import Inheritance
 from anybatch.errors import SpecError
 
 # An option's name and then a space, as in "--qos high" or "-R select[big]", but not "--comment=a b".
@@ -300,7 +301,8 @@ class Capabilities:
         host_variable: The environment variable with the node's name. The default is its host name.
         hosts_command: Bash that prints the names of a job's nodes, if it has several.
         job_variables: Shell patterns for the variables that describe a job, such as `"PBS_JOB*"`. A
-            job never inherits these from its submitter, and keeps the ones the scheduler gives it.
+            job never inherits these from an enclosing job, and keeps the ones the scheduler gives it.
+        inheritance: What else the scheduler gives a job's script.
         signal_delay: For a scheduler that stops a job's processes children first: how much later the
             script may get the signal. It waits that long before it calls a command's exit its own.
         site: Names the cluster. Only clients with the same site submit a job or ask about it.
@@ -323,6 +325,7 @@ class Capabilities:
     host_variable: str | None = None
     hosts_command: str | None = None
     job_variables: Collection[str] = ()
+    inheritance: Inheritance = Inheritance()  # noqa: RUF009 (it is frozen)
     signal_delay: timedelta | None = None
     site: str = ""
     controller: str | None = None

@@ -1,38 +1,69 @@
-"""A group's folder. It keeps the values of variables, which may be secrets, out of the journal."""
+"""A group's folder. It keeps what its jobs inherit, which may hold secrets, out of the journal."""
 
+import dataclasses
 import json
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anybatch._spool import files, layout
+from anybatch._spool import files, layout, process_state
+from anybatch._spool.process_state import ProcessState
 
 _VARIABLES = "environment.json"
 
 
 @dataclass(frozen=True)
+class IndexRange:
+    """The indices of a group's jobs. `step` is `None` unless they are evenly spaced."""
+
+    first: int
+    last: int
+    step: int | None
+    count: int
+
+    @classmethod
+    def of(cls, indices: Sequence[int]) -> "IndexRange":
+        """The range of these indices, of which there is at least one."""
+        ordered = sorted(indices)
+        first, last = ordered[0], ordered[-1]
+        step = ordered[1] - first if len(ordered) > 1 else 1
+        is_even = step > 0 and all(index == first + step * number for number, index in enumerate(ordered))
+        return cls(first, last, step if is_even else None, len(ordered))
+
+
+@dataclass(frozen=True)
 class Variables:
-    """A group's environment.
+    """What a group's jobs start with.
 
     Attributes:
         inherited: The submitter's variables.
         own: Each different `env` among its jobs. A job's row has the position of its own.
+        process: The submitter's other settings. Release 0.1.0 kept none.
+        indices: Those of the array that its jobs belong to, if they are known.
     """
 
     inherited: Mapping[str, str]
     own: Sequence[Mapping[str, str]]
+    process: ProcessState | None = None
+    indices: IndexRange | None = None
 
 
-def of_this_process(own: Sequence[Mapping[str, str]], *, inherited: bool) -> Variables:
-    """The variables of a new group. With `inherited`, some job of it may want this process's."""
-    return Variables(os.environ if inherited else {}, own)
+def of_this_process(
+    own: Sequence[Mapping[str, str]], *, inherited: bool, indices: IndexRange | None = None
+) -> Variables:
+    """What a new group starts with. With `inherited`, some job of it may want this process's variables."""
+    return Variables(process_state.variables() if inherited else {}, own, process_state.current(), indices)
 
 
 def create(root: Path, group: str, variables: Variables) -> bool:
     """Make a group's folder and keep its variables there. Returns False if the id is taken."""
     folder = Path(layout.group_folder(root, group))
-    stored = {"inherited": dict(variables.inherited), "own": variables.own}
+    stored = {
+        "inherited": dict(variables.inherited),
+        "own": variables.own,
+        "process": variables.process and dataclasses.asdict(variables.process),
+        "indices": variables.indices and dataclasses.asdict(variables.indices),
+    }
     with files.writing(root):
         files.make_top_folder(root, layout.GROUPS)
         folder.parent.mkdir(0o700, exist_ok=True)
@@ -54,4 +85,10 @@ def read_variables(root: Path | str, group: str) -> Variables | None:
         stored = json.loads(Path(layout.group_folder(root, group), _VARIABLES).read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
-    return Variables(stored["inherited"], stored["own"])
+    process, indices = stored.get("process"), stored.get("indices")
+    return Variables(
+        stored["inherited"],
+        stored["own"],
+        ProcessState(**process) if process else None,
+        IndexRange(**indices) if indices else None,
+    )

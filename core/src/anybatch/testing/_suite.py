@@ -62,7 +62,7 @@ class _Runner:
 class BackendSuite:
     """The conformance kit. Subclass it under a name that pytest collects, and name an installed backend.
 
-    `class TestMine(BackendSuite): backend = "mine"` submits about 130 small jobs. The tests named
+    `class TestMine(BackendSuite): backend = "mine"` submits about 140 small jobs. The tests named
     `test_hooks_…` call the hooks directly, and those named `test_client_…` go through a `Client`.
     A test is skipped only for what the backend declares or the site forbids, and the skip says what.
 

@@ -16,7 +16,7 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_drmaa import _resources, _slurm, _status, _submit
+from anybatch_drmaa import _inheritance, _resources, _slurm, _status, _submit
 from anybatch_drmaa._ids import IdOwners
 from anybatch_drmaa._session import SESSION
 from anybatch_drmaa._site import Site
@@ -78,6 +78,7 @@ class Drmaa:
             index_variable=index_variable,
             first_index=1,
             job_variables=self._job_variables + self._site.job_variables,
+            inheritance=_inheritance.describe(self._site, index_variable),
             site=self._site.name,
             controller=self._site.controller,
             version=self._site.system,

@@ -55,14 +55,15 @@ def native_specification(site: Site, batch: Batch, templates: Mapping[str, str],
 def job_template(batch: Batch, specification: str) -> JobTemplate:
     """Return the template that runs the script at `script_path`, with its output in the batch's log."""
     folder, script = str(batch.folder), script_path(batch).name
+    # With -p, bash takes no functions or options from the variables that a library may have copied.
     if _PLAIN_PATH.fullmatch(folder):
-        arguments = [f"{folder}/{script}"]
+        arguments = ["-p", f"{folder}/{script}"]
         output = f"{folder}/log"
     else:
         # Libraries expand, split or cut some characters in paths, so they are shown none of them. Nor a
         # single quote: slurm-drmaa puts each argument between two.
         enter_folder = f'printf -v folder "{_printf_escaped(folder)}" && cd "$folder"'
-        arguments = ["-c", f'{enter_folder} && exec >>log 2>&1 && exec "$BASH" {script}']
+        arguments = ["-p", "-c", f'{enter_folder} && exec >>log 2>&1 && exec "$BASH" -p {script}']
         output = "/dev/null"
     return {
         "remoteCommand": "/bin/bash",

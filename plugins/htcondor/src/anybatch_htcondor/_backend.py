@@ -57,6 +57,7 @@ class HTCondor:
             shared_filesystem=self._shared_filesystem,
             host_variable=HOST_VARIABLE,
             job_variables=(INDEX_VARIABLE, HOST_VARIABLE, *_site.STARTER_VARIABLES),
+            inheritance=_site.INHERITANCE,
             site=site.name,
             controller=site.controller,
             version=site.version,

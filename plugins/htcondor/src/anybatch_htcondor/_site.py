@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from anybatch import Shell
+from anybatch import Inheritance, Shell
 from anybatch_htcondor._errors import ALLOW_FACTORIES
 
 # What the starter sets for each job. Other _CONDOR_ variables are the user's settings.
@@ -23,6 +23,14 @@ STARTER_VARIABLES = (
     "CUDA_VISIBLE_DEVICES",
     "GPU_DEVICE_ORDINAL",
     "NVIDIA_VISIBLE_DEVICES",
+)
+# The starter sets these from the slot, as defaults for a job that brings none of its own.
+_THREAD_COUNTS = (
+    *("*_NUM_THREADS", "OMP_THREAD_LIMIT", "ROOT_MAX_THREADS", "TF_LOOP_PARALLEL_ITERATIONS"),
+    *("CUBACORES", "GOMAXPROCS", "PYTHON_CPU_COUNT"),
+)
+INHERITANCE = Inheritance(
+    copies_variables=False, default_variables=(*_THREAD_COUNTS, "APPTAINER_CACHEDIR", "SINGULARITY_CACHEDIR")
 )
 
 # The version comes last and proves that the answer is whole: half an answer would name another site.

@@ -3,7 +3,19 @@
 import shlex
 from collections.abc import Mapping, Sequence
 
-from anybatch import Action, Batch, Capabilities, Defaults, ExitInfo, Handle, Request, Shell, Status, hookimpl
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    Defaults,
+    ExitInfo,
+    Handle,
+    Inheritance,
+    Request,
+    Shell,
+    Status,
+    hookimpl,
+)
 from anybatch_lsf import _accounting, _control, _defaults, _site, _status, _submit
 from anybatch_lsf._cluster import Cluster
 from anybatch_lsf._options import Options
@@ -75,6 +87,17 @@ class LSF:
             ordering=True,
             hosts_command=_PRINT_HOSTS,
             job_variables=(*command.JOB_VARIABLES, *_NODE_VARIABLES),
+            inheritance=Inheritance(
+                # Behind a prefix, bsub copies the far side's login.
+                default_variables=("*",) if self._cluster.shell.prefix else (),
+                id_variable="LSB_JOBID",
+                array_variables={
+                    "LSB_JOBINDEX": "index",
+                    "LSB_JOBINDEX_END": "last",
+                    "LSB_JOBINDEX_STEP": "step",
+                },
+                element_id="{id}[{index}]",
+            ),
             site=site.cluster_name,
             controller=_site.controller(self._cluster.shell),
             version=site.product,

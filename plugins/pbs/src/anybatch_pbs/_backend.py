@@ -4,7 +4,18 @@ import shlex
 from collections.abc import Sequence
 from datetime import timedelta
 
-from anybatch import Action, Batch, Capabilities, ConfigError, ExitInfo, Handle, Shell, Status, hookimpl
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    Inheritance,
+    Shell,
+    Status,
+    hookimpl,
+)
 from anybatch_pbs import _accounting, _control, _ids, _status, _submit
 from anybatch_pbs._dialects import PRO
 from anybatch_pbs._options import AccountFlag, Options
@@ -83,6 +94,13 @@ class PBS:
             ordering=True,
             hosts_command='uniq "$PBS_NODEFILE"',
             job_variables=_JOB_VARIABLES,
+            inheritance=Inheritance(
+                copies_variables=False,
+                default_variables=("OMP_NUM_THREADS",),  # Pro sets it to `ncpus`
+                id_variable="PBS_JOBID",
+                # PBS_JOBID names the element. With the job's own index, the array's id would name a sibling.
+                array_variables={site.dialect.index_variable: "index", "PBS_ARRAY_ID": None},
+            ),
             signal_delay=_PRO_SIGNAL_DELAY if site.dialect is PRO else None,
             site=server.name,
             # A server is named after its host, which tells two apart unless it is this.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from anybatch import Capabilities, ConfigError, Reply, Shell, SpecError
+from anybatch import Capabilities, ConfigError, Inheritance, Reply, Shell, SpecError
 from anybatch_sge import _errors
 from anybatch_sge._fields import parse_fields
 
@@ -66,6 +66,17 @@ _JOB_VARIABLES = (
     "TMPDIR",
     "TMP",
 )
+_INHERITANCE = Inheritance(
+    copies_variables=False,
+    id_variable="JOB_ID",
+    array_variables={
+        "SGE_TASK_ID": "index",
+        "SGE_TASK_FIRST": "first",
+        "SGE_TASK_LAST": "last",
+        "SGE_TASK_STEPSIZE": "step",
+    },
+    element_id="{id}.{index}",
+)
 
 # For each field of a job that needs a resource of the site's: the option that names it, and its usual names.
 _OPTIONS = {
@@ -106,6 +117,7 @@ def capabilities(shell: Shell) -> Capabilities:
         ordering=True,
         hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
         job_variables=_JOB_VARIABLES,
+        inheritance=_INHERITANCE,
         site="@".join(names[1].split()),
         controller=_controller(names[1].split(), port[1] or _USUAL_PORT),
         version=_version(shell),

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from anybatch import Capabilities, Resources, Shell
-from anybatch_slurm import _environment, _errors
+from anybatch_slurm import _environment, _errors, _inheritance
 from anybatch_slurm._commands import Commands
 
 # Where packages and source builds put slurm.conf, then the cache of a configless node.
@@ -44,6 +44,7 @@ def capabilities(commands: Commands) -> Capabilities:
         host_variable="SLURMD_NODENAME",
         hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
         job_variables=job_variables,
+        inheritance=_inheritance.describe(settings, remote=commands.remote),
         site=settings["clustername"],
         controller=_controller(settings),
         version=settings.get("slurm_version") or _version(commands.shell),

@@ -10,6 +10,7 @@ _ab_NOT_FOUND=127
 # It has no local variables, since one would hide a variable of the job's with the same name.
 _ab_exec_command() { # WORD...
     trap - INT QUIT # bash starts a background subshell with these ignored
+    [[ -z $_ab_group_switch ]] || "$_ab_group_switch" "$@"
     if [[ $_ab_has_options ]]; then
         _ab_prepare_files
     fi
@@ -26,7 +27,7 @@ _ab_exec_command() { # WORD...
     if [[ $_ab_shell ]]; then
         _ab_exec_shell "$1"
     elif [[ $1 == */* && -x $1 && ! -d $1 ]] || type -P -- "$1" >/dev/null; then
-        exec -- "$@"
+        exec -- "${_ab_launcher[@]}" "$@"
     else
         _ab_exec_missing_program "$@"
     fi
@@ -75,17 +76,17 @@ _ab_open_streams() {
 # Runs text that ../command.py has put together from shell/. That shell gets the claim as $1.
 _ab_exec_shell() { # TEXT
     if [[ $_ab_shell == argument ]]; then
-        exec "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
+        exec "${_ab_launcher[@]}" "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
     fi
     # The text is too long for an argument, or has setup lines, which other users should not see in `ps`.
     # shellcheck disable=SC2016 # the new shell expands it
-    exec "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
+    exec "${_ab_launcher[@]}" "$BASH" -o pipefail -c 'eval "$(</dev/fd/8)" 8<&-' bash "$_ab_claim" 8<<<"$1"
 }
 
 # For a program that this node cannot run: runs its staged copy, or fails as a shell would.
 _ab_exec_missing_program() { # WORD...
     if [[ $_ab_program_copy ]]; then
-        exec -- "$_ab_program_copy" "${@:2}"
+        exec -- "${_ab_launcher[@]}" "$_ab_program_copy" "${@:2}"
     elif [[ $1 == */* && -e $1 ]]; then
         printf '%s: not an executable file\n' "$1" >&2
         _ab_fail "$_ab_NOT_EXECUTABLE" mode

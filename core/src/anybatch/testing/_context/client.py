@@ -50,6 +50,10 @@ class ClientContext(CheckContext):
         self.suite.spies[client].forgetful = forgetful
         return client
 
+    def own_settings(self) -> dict[str, Any]:
+        """The configuration of `own_client()`, for a client in another process."""
+        return self.suite.settings(state_dir=self.folder / "state", spool_dir=self.folder / "spool")
+
     def spec(self, command: str | list[str] | None, **fields: Any) -> JobSpec:
         """A job that runs in the check's folder, unless it says otherwise."""
         fields.setdefault("cwd", self.folder)
@@ -64,17 +68,34 @@ class ClientContext(CheckContext):
         self._client_of |= dict.fromkeys(jobs, client)
         return jobs
 
+    def submit_lone(self, spec: JobSpec) -> Job:
+        """A job that is of no array, and so has no index in its id."""
+        job = self.client.submit(spec)
+        self._client_of[job] = self.client
+        return job
+
+    def adopt(self, ids: Sequence[str]) -> list[Job]:
+        """The jobs that another process has submitted with `own_settings`."""
+        client = self.own_client()
+        jobs = [client.get(job_id) for job_id in ids]
+        self._client_of |= dict.fromkeys(jobs, client)
+        return jobs
+
     def submit_pack(self, commands: Sequence[str]) -> list[Job]:
-        """Pack jobs that share the site's default time, since a queue may not allow several times that."""
-        time_limit = None
+        time_limit = self.time_in_pack(len(commands))
+        specs = [self.spec(command, time=time_limit) for command in commands]
+        return self.submit_many(specs, pack=len(commands))
+
+    def time_in_pack(self, size: int) -> timedelta | None:
+        """A share of the site's default time, since a queue may not allow several times that."""
+        time_limit: timedelta | None = None
         if "time" in self.capabilities.resources:
             time_limit = self.suite.config.defaults.get("time")
         if time_limit:
-            share = timedelta(seconds=max(1, time_limit.total_seconds() // len(commands)))
+            share = timedelta(seconds=max(1, time_limit.total_seconds() // size))
             if self._site_accepts(share):
                 time_limit = share
-        specs = [self.spec(command, time=time_limit) for command in commands]
-        return self.submit_many(specs, pack=len(commands))
+        return time_limit
 
     async def submit_running_and_waiting(self) -> tuple[Job, Job]:
         """A job that has started, and one that cannot start until that has ended."""

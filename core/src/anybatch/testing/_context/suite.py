@@ -95,11 +95,15 @@ class SuiteContext:
         """The client that most checks share."""
         return self.new_client()
 
-    def new_client(self, scheduler: Mapping[str, Any] | None = None, **folders: Path) -> Client:
-        """Another client, with these keys of `[scheduler]`, and these as `state_dir` and `spool_dir`."""
+    def settings(self, scheduler: Mapping[str, Any] | None = None, **folders: Path) -> dict[str, Any]:
+        """The run's configuration, with these keys of `[scheduler]`, and `state_dir` and `spool_dir`."""
         settings = self._settings | folders
         settings["scheduler"] = self._settings["scheduler"] | dict(scheduler or {})
-        client = Client(self.backend_name, config=settings)
+        return settings
+
+    def new_client(self, scheduler: Mapping[str, Any] | None = None, **folders: Path) -> Client:
+        """Another client, with these `settings`."""
+        client = Client(self.backend_name, config=self.settings(scheduler, **folders))
         self.spies[client] = Spy()
         client._context.cluster().backend.manager.register(self.spies[client])
         return client

@@ -98,6 +98,8 @@ class _RecordedClient:
             raise
         except Exception as error:
             outcome = {"error": _describe_error(error, row.get("error", {}))}
+        if row["hook"] == "capabilities" and "inheritance" not in row.get("result", {}):
+            outcome.get("result", {}).pop("inheritance", None)  # release 0.1.0 recorded none
         expected = {key: row[key] for key in ("result", "error") if key in row}
         recorded = json.dumps(expected, indent=1, sort_keys=True)
         now = sandbox.to_recorded(json.dumps(outcome, indent=1, sort_keys=True))

@@ -9,10 +9,11 @@ from anybatch.testing._checks.client import (
     dependencies,
     endings,
     groups,
+    inheritance,
     limits,
     packs,
     retries,
 )
 
 # Checks start in this order, so the slow ones come first.
-MODULES = (limits, endings, data, groups, controls, dependencies, retries, packs)
+MODULES = (limits, inheritance, endings, data, groups, controls, dependencies, retries, packs)

@@ -1,0 +1,44 @@
+"""Makes the scheduler's variables for an array describe the job's group, not the batch that carries it."""
+
+from dataclasses import dataclass, field
+
+from anybatch._spool.inherited.steps import ElementId
+from anybatch._spool.protocol import BatchContents
+
+
+@dataclass
+class ArrayVariables:
+    """What becomes of those variables.
+
+    Attributes:
+        index_name: The one that is to hold each job's index.
+        values: Those that are the same for all jobs.
+        unset_names: Those whose value from the scheduler would mislead.
+    """
+
+    index_name: str | None = None
+    values: dict[str, str] = field(default_factory=dict)
+    unset_names: list[str] = field(default_factory=list)
+    step: ElementId | None = None
+
+
+def for_batch(contents: BatchContents) -> ArrayVariables:
+    """A lone job gets none of them. Nor does any job get a value that is not known."""
+    inheritance, indices = contents.capabilities.inheritance, contents.variables.indices
+    meanings = inheritance.array_variables or {}
+    if inheritance.element_id and contents.resources.nodes:
+        return ArrayVariables()
+
+    array = ArrayVariables(unset_names=list(meanings))
+    is_lone = "." not in contents.jobs[0].id
+    if is_lone:
+        return array
+    for name, meaning in meanings.items():
+        if meaning == "index":
+            array.index_name = name
+        elif meaning and indices and (value := getattr(indices, meaning)) is not None:
+            array.values[name] = str(value)
+    if array.index_name and inheritance.id_variable and inheritance.element_id and contents.batch.size > 1:
+        before, _, after = inheritance.element_id.removeprefix("{id}").partition("{index}")
+        array.step = ElementId(id_name=inheritance.id_variable, before_index=before, after_index=after)
+    return array

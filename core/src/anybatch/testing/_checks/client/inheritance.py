@@ -1,0 +1,59 @@
+"""A job starts as its command would in the submitter's shell."""
+
+import contextlib
+
+from anybatch._model.values import State
+from anybatch.testing._context.check import expect, quote_end, read_text
+from anybatch.testing._context.client import ClientContext
+from anybatch.testing._differential import clients, differences, probe
+
+
+async def same_as_in_the_shell(ctx: ClientContext) -> None:
+    """A first attempt, a packed job and another client's retry differ from the shell only as listed."""
+    bare_job = ctx.submit(probe.COMMAND, inherit_env=False)
+    clients.prepare(ctx.folder, ctx.suite.backend_name, ctx.own_settings(), {"time": ctx.time_in_pack(2)})
+    try:
+        await _run_client(ctx, "submitter")
+        await _run_client(ctx, "sender")
+    finally:
+        jobs = ctx.adopt(clients.job_ids(ctx.folder))
+    for job in (bare_job, *jobs):
+        await ctx.expect_end(job, State.SUCCEEDED)
+    ctx.expect_attempts(jobs[-1], State.FAILED, State.SUCCEEDED)
+
+    paths = (ctx.folder / "submitter.probe", ctx.folder / "sender.probe", bare_job.stdout)
+    direct, sender, bare = (probe.parse(read_text(path)) for path in paths)
+    lines = []
+    for kind, job in zip(clients.KINDS, jobs, strict=True):
+        runs = differences.Runs(ctx.capabilities, direct, sender, bare, probe.parse(read_text(job.stdout)))
+        lines += [f"In {kind}, {line}." for line in differences.unlisted(runs)]
+    expect(not lines, "\n".join([*lines, "Say in Capabilities.inheritance what the scheduler hands on."]))
+
+
+async def _run_client(ctx: ClientContext, role: str) -> None:
+    process = clients.start(role, ctx.folder)
+    try:
+        await ctx.wait_until(lambda: process.poll() is not None, f"the {role}'s client to finish")
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+        process.wait()
+    ctx.needs(process.returncode != clients.NOT_INSTALLED, "another process cannot load the backend")
+    expect(process.returncode == 0, f"the {role}'s client failed.{quote_end(ctx.folder / f'{role}.log')}")
+
+
+async def own_index(ctx: ClientContext) -> None:
+    """The scheduler's index variable holds the job's own index, also in a pack and a retry, or is unset."""
+    meanings = ctx.capabilities.inheritance.array_variables or {}
+    names = [name for name, meaning in meanings.items() if meaning == "index"]
+    ctx.needs(names, "Inheritance.array_variables names no index")
+    show = f'echo "${{{names[0]}-unset}}"'
+    fails_once = ctx.spec(
+        f'{show}; [ "$ANYBATCH_INDEX.$ANYBATCH_ATTEMPT" != 2.1 ]', retries=1, retry_on=["failed"]
+    )
+    jobs = ctx.submit_many([fails_once] * 2, indices=[2, 7])
+    jobs += ctx.submit_many([ctx.spec(show, time=ctx.time_in_pack(2))] * 2, indices=[4, 5], pack=2)
+    jobs.append(ctx.submit_lone(ctx.spec(show)))
+    for job, index in zip(jobs, (2, 7, 4, 5, "unset"), strict=True):
+        await ctx.expect_end(job, State.SUCCEEDED)
+        ctx.expect_stdout(job, f"{index}\n")
