@@ -82,6 +82,7 @@ class Local:
     def submit(self, batch: Batch) -> list[str]:
         limits = self._limits()
         submission = _submit.submission(batch, limits, self._host)
+        _connection.replace_restricted_supervisor(_site.folder_of(self._queues, self._site_name))
         number = self._request("submit", submission=submission, limits=limits)
         return _ids.job_ids(number, batch.size)
 

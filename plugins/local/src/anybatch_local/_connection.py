@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import ConfigError, RejectedError, UnavailableError
+from anybatch_local import _restrictions
 from anybatch_local._protocol import FAILED, LOG_FILE, REFUSED, SOCKET_FILE
 from anybatch_local._starter import Starter, SupervisorBroken
 
@@ -40,6 +41,19 @@ def request(folder: Path, operation: str, **arguments: Any) -> Any:
     if outcome == FAILED:
         raise UnavailableError(f"the local supervisor in {folder} failed: {value}")
     return value
+
+
+def replace_restricted_supervisor(folder: Path) -> None:
+    """Take over from a supervisor that was started under `nice` or `ulimit`, which all jobs would inherit."""
+    arguments = {"restrictions": _restrictions.of_this_process()}
+    make_private(folder)
+    try:
+        if _exchange(folder, json.dumps(["give_way", arguments]).encode()):
+            return  # it stays. One of release 0.1.0 does not know the request, and says so
+    except OSError:
+        return  # there is none, or the next request will meet the same fault and explain it
+    # Start the next one, and ask again in case a restricted client was quicker.
+    _send_until_answered(folder, "give_way", arguments)
 
 
 def _send_until_answered(folder: Path, operation: str, arguments: dict[str, Any]) -> tuple[str, Any]:

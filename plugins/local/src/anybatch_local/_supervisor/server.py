@@ -51,11 +51,11 @@ class Server:
         self._selector.register(self._wakeup_reader, selectors.EVENT_READ)
 
     def serve(self, on_stable: Callable[[], None]) -> None:
-        """Run until there is nothing to do. Call `on_stable` once all has gone well for a while."""
+        """Run until idle or replaced. Call `on_stable` once all has gone well for a while."""
         started = time.monotonic()
         stable_at = started + _STABLE_SECONDS
         exit_at = started + _IDLE_SECONDS
-        while True:
+        while not self._supervisor.gives_way:
             self._mailbox.check_if_due()
             next_step_at = min(self._supervisor.step(), self._mailbox.check_at)
             now = time.monotonic()

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from anybatch_local import _restrictions
 from anybatch_local._protocol import BatchState, Limits, Refused, Result, Submission
 from anybatch_local._supervisor import queue_store
 from anybatch_local._supervisor.events import FORMAT, Event
@@ -48,6 +49,7 @@ class Supervisor:
         self._runs = Runs(system, self._schedule, self._record)
         self._why_postponed: str | None = None
         self._postponed_until = 0.0
+        self.gives_way = False
 
         stored_boot_id = self._replay()
         self._needs_compaction = any(array.finished for array in self._schedule.arrays.values())
@@ -164,6 +166,11 @@ class Supervisor:
             os.sched_setaffinity(0, self._schedule.limits["affinity"])
 
     # Requests
+
+    def on_give_way(self, restrictions: _restrictions.Restrictions) -> None:
+        """Exit with no answer, if a supervisor that this client started would restrict its jobs less."""
+        if _restrictions.is_freer(restrictions, _restrictions.of_this_process()):
+            self.gives_way = True
 
     def on_submit(self, submission: Submission, limits: Limits) -> int:
         """Queue a batch, unless this repeats an earlier request, and return its number."""
