@@ -407,9 +407,9 @@ def test_a_lone_job_has_no_array_variables_but_the_users_own(sim, monkeypatch):
 
 
 def test_the_id_and_the_index_name_no_sibling(sim, client):
-    sim.can(inheritance=Inheritance(array_variables=ARRAY, id_variable="SIM_ID", element_id="{id}[{index}]"))
+    sim.can(inheritance=Inheritance(array_variables=ARRAY, id_variable="SIM_ID", elements_share_id=True))
     shown = run_array(sim, client, 'echo "$SIM_ID $SIM_INDEX"', {"SIM_ID": "41"}, indices=[1, 3, 4])
-    assert shown == ["41 1", "41[2] 3", "41[3] 4"]
+    assert shown == ["41 1", "41_2 3", "41_3 4"]
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,9 @@ class Inheritance:
             `Capabilities.job_variables` are its own, and are inherited.
         array_variables: The variables that describe an array, each with what it holds. A job gets the
             values of its own group. One with `None` is removed, such as the array's id.
-        element_id: Where the id and the index together name an element, their form, such as
-            `"{id}.{index}"`. If a job's index is not its element's, this replaces the id, so that the pair
-            names no sibling. A job on several nodes keeps both, since the scheduler's launcher reads them.
+        elements_share_id: An array's elements all have its id, and commands name one by id and index. If
+            a job's index is not its element's, the id is changed so that the pair names no sibling. A job
+            on several nodes keeps both as they are, since the scheduler's launcher reads them.
     """
 
     on_submit_host: bool = False
@@ -35,4 +35,4 @@ class Inheritance:
     passes_limits: Collection[str] = ()
     id_variable: str | None = None
     array_variables: Mapping[str, ArrayValue | None] | None = None
-    element_id: str | None = None
+    elements_share_id: bool = False

@@ -12,7 +12,7 @@ _GRID_ENGINE = Inheritance(
         "SGE_TASK_LAST": "last",
         "SGE_TASK_STEPSIZE": "step",
     },
-    element_id="{id}.{index}",
+    elements_share_id=True,
 )
 # slurm-drmaa sends the whole environment of its process. It sends no arrays for us.
 _SLURM = Inheritance(

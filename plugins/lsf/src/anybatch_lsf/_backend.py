@@ -96,7 +96,7 @@ class LSF:
                     "LSB_JOBINDEX_END": "last",
                     "LSB_JOBINDEX_STEP": "step",
                 },
-                element_id="{id}[{index}]",
+                elements_share_id=True,
             ),
             site=site.cluster_name,
             controller=_site.controller(self._cluster.shell),

@@ -75,7 +75,7 @@ _INHERITANCE = Inheritance(
         "SGE_TASK_LAST": "last",
         "SGE_TASK_STEPSIZE": "step",
     },
-    element_id="{id}.{index}",
+    elements_share_id=True,
 )
 
 # For each field of a job that needs a resource of the site's: the option that names it, and its usual names.

@@ -26,7 +26,7 @@ def for_batch(contents: BatchContents) -> ArrayVariables:
     """A lone job gets none of them. Nor does any job get a value that is not known."""
     inheritance, indices = contents.capabilities.inheritance, contents.variables.indices
     meanings = inheritance.array_variables or {}
-    if inheritance.element_id and contents.resources.nodes:
+    if inheritance.elements_share_id and contents.resources.nodes:
         return ArrayVariables()
 
     array = ArrayVariables(unset_names=list(meanings))
@@ -38,7 +38,7 @@ def for_batch(contents: BatchContents) -> ArrayVariables:
             array.index_name = name
         elif meaning and indices and (value := getattr(indices, meaning)) is not None:
             array.values[name] = str(value)
-    if array.index_name and inheritance.id_variable and inheritance.element_id and contents.batch.size > 1:
-        before, _, after = inheritance.element_id.removeprefix("{id}").partition("{index}")
-        array.step = ElementId(id_name=inheritance.id_variable, before_index=before, after_index=after)
+    has_siblings = inheritance.elements_share_id and contents.batch.size > 1
+    if has_siblings and array.index_name and inheritance.id_variable:
+        array.step = ElementId(id_name=inheritance.id_variable)
     return array

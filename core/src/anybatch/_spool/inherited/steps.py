@@ -85,5 +85,3 @@ class ElementId(Step):
     file = "element_id.sh"
 
     id_name: str
-    before_index: str
-    after_index: str
