@@ -9,10 +9,12 @@ once it exists.
 
 import contextlib
 import fcntl
+import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
-from anybatch import State, Status, UnavailableError
+from anybatch import ConfigError, State, Status, UnavailableError
 from anybatch_htcondor import _ads, _ends
 from anybatch_htcondor._ads import CANCEL_MARK, HOLD_MARK, Ad
 
@@ -33,6 +35,9 @@ MARK_READERS = {
 _PAUSED_BY_ERROR = -1
 _PAUSED_BY_HOLD = 1
 
+_LOCK_SECONDS = 15.0
+_RETRY_SECONDS = 0.05
+
 
 def may_be_factory(folder: Path) -> bool:
     """Return False only if the batch's folder certainly has no `FLAG_FILE`."""
@@ -48,11 +53,24 @@ def marks_locked(folder: Path) -> Iterator[None]:
     """Keep other clients from changing this batch's marks, which would undo our change."""
     try:
         with open(folder / FLAG_FILE, "a") as lock:
-            with contextlib.suppress(OSError):  # some parallel file systems have no locks
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            _take(lock)
             yield
     except OSError as error:
         raise UnavailableError(f"cannot write to the spool: {error}") from error
+
+
+def _take(lock: IO[str]) -> None:
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < deadline:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(_RETRY_SECONDS)
+            continue
+        except OSError:  # some parallel file systems have no locks
+            pass
+        return
+    raise ConfigError("a client that is changing these same jobs is slow or stopped: let it go on, or end it")
 
 
 def next_proc(factory: Ad) -> int:

@@ -2,10 +2,12 @@
 
 import contextlib
 import fcntl
+import time
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import IO
 
 from anybatch import Client, Job, Snapshot, SpecError, State
 from anybatch_farm._graph.graph import Graph
@@ -17,6 +19,8 @@ from anybatch_farm._run.workers import records
 RESUME_HINT = "add --resume to rejoin them"
 _OPEN_STATES = [state for state in State if not state.ended]
 _WORKER_STOP_SECONDS = 300
+_START_SECONDS = 15.0
+_RETRY_SECONDS = 0.05
 
 
 @dataclass(slots=True)
@@ -38,15 +42,17 @@ class History:
 def starting(
     client: Client, graph: Graph, options: Options, whole_run: contextlib.ExitStack | None = None
 ) -> Iterator[History]:
-    """Read the history, and make any other start of this file wait until the block ends.
+    """Read the history, and keep any other start of this file out until the block ends.
 
     `--workers` passes `whole_run`, since its commands are not in the journal for another start to see.
     Other starts are then refused until that stack is closed.
     """
     folder = client.folder(options.label)
-    with _lock(folder / "start.lock", wait=True), contextlib.ExitStack() as this_block:
+    with _lock(folder / "start.lock", _START_SECONDS) as locked, contextlib.ExitStack() as this_block:
+        if not locked:
+            raise SpecError("another start of this file is slow or stopped: let it go on, or end it")
         holder = whole_run or this_block
-        if not holder.enter_context(_lock(folder / "workers.lock", wait=False)):
+        if not holder.enter_context(_lock(folder / "workers.lock", 0)):
             raise SpecError("an earlier start with --workers is still running: wait for it, or stop it")
         history = read(client, graph, options)
         if history.workers:  # they may be in the middle of a command
@@ -57,18 +63,25 @@ def starting(
 
 
 @contextlib.contextmanager
-def _lock(path: Path, *, wait: bool) -> Iterator[bool]:
-    """Hold a lock that the kernel gives up when we die. Yield False if another process has it."""
+def _lock(path: Path, patience: float) -> Iterator[bool]:
+    """Hold a lock that the kernel gives up when we die. Yield False if another process keeps it too long."""
     with open(path, "a") as file:
-        may_go_on = True
+        may_go_on, deadline = True, time.monotonic() + patience
         try:
-            fcntl.flock(file, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            may_go_on = False
+            while not (may_go_on := _try_lock(file)) and time.monotonic() < deadline:
+                time.sleep(_RETRY_SECONDS)
         except OSError as error:
             message = f"cannot lock {path} ({error.strerror}): do not start this file twice at once"
             warnings.warn(message, stacklevel=2)
         yield may_go_on
+
+
+def _try_lock(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def read(client: Client, graph: Graph, options: Options) -> History:

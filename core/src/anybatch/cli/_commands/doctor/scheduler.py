@@ -43,6 +43,8 @@ def check_capabilities(client: Client) -> Iterator[Finding]:
     title = f"{client.backend} {offered.version}" if offered.version else client.backend
     if offered.site:
         title += f" at the site {offered.site!r}"
+    if offered.controller:
+        title += f", controlled by {offered.controller}"
     facts = {"backend": client.backend, "version": offered.version, "site": offered.site}
     yield Finding("scheduler", "ok", title, facts=facts)
     resources = [name for name in RESOURCES if name in offered.resources]
