@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from anybatch._model.inheritance import Inheritance
 from anybatch._spool import process_state
 from anybatch._spool.inherited import arrays, limits, sender, variables
-from anybatch._spool.inherited.steps import Launcher, LogicalFolder, Step, UnixGroup
+from anybatch._spool.inherited.steps import CommandLimits, Launcher, LogicalFolder, Step, UnixGroup
 from anybatch._spool.inherited.variables import Inherited
 from anybatch._spool.process_state import ProcessState
 from anybatch._spool.protocol import BatchContents
@@ -33,7 +33,6 @@ class EnvironmentInputs:
     function_names: Sequence[str] = ()
     function_bodies: Sequence[str] = ()
     script_umask: str | None = None
-    command_umask: str | None = None
     hard_limits: Sequence[str] = ()
     soft_limits: Sequence[str] = ()
     gid: int | None = None
@@ -128,15 +127,24 @@ def _quoted_for_env(text: str) -> str:
 
 def _add_settings(
     inputs: EnvironmentInputs, submitter: ProcessState, inheritance: Inheritance, *, staged: bool
-) -> list[Step | None]:
+) -> list[Step]:
     """Fill in the umask, the limits and the group. Returns the steps that the settings need."""
     # The script creates a job's streams, but must be able to write its claim again.
     inputs.script_umask = f"{submitter.umask & ~_OWNER_BITS:03o}"
-    if submitter.umask & _OWNER_BITS:
-        inputs.command_umask = f"{submitter.umask:03o}"
     wanted = limits.for_job(submitter.limits, process_state.limits(), inheritance)
-    inputs.hard_limits, inputs.soft_limits = wanted.hard, wanted.soft
-    steps: list[Step | None] = [wanted.step]
+    inputs.hard_limits, inputs.soft_limits = wanted.script.hard, wanted.script.soft
+    steps: list[Step] = []
+    if submitter.umask & _OWNER_BITS or wanted.command.hard or wanted.command.soft or wanted.passed:
+        steps.append(
+            CommandLimits(
+                command_umask=f"{submitter.umask:03o}",
+                command_hard_limits=wanted.command.hard,
+                command_soft_limits=wanted.command.soft,
+                passed_flags=[limit.flag for limit in wanted.passed],
+                sender_limits=[limit.senders for limit in wanted.passed],
+                submitter_limits=[limit.submitters for limit in wanted.passed],
+            )
+        )
     if not staged:  # such a node has other accounts and folders
         inputs.gid = submitter.gid
         inputs.group_step = UnixGroup(uid=submitter.uid, group=submitter.group).text()

@@ -1,10 +1,10 @@
 """Which of the submitter's resource limits a job gets, as arguments for bash's `ulimit`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from anybatch._model.inheritance import Inheritance
-from anybatch._spool.inherited.steps import PassedLimits
 from anybatch._spool.process_state import UNLIMITED
 
 _KIB = 1024
@@ -31,48 +31,59 @@ _ULIMIT = {
 # a job, so they travel only where the scheduler itself passes them on.
 PORTABLE = ("CORE", "NOFILE", "STACK")
 # Nobody chose these, so they do not replace what a site has given its nodes.
-LINUX_DEFAULTS = {"NOFILE": 1024, "STACK": 8192 * _KIB}
+_LINUX_DEFAULTS = {"NOFILE": 1024, "STACK": 8192 * _KIB}
+# The script takes a limit itself, which saves setting it for each job of a pack, unless it is below this.
+_ENOUGH_FOR_THE_SCRIPT = {"NOFILE": 256, "NPROC": 1024, "STACK": 1024 * _KIB} | dict.fromkeys(
+    ("AS", "CPU", "DATA", "FSIZE", "RTTIME"), math.inf
+)
+
+
+@dataclass
+class Arguments:
+    """Flags and values in turn: for `ulimit`, which sets both limits, and then for `ulimit -S`."""
+
+    hard: list[str] = field(default_factory=list)
+    soft: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Passed:
+    """A limit that the scheduler copies from a sender which has another value than the submitter."""
+
+    flag: str
+    senders: str
+    submitters: str
 
 
 @dataclass
 class Limits:
-    """Flags and values in turn for `ulimit` and then for `ulimit -S`, and the step for the rest."""
+    """What to set in the script, and what in each command."""
 
-    hard: list[str] = field(default_factory=list)
-    soft: list[str] = field(default_factory=list)
-    step: PassedLimits | None = None
+    script: Arguments = field(default_factory=Arguments)
+    command: Arguments = field(default_factory=Arguments)
+    passed: list[Passed] = field(default_factory=list)
 
 
 def for_job(
     submitters: Mapping[str, Sequence[int]], senders: Mapping[str, Sequence[int]], inheritance: Inheritance
 ) -> Limits:
     """What to set, from the soft and hard limits of the submitter and of the client that sends the job."""
-    if inheritance.on_submit_host:
-        return _all_of(submitters)
-    limits = Limits()
-    flags, sent, wanted = [], [], []
-    for name, (soft, _hard) in submitters.items():
-        is_passed = name in inheritance.passes_limits
-        if name in PORTABLE:
-            if is_passed or soft != LINUX_DEFAULTS.get(name):
-                limits.soft += [flag(name), _value(name, soft)]
-        elif is_passed and name in senders and senders[name][0] != soft:
-            flags.append(flag(name))
-            sent.append(_value(name, senders[name][0]))
-            wanted.append(_value(name, soft))
-    if flags:
-        limits.step = PassedLimits(limit_flags=flags, sender_limits=sent, submitter_limits=wanted)
-    return limits
-
-
-def _all_of(submitters: Mapping[str, Sequence[int]]) -> Limits:
     limits = Limits()
     for name, (soft, hard) in submitters.items():
-        if name == "RTTIME" and soft == UNLIMITED:
-            continue  # bash has its flag only since 5.1, and would set the others one by one
-        limits.hard += [flag(name), _value(name, hard)]
-        if soft != hard:
-            limits.soft += [flag(name), _value(name, soft)]
+        hinders_script = soft != UNLIMITED and soft < _ENOUGH_FOR_THE_SCRIPT.get(name, 0)
+        arguments = limits.command if hinders_script else limits.script
+        is_passed = name in inheritance.passes_limits
+        if inheritance.on_submit_host:
+            if name == "RTTIME" and soft == UNLIMITED:
+                continue  # bash has its flag only since 5.1, and would set the others one by one
+            arguments.hard += [flag(name), _value(name, hard)]
+            if soft != hard:
+                arguments.soft += [flag(name), _value(name, soft)]
+        elif name in PORTABLE:
+            if is_passed or soft != _LINUX_DEFAULTS.get(name):
+                arguments.soft += [flag(name), _value(name, soft)]
+        elif is_passed and name in senders and senders[name][0] != soft:
+            limits.passed.append(Passed(flag(name), _value(name, senders[name][0]), _value(name, soft)))
     return limits
 
 

@@ -48,12 +48,15 @@ class Launcher(Step):
 
 
 @dataclass(kw_only=True)
-class PassedLimits(Step):
-    """Replaces the limits that the scheduler copied from the sender."""
+class CommandLimits(Step):
+    """Sets for each command what would hinder the script, or what the scheduler copied from the sender."""
 
-    file = "passed_limits.sh"
+    file = "command_limits.sh"
 
-    limit_flags: Sequence[str]
+    command_umask: str
+    command_hard_limits: Sequence[str]
+    command_soft_limits: Sequence[str]
+    passed_flags: Sequence[str]
     sender_limits: Sequence[str]
     submitter_limits: Sequence[str]
 

@@ -14,7 +14,6 @@ declare _ab_index_name         # the scheduler's variable that is to hold the jo
 declare -a _ab_function_names  # the submitter's exported functions
 declare -a _ab_function_bodies # for each of those names, `() { ... }`
 declare _ab_script_umask       # the submitter's, but for any bits that would hinder the owner
-declare _ab_command_umask      # the submitter's, if it has such bits
 declare -a _ab_hard_limits     # flags and values for `ulimit`, which sets the soft limits too
 declare -a _ab_soft_limits     # flags and values for `ulimit -S`
 declare _ab_gid                # the submitter's Unix group
@@ -28,6 +27,8 @@ _ab_group_switch=''  # a function that starts _ab_exec_command again, under the 
 # Once for the element, before its first job.
 _ab_prepare_environment() {
     [[ -z $_ab_script_umask ]] || umask "$_ab_script_umask"
+    _ab_set_limits -SH "${_ab_hard_limits[@]}"
+    _ab_set_limits -S "${_ab_soft_limits[@]}"
     for _ab_step in "${_ab_steps[@]}"; do
         eval "$_ab_step"
     done
@@ -45,27 +46,21 @@ _ab_enter_environment() {
     for _ab_step in "${_ab_command_steps[@]}"; do
         "$_ab_step"
     done
-    [[ -z $_ab_command_umask ]] || umask "$_ab_command_umask"
-    # Hot path: all limits at once. With none, `ulimit` would print one.
-    if ((${#_ab_hard_limits[@]})); then
-        ulimit "${_ab_hard_limits[@]}" || _ab_set_each_limit -SH "${_ab_hard_limits[@]}"
-    fi 2>/dev/null
-    if ((${#_ab_soft_limits[@]})); then
-        ulimit -S "${_ab_soft_limits[@]}" || _ab_set_each_limit -S "${_ab_soft_limits[@]}"
-    fi 2>/dev/null
     export "${_ab_env[@]}" ANYBATCH_JOB_ID="$_ab_id" ANYBATCH_INDEX="$_ab_index" ANYBATCH_ATTEMPT="$_ab_attempt"
     if ((${#_ab_function_names[@]})); then # last, since a function may have the name of a builtin
         _ab_export_functions
     fi
 }
 
-# A limit that is above the node's hard one comes as near to it as it can.
-_ab_set_each_limit() { # -S|-SH FLAG VALUE...
-    while (($# > 1)); do
-        ulimit "$1" "$2" "$3" || ulimit -S "$2" hard
-        set -- "$1" "${@:4}"
-    done
-}
+# All at once if that works. Otherwise each comes as near as the node's hard limit lets it.
+_ab_set_limits() { # -S|-SH FLAG VALUE...
+    if (($# > 1)) && ! ulimit "$@"; then
+        while (($# > 1)); do
+            ulimit "$1" "$2" "$3" || ulimit -S "$2" hard
+            set -- "$1" "${@:4}"
+        done
+    fi
+} 2>/dev/null
 
 _ab_export_functions() {
     shopt -s extglob # a body may use such patterns, and would not parse without it
