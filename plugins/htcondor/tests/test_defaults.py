@@ -61,3 +61,15 @@ def test_a_renamed_job_is_followed_and_cancelled(client):
     job.cancel()
     until(lambda: not condor("condor_q", job.native_id, "-af", "ClusterId"))
     assert job.wait(timeout=120).state is State.CANCELLED
+
+
+@pytest.mark.scheduler("htcondor")
+def test_the_senders_variables_shape_no_job(client, monkeypatch):
+    job = client.submit(JobSpec("true", native=HELD))
+    job.cancel()
+    job.wait(timeout=120)
+    monkeypatch.setenv(MEMORY, "77")
+    (again,) = client.retry([job])
+    shown = condor("condor_q", again.native_id, "-af:r", "RequestMemory")
+    again.cancel()
+    assert shown != "77\n"

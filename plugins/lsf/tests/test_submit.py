@@ -202,7 +202,8 @@ def test_bsub_tries_once_and_sees_no_enclosing_job():
         return any(re.fullmatch(pattern.replace("*", ".*"), name) for pattern in call.unset)
 
     assert all(map(removed, ["LSB_JOBID", "LSB_JOBINDEX", "LSB_MCPU_HOSTS", "LS_SUBCWD", "BSUB_QUIET"]))
-    assert not any(map(removed, ["LSB_DEFAULTQUEUE", "LSB_DEFAULTPROJECT", "LSF_ENVDIR"]))
+    assert all(map(removed, ["LSB_DEFAULTQUEUE", "LSB_DEFAULTPROJECT"]))
+    assert not removed("LSF_ENVDIR")
 
 
 @settings(max_examples=25)

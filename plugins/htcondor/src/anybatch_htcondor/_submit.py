@@ -4,7 +4,17 @@ import contextlib
 import re
 
 from anybatch import Batch, RejectedError, Reply, Shell, UnavailableError
-from anybatch_htcondor import _accounting, _ads, _description, _errors, _event_log, _factories, _ids, _status
+from anybatch_htcondor import (
+    _accounting,
+    _ads,
+    _defaults,
+    _description,
+    _errors,
+    _event_log,
+    _factories,
+    _ids,
+    _status,
+)
 
 
 def submit(shell: Shell, batch: Batch, accounting_user: str | None) -> list[str]:
@@ -41,7 +51,9 @@ def submit(shell: Shell, batch: Batch, accounting_user: str | None) -> list[str]
 
 def _condor_submit(shell: Shell, batch: Batch, flags: list[str], description: str) -> Reply:
     cwd = _description.working_folder(batch)
-    return shell.run(["condor_submit", *flags, "-"], stdin=description, cwd=cwd, check=False)
+    return shell.run(
+        ["condor_submit", *flags, "-"], stdin=description, cwd=cwd, check=False, unset=_defaults.to_unset()
+    )
 
 
 def _check_by_dry_run(shell: Shell, batch: Batch, description: str) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from anybatch import Batch, ConfigError, Handle, Reply, UnavailableError
-from anybatch_lsf import _accounting, _errors, _ids, _status
+from anybatch_lsf import _accounting, _defaults, _errors, _ids, _status
 from anybatch_lsf._cluster import TRY_ONCE, Cluster
 from anybatch_lsf._status import formats
 from anybatch_lsf._submit import command
@@ -51,12 +51,14 @@ def find(cluster: Cluster, batch: Batch) -> list[str] | None:
 
 
 def _bsub(cluster: Cluster, batch: Batch, parents: Sequence[Handle], *, paired: bool) -> Reply:
+    # The job has its submitter's defaults already. Those of a remote login are the same for every sender.
+    senders_defaults = () if cluster.shell.prefix else _defaults.VARIABLES
     return cluster.shell.run(
         command.argv(batch, cluster.site, cluster.options, parents, paired=paired),
         stdin=command.script(batch),
         check=False,
         env=TRY_ONCE,
-        unset=command.UNSET_VARIABLES,
+        unset=(*command.UNSET_VARIABLES, *senders_defaults),
         cwd=Path("/"),  # the job starts in this folder, so it must be one that every node has
     )
 
