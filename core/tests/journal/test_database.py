@@ -50,3 +50,11 @@ def test_a_folder_that_may_not_be_entered_does_not_ask_for_space(tmp_path, monke
     monkeypatch.setattr(Path, "mkdir", refuse)
     with pytest.raises(ConfigError, match=r"Permission denied\. Mend that"):
         Database(tmp_path / "theirs" / "journal").version()
+
+
+def test_a_journal_that_was_moved_aside_says_so(tmp_path):
+    journal = Database(tmp_path / "journal")
+    journal.version()
+    (tmp_path / "journal").rename(tmp_path / "aside")
+    with pytest.raises(ConfigError, match="moved, deleted or replaced while in use"):
+        journal.run("UPDATE counters SET ends = 1")

@@ -42,7 +42,12 @@ def explain(error: OSError | sqlite3.Error, path: Path) -> JournalError | Journa
     if isinstance(error, OSError):
         fix = _NO_SPACE if error.errno in (errno.ENOSPC, errno.EDQUOT) else _NOT_YOURS
         return JournalError(f"{start}: {error.strerror}. {fix}")
-    code = getattr(error, "sqlite_errorcode", 0) & _PRIMARY_CODE
+    extended_code = getattr(error, "sqlite_errorcode", 0)
+    if extended_code == sqlite3.SQLITE_READONLY_DBMOVED:
+        return JournalError(
+            f"{start}: it was moved, deleted or replaced while in use. Start this program again"
+        )
+    code = extended_code & _PRIMARY_CODE
     if code in _DAMAGE:
         return JournalDamaged(f"{start}: {error}. {_RESTORE}")
     if code in _FIXES:
