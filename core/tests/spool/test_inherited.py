@@ -28,6 +28,10 @@ ARRAY = {
     "SIM_COUNT": "count",
     "SIM_ARRAY": None,
 }
+needs_prefixed_functions = pytest.mark.skipif(
+    b"BASH_FUNC_f%%" not in subprocess.check_output([BASH, "-c", "f() { :; }; export -f f; env"]),
+    reason="this bash exports a function under another name",
+)
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can take any group")
 
 
@@ -132,6 +136,7 @@ def test_exported_shell_options_reach_the_commands_shell(sim, monkeypatch, field
     assert printed(sim, "[[ $- == *e*u*C* ]]; echo on", **fields) == "on\n"
 
 
+@needs_prefixed_functions
 def test_a_function_with_a_builtins_name_is_not_called_by_the_script(sim, monkeypatch):
     for name in ("export", "eval", "ulimit", "umask", "cd", "mine"):
         monkeypatch.setenv(f"BASH_FUNC_{name}%%", "() { touch ran; }")
@@ -195,6 +200,7 @@ def test_a_node_may_set_just_what_the_login_node_has(sim, monkeypatch):
 
 
 @pytest.mark.parametrize("declared", [True, False])
+@needs_prefixed_functions
 def test_nothing_of_the_sender_leaks_where_the_scheduler_copies_it(sim, monkeypatch, declared):
     sim.can(inheritance=Inheritance(copies_variables=declared))
     monkeypatch.delenv("LC_ALL", raising=False)
@@ -324,6 +330,7 @@ def test_pwd_is_the_path_that_the_shell_shows(sim, tmp_path, monkeypatch):
 
 @needs_root
 @pytest.mark.parametrize("pack", [None, 2])
+@needs_prefixed_functions
 def test_a_job_takes_the_submitters_group_and_loses_nothing(sim, client, submitter, monkeypatch, pack):
     submitter(gid=1, group=grp.getgrgid(1).gr_name)
     wanted = {"LD_LIBRARY_PATH": "/mine", "TMPDIR": "/var/tmp", "a.b": "'\n", "BASH_FUNC_f%%": "() {  :\n}"}
