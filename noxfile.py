@@ -35,6 +35,7 @@ CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
 SHELL_SCRIPTS = [
     "core/src/anybatch/_spool/runner/main.sh",
     "core/src/anybatch/_spool/runner/stub.sh",
+    "core/src/anybatch/_spool/runner/linger.sh",
     "core/src/anybatch/_spool/runner/shell/*.sh",
     "core/src/anybatch/_spool/inherited/*.sh",
     "core/tests/**/*.sh",

@@ -10,6 +10,8 @@ def vmstat(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("proc") / "vmstat"
     path.write_text("pgfault 12\noom_kill 7\nnuma_hit 3\n")
     monkeypatch.setattr(render, "VMSTAT", str(path))
+    monkeypatch.setattr(render, "CGROUP_LIST", str(path.with_name("cgroup")))
+    monkeypatch.setattr(render, "CGROUP_ROOT", str(path.with_name("cgroups")))
     return path
 
 

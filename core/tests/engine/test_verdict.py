@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from anybatch import ExitInfo, State
+from anybatch import ExitInfo, State, Usage
 from anybatch._engine import verdict
 from anybatch._spool import exit_record
 
@@ -43,6 +43,12 @@ def decide(text, reported=None, **how):
         (None, None, {"grace_over": True}, "lost"),
         (None, None, {"grace_over": True, "cancel_requested": True}, "cancelled"),
         ("start 1 n2\n", ["failed", None, 9], {"cancel_requested": True}, "cancelled"),
+        (record(0, "plain"), None, {}, "failed"),
+        (record(0, "continued unfinished=gzip"), ["succeeded", 0], {}, "failed"),
+        (record(137, "oom spared"), ["failed", 1], {}, "failed"),
+        (record(137, "oom spared"), ["out_of_memory"], {}, "out_of_memory"),
+        (record(143, "stop=TERM suspended=20 suspended=500", 610), ["failed", 1], {}, "failed"),
+        (record(143, "stop=TERM suspended=500", 1100), ["failed", 1], {}, "timeout"),
         ("start 1 n2\nnote warned\n", ["failed", None, 9], {}, "timeout"),
     ],
 )
@@ -53,3 +59,13 @@ def test_the_table(text, reported, how, state):
 
 def test_an_end_is_explained_in_a_sentence():
     assert decide(record(143, "stop=TERM", 610), ["timeout"]).reason == "stopped at its 10m limit on n2"
+
+
+@pytest.mark.parametrize(
+    ("peak_mib", "cpus", "state"),
+    [(3, 1, "failed"), (900, 1, "out_of_memory"), (130, 8, "out_of_memory"), (0, 1, "out_of_memory")],
+)
+def test_a_job_that_stayed_far_below_its_memory_is_not_blamed_for_a_kill(peak_mib, cpus, state):
+    reported = ExitInfo(State.FAILED, 1, usage=Usage(max_rss_bytes=peak_mib << 20))
+    fields = {"command": "x", "memory": 1 << 30, "cpus": cpus}
+    assert verdict.decide(exit_record.parse(record(137, "oom")), reported, fields).state == state

@@ -6,7 +6,7 @@ import subprocess
 from datetime import timedelta
 
 from anybatch import Batch, Capabilities, Resources
-from anybatch._spool import script
+from anybatch._spool import group_folder, script
 from anybatch._spool.layout import Streams
 from anybatch._spool.protocol import BatchContents, JobToRun
 from anybatch._spool.shared import SharedSpool
@@ -33,8 +33,11 @@ def run_pack(home, commands):
     batch = Batch(
         script=script.stub(folder, 1, Capabilities()), name="n", token="k3f9x2aaaaaa", folder=folder
     )
-    spool = SharedSpool(str(folder), slots=len(jobs), pack=len(jobs), event_log=str(home / "bells" / "today"))
-    spool.write(BatchContents(batch, Capabilities(), Resources(time=timedelta(hours=1)), {}, jobs))
+    spool = SharedSpool(
+        str(folder), slots=len(jobs), pack=len(jobs), event_log=str(home / "bells" / "today"), witness="run"
+    )
+    variables = group_folder.of_this_process((), inherited=False)
+    spool.write(BatchContents(batch, Capabilities(), Resources(time=timedelta(hours=1)), variables, jobs))
     with subprocess.Popen(["bash", "-c", batch.script], start_new_session=True) as job:
         try:
             job.wait(120)

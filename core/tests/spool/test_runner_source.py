@@ -16,7 +16,7 @@ from anybatch._spool.exit_record import Flag
 
 FILES = {str(path.relative_to(bash.RUNNER)): path.read_text() for path in bash.RUNNER.rglob("*.sh")}
 SHELL_FILES = sorted(name for name in FILES if name.startswith("shell/"))
-CODE = "".join(bash.load(name) for name in ["stub.sh", "main.sh", *SHELL_FILES])
+CODE = "".join(bash.load(name) for name in ["stub.sh", "main.sh", "linger.sh", *SHELL_FILES])
 
 # Each way of writing a flag, up to the flag's name.
 WRITES_A_FLAG = [
@@ -36,6 +36,7 @@ def test_the_runner_writes_exactly_the_declared_flags():
 
 def test_the_runner_reads_only_declared_flags():
     read = re.findall(r'\*" (\w+) \."\*', CODE) + re.findall(r"note\\ (\w+)", CODE)
+    read += re.findall(r'(?:_ab_find_note |\*"note )(\w+)', CODE)
     assert read and set(read) <= {flag.value for flag in Flag}
 
 
@@ -80,7 +81,7 @@ def test_no_name_is_misspelled_or_unused():
     definition = r"\b_ab_(\w+)(?:\+?=|\(\)| in )"
     defined = set(re.findall(definition, CODE)).union(*declared_in_bash().values())
     used = set(re.findall(r"\b_ab_(\w+)", re.sub(definition, "", CODE)))
-    called_from_python = {"run_job", "check_setup"}
+    called_from_python = {"run_job", "begin_setup", "check_setup", "check_jobs"}
     assert used | called_from_python == defined
 
 
@@ -91,7 +92,7 @@ def test_no_option_outlasts_its_job():
 
 def test_main_includes_every_other_file():
     included = re.findall(r"^ *source \./(\S+)$", FILES["main.sh"], re.MULTILINE)
-    assert sorted([*included, "main.sh", "stub.sh", *SHELL_FILES]) == sorted(FILES)
+    assert sorted([*included, "main.sh", "stub.sh", "linger.sh", *SHELL_FILES]) == sorted(FILES)
 
 
 def as_bash_reads_it(text):

@@ -15,6 +15,8 @@ CAUSES = frozenset({State.TIMEOUT, State.OUT_OF_MEMORY, State.NODE_FAILURE, Stat
 
 # With one of these an ended record is enough, as a plain one is.
 _SELF_EXPLAINING_FLAGS = frozenset({Flag.PACK_WENT_ON, Flag.TIME_LIMIT, Flag.CANCELLED, Flag.WARNED})
+# With one of these a code of 0 is no success.
+_UNDONE_FLAGS = frozenset({Flag.FAILED, Flag.MISSING_OUTPUT, Flag.UNFINISHED, Flag.NOT_REACHED})
 _STREAM_FLAGS = {"stdin": Flag.BAD_STDIN, "stdout": Flag.BAD_STDOUT, "stderr": Flag.BAD_STDERR}
 
 # What schedulers send to a job at its time limit.
@@ -25,6 +27,7 @@ _LIMIT_SIGNALS = frozenset(
 # twentieth of the limit, and by 30 seconds at most.
 _LIMIT_SLACK_DIVISOR = 20
 _MAX_LIMIT_SLACK_SECONDS = 30
+_PEAK_MARGIN = 2  # a job that was killed for memory is taken to have shown at least half of its limit
 
 _SIGNAL_CODE_BASE = 128  # a shell gives 128 + N for a command that signal N killed
 _MAX_SIGNAL = 64
@@ -157,9 +160,9 @@ def _state(evidence: _Evidence) -> State:
     # Nobody names a cause, so infer one from the signals.
     killed_by = evidence.merged.signal
     signalled = Flag.STOP_SIGNAL in flags or Flag.USER_SIGNAL in flags or killed_by in _LIMIT_SIGNALS
-    if signalled and _at_time_limit(evidence.merged, evidence.fields):
+    if signalled and _at_time_limit(evidence):
         return State.TIMEOUT
-    if Flag.OOM_KILL in flags and killed_by == signal.SIGKILL:
+    if Flag.OOM_KILL in flags and killed_by == signal.SIGKILL and not _kill_was_a_neighbours(evidence):
         return State.OUT_OF_MEMORY
     if Flag.STOP_SIGNAL in flags:
         return State.FAILED
@@ -173,12 +176,26 @@ def _state(evidence: _Evidence) -> State:
 
 
 def _state_by_code(record: Record) -> State:
-    if record.code == 0 and Flag.MISSING_OUTPUT not in record.flags:
+    if record.code == 0 and _UNDONE_FLAGS.isdisjoint(record.flags):
         return State.SUCCEEDED
     return State.FAILED
 
 
-def _at_time_limit(merged: ExitInfo, fields: Mapping[str, Any]) -> bool:
+def _kill_was_a_neighbours(evidence: _Evidence) -> bool:
+    """The node's count of kills for memory is everybody's. Whether something clears this job."""
+    if Flag.OOM_ELSEWHERE in evidence.record.flags:
+        return True
+    peak, fields = evidence.merged.usage.max_rss_bytes, evidence.fields
+    if not peak or "memory" not in fields:
+        return False
+    # Some schedulers give only the largest process, and some take samples, which can miss the last rise.
+    most_used: int = peak * fields.get("cpus", 1) * _PEAK_MARGIN
+    limit: int = fields["memory"]
+    return most_used < limit
+
+
+def _at_time_limit(evidence: _Evidence) -> bool:
+    merged, fields = evidence.merged, evidence.fields
     wall_seconds = merged.usage.wall_seconds
     if wall_seconds is None and merged.started and merged.ended:
         wall_seconds = (merged.ended - merged.started).total_seconds()
@@ -186,7 +203,7 @@ def _at_time_limit(merged: ExitInfo, fields: Mapping[str, Any]) -> bool:
         return False
     limit: float = fields["time"].total_seconds()
     slack = min(_MAX_LIMIT_SLACK_SECONDS, limit / _LIMIT_SLACK_DIVISOR)
-    return wall_seconds >= limit - slack
+    return wall_seconds - evidence.record.suspended_seconds >= limit - slack
 
 
 def _reason(state: State, evidence: _Evidence) -> str | None:
@@ -200,6 +217,15 @@ def _reason(state: State, evidence: _Evidence) -> str | None:
     if Flag.MISSING_OUTPUT in flags:
         output = _quote_entry(evidence.fields, "outputs", flags[Flag.MISSING_OUTPUT])
         sentence += f", without writing its output {output}"
+        if flags.get(Flag.STALE_OUTPUT) == flags[Flag.MISSING_OUTPUT]:
+            sentence += (
+                " (the one there is from before the job: if it is up to date, `touch` it in the command)"
+            )
+    if Flag.UNFINISHED in flags and state is State.FAILED:
+        sentence += (
+            f", but left {flags[Flag.UNFINISHED]!r} unfinished in the background"
+            " (`wait` for it in the command, or `kill` it if it is a helper)"
+        )
     if reported and reported.reason and _reported_reason_helps(state, evidence):
         sentence += f": {reported.reason}"
     return sentence
@@ -263,11 +289,21 @@ def _why_failed(evidence: _Evidence) -> str:
         return f"its setup {entry} failed with code {merged.exit_code}"
     if merged.signal:
         return f"was killed by {_signal_name(merged.signal)}"
+    if Flag.NOT_REACHED in flags:
+        return _why_not_reached(flags[Flag.NOT_REACHED], evidence.fields)
     if record.code is None:
         return "left no exit record" if record.started else "did not start"
     if record.code == _COMMAND_NOT_FOUND:
         return f"exited with code {record.code} (command not found)"
     return f"exited with code {record.code}"
+
+
+def _why_not_reached(entry: str, fields: Mapping[str, Any]) -> str:
+    if entry:
+        culprit = f"its setup {_quote_entry(fields, 'setup', entry)}"
+    else:
+        culprit = "a start-up file of bash, such as $BASH_ENV,"
+    return f"never reached its command: {culprit} ended or replaced the shell (look for `exec` or `exit`)"
 
 
 def _why_lost(evidence: _Evidence) -> str:

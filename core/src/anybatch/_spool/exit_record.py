@@ -26,7 +26,7 @@ class Flag(enum.StrEnum):
     SUCCEEDED = "ok"
     """The command exited with 0 and wrote its outputs, and nothing casts doubt on that."""
     FAILED = "plain"
-    """The command exited with another code below 128, or left out an output, and nothing casts doubt."""
+    """The command exited with another code below 128, or left something undone, and nothing casts doubt."""
 
     # On the `end` line: the script knows why the job ended, and the scheduler does not.
 
@@ -76,11 +76,30 @@ class Flag(enum.StrEnum):
     """The program's path exists, but is not an executable file."""
     SETUP_FAILED = "setup"
     """`setup=N`: entry N of `setup` failed, or left the shell."""
+    NOT_REACHED = "unreached"
+    """`unreached=N`: the shell ended in entry N of `setup`, or with no N before that. The code is never 0."""
+
+    # Notes from the command's shell, which the script reads back.
+
+    SETUP_ENTRY = "entry"
+    """`entry=N`: entry N of `setup` begins."""
+    REACHED = "reached"
+    """`reached=PID,PID`: the command is next. The ids are of what the setup left in the background."""
+    COMMAND_STATUS = "status"
+    """`status=N`: the command's code, before a trap that the setup set could change it."""
 
     # Other notes.
 
     MISSING_OUTPUT = "output"
-    """`output=N`: entry N of `outputs` does not exist, or could not be copied back."""
+    """`output=N`: entry N of `outputs` does not exist, is old, or could not be copied back."""
+    STALE_OUTPUT = "stale"
+    """`stale=N`: entry N of `outputs` is as it was before the command. `output=N` comes with it."""
+    UNFINISHED = "unfinished"
+    """`unfinished=NAME`: the command exited with 0, and left this process with work that did not end."""
+    SUSPENDED = "suspended"
+    """`suspended=N`: the job has been suspended for N seconds so far. The last such note counts."""
+    OOM_ELSEWHERE = "spared"
+    """With `oom`: the script's own cgroup counted no kill."""
     RESTARTED = "restart"
     """The scheduler started the job again. It is not `restartable`, so the script ran nothing."""
     SAVED_CODE = "code"
@@ -97,6 +116,7 @@ _END_LINE = re.compile(r"end (?P<code>[0-9]{1,3}) (?P<microseconds>[0-9]{1,17})(
 _DURATION = r"([0-9]{1,12})m([0-9]{1,2}[.,][0-9]{1,9})s"  # the decimal sign follows the node's locale
 _TIMES_LINE = re.compile(f"{_DURATION} {_DURATION}")  # user time, and system time
 _TIMES_LINES_PER_RUN = 4
+_SECONDS = re.compile(r"[0-9]{1,12}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +131,8 @@ class Record:
         code: The command's exit code, or `None` until the command has ended.
         ended: When the command ended.
         cpu_seconds: The command's user and system time.
-        flags: The value of each flag, or "" if it has none. Of a repeated flag, the first.
+        flags: The value of each flag, or "" if it has none. Of a repeated flag, the first, but
+            for `suspended`.
     """
 
     revoked: bool = False
@@ -142,6 +163,12 @@ class Record:
     def restarted(self) -> bool:
         """The scheduler started the job a second time, and the script did not run the command again."""
         return Flag.RESTARTED in self.flags
+
+    @property
+    def suspended_seconds(self) -> int:
+        """How long the job was suspended. It is measured only for a job with a time limit, or in a pack."""
+        value = self.flags.get(Flag.SUSPENDED, "")
+        return int(value) if _SECONDS.fullmatch(value) else 0
 
     def with_missing_output(self, number: int) -> "Record":
         """A copy that says that this entry of `outputs` is missing, unless it names one already."""
@@ -187,7 +214,9 @@ def parse(text: str) -> Record:
 def _add_flags(flags: dict[Flag, str], texts: Iterable[str]) -> None:
     for text in texts:
         name, _, value = text.partition("=")
-        if name in _FLAGS_BY_NAME:
+        if name == Flag.SUSPENDED:  # a running total
+            flags[Flag.SUSPENDED] = value
+        elif name in _FLAGS_BY_NAME:
             flags.setdefault(_FLAGS_BY_NAME[name], value)
 
 

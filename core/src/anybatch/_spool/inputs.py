@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-ShellMode = Literal["argument", "input"]
+ShellMode = Literal["argument", "input", "script"]
 
 
 @dataclass(kw_only=True)
@@ -36,10 +36,14 @@ class BatchInputs:
     packed: bool
     pack_time_limit: int | None
     has_deadlines: bool
+    has_outputs: bool
     restartable: bool
     signal_delay: str | None  # a decimal number, for `sleep`
     vmstat: str
     vmstat_line: int
+    cgroup_list: str
+    cgroup_root: str
+    linger_code: str
 
 
 @dataclass(kw_only=True)
@@ -68,6 +72,7 @@ class JobOptions:
     earlier_claims: Sequence[str] = ()
     inputs: Sequence[str] = ()
     outputs: Sequence[str] = ()
+    outputs_file: str | None = None
     warn_after: int | None = None
     warn_signal: str | None = None
     earlier_suffix: str | None = None

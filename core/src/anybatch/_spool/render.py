@@ -1,15 +1,18 @@
 """Works out the runner's inputs from a batch's contents, and has `script` write them out."""
 
 import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anybatch._spool import command, environment, layout, script
+from anybatch._spool import bash, command, environment, layout, script
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
 
 VMSTAT = "/proc/vmstat"
+CGROUP_LIST = "/proc/self/cgroup"
+CGROUP_ROOT = "/sys/fs/cgroup"
 
 _DEFAULT_WARN_SIGNAL = "USR1"
 _NO_OPTIONS = JobOptions()
@@ -71,6 +74,10 @@ def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
     options.earlier_claims = job.earlier_claims
     options.inputs = tuple(fields.get("inputs", ()))
     options.outputs = tuple(fields.get("outputs", ()))
+    carries_on = "warn_before" in fields or fields.get("restartable")
+    if options.outputs and carries_on and os.path.isabs(paths.cwd):  # a staged job starts in an empty folder
+        # In the group's folder, which is the same for every attempt.
+        options.outputs_file = f"{os.path.dirname(job.log_folder)}/outputs.{job.id}"
     if "warn_before" in fields:
         options.warn_after = int((fields["time"] - fields["warn_before"]).total_seconds())
         options.warn_signal = fields.get("warn_signal", _DEFAULT_WARN_SIGNAL)
@@ -90,7 +97,6 @@ def run_file(
     resources, capabilities, jobs = contents.resources, contents.capabilities, contents.jobs
     pack = min(pack, len(jobs))
     time_limit = int(resources.time.total_seconds()) if resources.time else None
-    warns = any("warn_before" in job.fields for job in jobs)
     delay = capabilities.signal_delay
     batch = BatchInputs(
         token=contents.batch.token,
@@ -105,11 +111,15 @@ def run_file(
         time_limit=time_limit,
         packed=pack > 0,
         pack_time_limit=pack * time_limit if pack and time_limit else None,
-        has_deadlines=pack > 0 or warns or (staged and time_limit is not None),
+        has_deadlines=pack > 0 or time_limit is not None,
+        has_outputs=any(job.fields.get("outputs") for job in jobs),
         restartable=contents.batch.restartable,
         signal_delay=f"{delay.total_seconds():f}" if delay else None,
         vmstat=VMSTAT,
         vmstat_line=_lines_before_oom_count(VMSTAT),
+        cgroup_list=CGROUP_LIST,
+        cgroup_root=CGROUP_ROOT,
+        linger_code=bash.load("linger.sh"),
     )
     inherited = environment.for_batch(contents, staged=staged, many_jobs=pack > 1)
     return script.run_file(batch, inherited)

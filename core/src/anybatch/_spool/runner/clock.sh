@@ -1,6 +1,6 @@
 # Tells the time, and whether the running job has reached a deadline. Times are in microseconds.
 #
-# Reads: _ab_started, _ab_time_limit, _ab_warn_after.
+# Reads: _ab_started, _ab_suspended, _ab_time_limit, _ab_warn_after.
 # Sets:  _ab_now.
 
 _ab_SECOND=1000000
@@ -20,11 +20,18 @@ else
     }
 fi
 
-# The clock is read once a second, so this rounds to the nearest reading.
+# Time that the job spent suspended does not count. The clock is read once a second, so this rounds to the
+# nearest reading.
 _ab_warning_is_due() {
-    [[ $_ab_warn_after ]] && ((_ab_now - _ab_started >= _ab_warn_after * _ab_SECOND - _ab_SECOND / 2))
+    [[ $_ab_warn_after ]] &&
+        ((_ab_now - _ab_started >= (_ab_warn_after + _ab_suspended) * _ab_SECOND - _ab_SECOND / 2))
 }
 
 _ab_limit_is_reached() {
-    [[ $_ab_time_limit ]] && ((_ab_now - _ab_started >= _ab_time_limit * _ab_SECOND))
+    [[ $_ab_time_limit ]] && ((_ab_now - _ab_started >= (_ab_time_limit + _ab_suspended) * _ab_SECOND))
+}
+
+# The same, for the script itself: it first asks the timer, which may know of a suspension that has just ended.
+_ab_job_is_late() {
+    _ab_limit_is_reached && _ab_ask_timer && _ab_limit_is_reached
 }

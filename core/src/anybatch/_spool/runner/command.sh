@@ -33,7 +33,7 @@ _ab_exec_command() { # WORD...
     fi
 }
 
-# Makes the folders of the streams, keeps an earlier attempt's streams, and checks the inputs.
+# Makes the folders of the streams and outputs, keeps an earlier attempt's streams, and checks the inputs.
 _ab_prepare_files() {
     local path number
     if [[ $_ab_staged ]]; then
@@ -50,6 +50,11 @@ _ab_prepare_files() {
     done
     for ((number = 0; number < ${#_ab_inputs[@]}; number++)); do
         [[ -e $_ab_cwd/${_ab_inputs[number]} ]] || _ab_fail 1 "input=$number"
+    done
+    for path in "${_ab_outputs[@]}"; do
+        if [[ $path == */* && ! -d $_ab_cwd/${path%/*} ]]; then
+            mkdir -p -- "$_ab_cwd/${path%/*}"
+        fi
     done
     if [[ $_ab_program_copy ]]; then
         chmod +x -- "$_ab_program_copy"
@@ -77,6 +82,11 @@ _ab_open_streams() {
 _ab_exec_shell() { # TEXT
     if [[ $_ab_shell == argument ]]; then
         exec "${_ab_launcher[@]}" "$BASH" -o pipefail -c "$1" bash "$_ab_claim"
+    elif [[ $_ab_shell == script ]]; then
+        # For shell/background.sh. The shell reads one line from stdin, and the job's stdin waits on 7.
+        # shellcheck disable=SC2016 # the new shell expands it
+        exec "${_ab_launcher[@]}" "$BASH" -o pipefail -s "$_ab_claim" \
+            7<&0 8<<<"$1" <<<'eval "$(</dev/fd/8)" <&7 7<&- 8<&-'
     fi
     # The text is too long for an argument, or has setup lines, which other users should not see in `ps`.
     # shellcheck disable=SC2016 # the new shell expands it

@@ -24,11 +24,15 @@ declare _ab_multi_node        # the job asks for `nodes`
 declare _ab_time_limit        # one job's limit, in seconds
 declare _ab_packed            # the element is a pack: it runs several jobs in turn
 declare _ab_pack_time_limit   # the whole pack's limit, in seconds
-declare _ab_has_deadlines     # the script must watch the clock: for a pack, a warning or a staged job's limit
+declare _ab_has_deadlines     # the script must watch the clock: for a pack, or a time limit
+declare _ab_has_outputs       # some job declares outputs
 declare _ab_restartable       # run a job again if the scheduler restarts it
 declare _ab_signal_delay      # seconds by which the scheduler's signal may reach us after the command
 declare _ab_vmstat            # the file with the kernel's count of kills for memory
 declare _ab_vmstat_line       # how many lines come before that count on the submit host
+declare _ab_cgroup_list       # the file that names a process's cgroups
+declare _ab_cgroup_root       # where those are mounted
+declare _ab_linger_code       # linger.sh, as text: bash then parses it only for a job that needs it
 
 ## JobInputs: in a part file, the arguments of _ab_run_job in this order. The command's words follow.
 # Paths are absolute. Where files are staged, they may be relative to the folder that the script starts in.
@@ -41,7 +45,7 @@ declare _ab_cwd      # the working folder
 declare _ab_stdin    # the file to read
 declare _ab_stdout   # the file to write
 declare _ab_stderr   # likewise; empty to join stdout
-declare _ab_shell    # empty to run the words. Else the one word is bash, to hand on as `argument` or `input`
+declare _ab_shell    # empty to run the words. Else the one word is bash, to hand on as `argument`, `input` or `script`
 declare _ab_has_next # another job of the pack follows
 
 ## JobOptions: in a part file, those that a job has are set before its call, and _ab_reset_options follows.
@@ -52,7 +56,8 @@ declare -a _ab_env         # NAME=VALUE, the job's own variables
 declare -a _ab_parents     # ok:CLAIM for a parent that must succeed, any:CLAIM for one that must have started
 declare -a _ab_earlier_claims # of earlier attempts that were given up: if one succeeded, this one is deferred
 declare -a _ab_inputs      # paths in the working folder that must exist before the command
-declare -a _ab_outputs     # paths in the working folder that must exist after it
+declare -a _ab_outputs     # paths in the working folder that it must write
+declare _ab_outputs_file   # for a job that carries on from a checkpoint: what its outputs were at first
 declare _ab_warn_after     # seconds after the start at which to warn of the time limit
 declare _ab_warn_signal    # the name of the signal that warns
 declare _ab_earlier_suffix # what to add to the names of the streams that an earlier attempt left

@@ -16,6 +16,9 @@ source ./inputs.sh
 source ./clock.sh
 source ./claim.sh
 source ./record.sh
+source ./memory.sh
+source ./proof.sh
+source ./leftovers.sh
 source ./processes.sh
 source ./signals.sh
 source ./environment.sh
@@ -24,6 +27,9 @@ source ./status.sh
 source ./job.sh
 if [[ $_ab_has_deadlines ]]; then # a definition has a cost, and most jobs need none of these
     source ./timer.sh
+fi
+if [[ $_ab_has_outputs ]]; then
+    source ./outputs.sh
 fi
 
 declare _ab_element
@@ -63,7 +69,7 @@ fi
 _ab_start_signal_probe
 _ab_set_traps
 _ab_reset_options
-_ab_count_oom_kills
+_ab_start_counting_oom_kills
 _ab_read_clock
 _ab_pack_deadline=$((_ab_now + ${_ab_pack_time_limit:-0} * _ab_SECOND))
 

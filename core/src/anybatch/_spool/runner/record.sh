@@ -1,9 +1,9 @@
 # Works out what a job's exit record says: its notes, and the flags of its `end` line.
 # Every name that goes through _ab_note, _ab_flag or _ab_fail is a Flag in ../exit_record.py.
 #
-# Reads: _ab_claim, _ab_code, _ab_cwd, _ab_outputs, _ab_staged, _ab_multi_node, _ab_signal_delay,
-#        _ab_has_next, _ab_stop_signal, _ab_kill_at, _ab_vmstat, _ab_vmstat_line, _ab_oom_kills_before.
-# Sets:  _ab_flags, each with a space before it; _ab_oom_kills; _ab_defer_rest.
+# Reads: _ab_claim, _ab_code, _ab_outputs, _ab_unfinished, _ab_multi_node, _ab_signal_delay, _ab_has_next,
+#        _ab_stop_signal, _ab_kill_at, _ab_oom_kills, _ab_oom_kills_before.
+# Sets:  _ab_flags, each with a space before it; _ab_defer_rest; _ab_record, the claim's text for this run.
 
 _ab_KILLED_BY_INT=130
 _ab_KILLED_BY_TERM=143
@@ -25,41 +25,20 @@ _ab_fail() { # CODE NAME[=VALUE]
     exit "$1"
 }
 
-# Sets _ab_oom_kills to the kernel's line `oom_kill COUNT`, or to nothing if there is none.
-_ab_count_oom_kills() {
-    local lines=()
-    # Hot path: read only the line that has the count on the submit host. If this node's kernel has it
-    # elsewhere, or bash is 3.2 and has no mapfile, search the whole file.
-    mapfile -t -s "$_ab_vmstat_line" -n 1 lines 2>/dev/null <"$_ab_vmstat"
-    _ab_oom_kills=${lines[0]}
-    [[ $_ab_oom_kills == "oom_kill "* ]] || _ab_search_oom_kills
+# Other processes leave notes for the script too.
+_ab_read_record() {
+    _ab_record=''
+    read -r -d '' _ab_record 2>/dev/null <"$_ab_claim"
+    _ab_record=${_ab_record##*start }
 }
 
-_ab_search_oom_kills() {
-    local text='' pattern='oom_kill [0-9]+'
-    _ab_oom_kills=''
-    if [[ -r $_ab_vmstat ]]; then
-        read -r -d '' text <"$_ab_vmstat"
+# Sets _ab_value to the number in the latest note of that name, or to nothing.
+_ab_find_note() { # NAME
+    _ab_value=''
+    if [[ $_ab_record == *"note $1="* ]]; then
+        _ab_value=${_ab_record##*"note $1="}
+        _ab_value=${_ab_value%%[!0-9,]*}
     fi
-    if [[ $text =~ $pattern ]]; then
-        _ab_oom_kills=${BASH_REMATCH[0]}
-    fi
-}
-
-# Fails if an output is missing. Where files are staged, it copies output N to CLAIM.N, to travel back.
-_ab_collect_outputs() {
-    local number path status=0
-    for ((number = 0; number < ${#_ab_outputs[@]}; number++)); do
-        path=$_ab_cwd/${_ab_outputs[number]}
-        if [[ -e $path ]]; then
-            if [[ -z $_ab_staged ]] || cp -RLp -- "$path" "$_ab_claim.$number"; then
-                continue
-            fi
-        fi
-        _ab_note "output=$number"
-        status=1
-    done
-    return "$status"
 }
 
 # The command may have ended of a signal that has yet to reach this script. Its trap would add a flag.
@@ -82,25 +61,35 @@ _ab_choose_flags() {
         _ab_flag blind
     elif [[ $_ab_oom_kills_before != "$_ab_oom_kills" ]]; then
         _ab_flag oom
+        if _ab_cgroup_was_spared; then
+            _ab_note spared
+        fi
         _ab_defer_rest=1 # so that what the scheduler reports is about this job alone
     fi
-    if _ab_limit_is_reached; then
+    if _ab_job_is_late; then
         _ab_flag late
     fi
     if [[ $_ab_multi_node ]]; then
         _ab_flag nodes
     fi
-    _ab_collect_outputs || outputs_missing=1
+    if ((${#_ab_outputs[@]})); then
+        _ab_collect_outputs || outputs_missing=1
+    fi
     _ab_wait_for_late_signal
 
     if [[ -z $_ab_flags ]] && ((_ab_code < _ab_SIGNAL_CODE_BASE)); then
         # These two stand alone, so they replace a flag that a trap adds just now.
-        if ((_ab_code == 0)) && [[ -z $outputs_missing ]]; then
+        if ((_ab_code == 0)) && [[ -z $outputs_missing && -z $_ab_unfinished ]]; then
             _ab_flags=" ok"
         else
             _ab_flags=" plain"
         fi
     elif [[ $_ab_has_next && -z $_ab_stop_signal && -z $_ab_defer_rest ]]; then
         _ab_flag more
+    fi
+    # A run that failed by itself is no checkpoint: the next attempt has to write every output.
+    if [[ $_ab_outputs_file && -z $_ab_stop_signal && ! $_ab_flags =~ warned|limit|signal|continued ]] &&
+        ((_ab_code < _ab_SIGNAL_CODE_BASE)); then
+        : >"$_ab_outputs_file"
     fi
 }
