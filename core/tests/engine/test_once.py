@@ -185,7 +185,7 @@ def test_a_deleted_spool_ends_jobs_without_a_success(sim):
     jobs = client.submit_many([ONCE] * 2)
     shutil.rmtree(os.environ["ANYBATCH_SPOOL_DIR"])
     out, unsent = sim.drive(client, jobs)
-    assert (out.state, unsent.state, runs()) == (State.FAILED, State.LOST, {})
+    assert (out.state, unsent.state, runs()) == (State.LOST, State.LOST, {})
     assert "were deleted" in unsent.reason
 
 

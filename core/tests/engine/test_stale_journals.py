@@ -141,6 +141,15 @@ def test_a_purged_claim_is_no_proof_that_its_job_did_not_run(sim, client, patter
     assert runs() == {0: 1, 1: 1}
 
 
+def test_a_purge_turns_no_run_into_a_failure_to_start(sim, client):
+    jobs = client.submit_many([ONCE, JobSpec("exit 3")], pack=2)
+    sim.run_all()
+    purge()
+    for info in sim.drive(sim.client(), jobs):
+        assert (info.state, info.exit_code) == (State.LOST, None)
+        assert "were deleted" in info.reason
+
+
 def give_up_node(sim, client, job):
     """The scheduler calls the node dead, and the job runs on."""
     element = sim.start(sim.of(job))

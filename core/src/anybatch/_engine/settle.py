@@ -169,7 +169,7 @@ class Settlement:
             change.did_not_run(job)
             return True
         if record is None and reported and reported.state is State.FAILED:
-            reported = _with_last_logged_line(reported, job_files.spool_of(job.batch))
+            reported = _explain_missing_claim(reported, job_files.spool_of(job.batch))
         info = verdict.decide(
             record,
             reported,
@@ -223,8 +223,14 @@ def _pack_stopped_before_turn(job: JobRow, spool: BatchSpool) -> bool:
     return any(record and record.started for record in earlier)
 
 
-def _with_last_logged_line(reported: ExitInfo, spool: BatchSpool) -> ExitInfo:
-    """A script that failed before it could take its claim has said why in the scheduler's log."""
+def _explain_missing_claim(reported: ExitInfo, spool: BatchSpool) -> ExitInfo:
+    """A script that failed before it could take its claim has said why in the scheduler's log.
+
+    After a purge the job may well have run, and the script's failure may be that of another job in its pack.
+    """
+    if spool.was_purged():
+        reason = f"its files in {spool.folder} were deleted"
+        return replace(reported, state=State.LOST, exit_code=None, signal=None, reason=reason)
     line = files.last_logged_line(spool.folder)
     if not line:
         return reported

@@ -97,6 +97,9 @@ class BatchSpool(Protocol):
     def read_record(self, slot: int) -> Record | None:
         """What a job's claim says, or `None` if it is free or out of reach."""
 
+    def was_purged(self) -> bool:
+        """Whether files of the batch were deleted, so that a missing claim proves nothing."""
+
     def revoke_claim(self, slot: int) -> bool:
         """Take a job's claim, so that its script does nothing. True if it did not run and never will."""
 

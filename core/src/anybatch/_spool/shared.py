@@ -72,8 +72,11 @@ class SharedSpool:
     def read_record(self, slot: int) -> Record | None:
         return claims.read(self.claim_path(slot))
 
+    def was_purged(self) -> bool:
+        return not os.path.exists(f"{self.folder}/{self.witness}")
+
     def revoke_claim(self, slot: int) -> bool:
-        if os.path.exists(f"{self.folder}/{self.witness}"):
+        if not self.was_purged():
             return claims.revoke(self.claim_path(slot))
         record = self.read_record(slot)
         return record is not None and record.never_ran

@@ -93,12 +93,14 @@ class StagedSpool:
     def read_record(self, slot: int) -> Record | None:
         return claims.read(self.claim_path(slot))
 
+    def was_purged(self) -> bool:
+        return not os.path.exists(f"{self.folder}/run")
+
     def revoke_claim(self, slot: int) -> bool:
         return False
 
     def rule_out(self, slot: int) -> bool:
-        was_purged = not os.path.exists(f"{self.folder}/run")
-        return not was_purged and not os.path.exists(self.claim_path(slot))
+        return not self.was_purged() and not os.path.exists(self.claim_path(slot))
 
     def request_stop(self, slot: int) -> None:
         """The script is out of reach, so such a pack can only be cancelled whole."""
