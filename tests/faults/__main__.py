@@ -14,12 +14,17 @@ from testbeds import Testbed
 from tests.faults import oracle, run
 
 SECONDS = 660  # what has not ended by then has hung
+USERS = (
+    "restored_journal deleted_journal purged_spool clean_and_retry stopped_clients stopped_keepers "
+    "two_configurations locks_do_not_hold slow_files"
+)
 SCENARIOS = [
     f"{backend}.{function}"
     for backend, functions in {
         "slurm": "random_kills lost_answers bad_answers banners hanging_submit crowd keeper_killed "
-        f"wrong_clock node_clock late_records deleted_spool cancelled_from_outside {' '.join(run.PRIVATE)}",
-        "local": "random_kills crowd keeper_killed supervisor_killed wrong_clock",
+        f"wrong_clock node_clock late_records deleted_spool cancelled_from_outside {USERS} "
+        f"{' '.join(run.PRIVATE)}",
+        "local": f"random_kills crowd keeper_killed supervisor_killed wrong_clock {USERS}",
         "sge": "random_kills lost_answers bad_answers",
         "htcondor": "random_kills lost_answers bad_answers",
     }.items()
@@ -29,10 +34,11 @@ SCENARIOS = [
 
 def report(tallies):
     """Print the totals, and return whether all was well."""
-    jobs, faults, states, problems = Counter(), {}, Counter(), Counter()
+    jobs, unpacked, faults, states, problems = Counter(), Counter(), {}, Counter(), Counter()
     for name, tally in tallies.items():
         backend = name.partition(".")[0]
         jobs[backend] += tally["jobs"]
+        unpacked[backend] += tally["unpacked"]
         states.update(tally["states"])
         problems.update(problem for problem, _ in tally["problems"])
         for kind, count in tally["faults"].items():
@@ -40,7 +46,8 @@ def report(tallies):
     print(f"\n| Fault | {' | '.join(jobs)} |\n|---|{'--:|' * len(jobs)}")
     for kind, counts in sorted(faults.items()):
         print(f"| {kind} | {' | '.join(str(counts[backend] or '') for backend in jobs)} |")
-    print(f"\n{jobs.total():,} jobs: {dict(jobs)}\nended as: {dict(states.most_common())}")
+    print(f"\n{jobs.total():,} jobs: {dict(jobs)}\n{unpacked.total():,} unpacked: {dict(unpacked)}")
+    print(f"ended as: {dict(states.most_common())}")
     print(f"{sum(counts.total() for counts in faults.values())} faults")
     print(", ".join(f"{problems[problem]} {problem}" for problem in oracle.PROBLEMS))
     return not problems and all(tally["faults"] and not tally["complaints"] for tally in tallies.values())

@@ -11,14 +11,12 @@ import psutil
 from tests.faults.oracle import Ending
 from tests.faults.stage import COMMANDS, steps
 
-from anybatch._engine import keeper
-
 SUCCEEDS = [Ending("succeeded", 1, 0)]
 CANCELLED = [Ending("cancelled", 1)]
 CANCELLED_EARLY = [Ending("cancelled", 0), *CANCELLED]
 ALONE = {"succeeds": 5, "fails": 3, "killed": 2}
 # Groups in the long run, jobs in a packed one, and jobs in any other.
-SIZES = {"slurm": (24, 200, 16), "local": (24, 240, 40), "sge": (6, 60, 6), "htcondor": (6, 60, 6)}
+SIZES = {"slurm": (24, 60, 28), "local": (24, 120, 70), "sge": (6, 60, 6), "htcondor": (6, 60, 6)}
 
 
 def _group(stage, number):
@@ -142,10 +140,10 @@ def keeper_killed(stage):
     for _ in range(2 if stage.quick else 8):
         stage.do(f"detach {label}")
         time.sleep(stage.random.uniform(0, 3))
-        for each in keeper.running(stage.folder / "state"):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(each.pid, signal.SIGKILL)
-            stage.strike("keeper killed")
+        for each in stage.keepers():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                each.kill()
+                stage.strike("keeper killed")
     stage.do(f"detach {label}")
     stage.started(label)
     gate.open()
@@ -205,7 +203,7 @@ def wrong_clock(stage):
         time.sleep(8)
         set_clock(0)
         time.sleep(3)
-        kill_family(int(stage.lines(stage.orders[label][0])[0][0]), 2)
+        kill_family(stage.lines(stage.orders[label][0])[0].pid, 2)
         stage.finish(waiter)
         stage.strike("client's clock jumps by an hour")
 

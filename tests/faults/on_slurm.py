@@ -138,7 +138,7 @@ def evictions(stage, bed):
     ids = _ids(stage, lost)
     _stop(stage, bed, "n2", signal.SIGKILL)
     for order in stage.orders[lost]:
-        kill_family(int(stage.lines(order)[0][0]), 3)  # from its slurmstepd down
+        kill_family(stage.lines(order)[0].pid, 3)  # from its slurmstepd down
     stage.submit(stage.group(10, hosts=["n1"]))
     _shown(stage, ids[:1], "NODE_FAIL", "node lost")
     bed.up()
@@ -191,7 +191,7 @@ def two_sites(stage, bed):
         stage.finish(*clients)
     stage.strike("two sites on one home")
     for label, name in homes.items():
-        if strays := [o.name for o in stage.orders[label] if any(w[2] != name for w in stage.lines(o))]:
+        if strays := [o.name for o in stage.orders[label] if any(r.cluster != name for r in stage.lines(o))]:
             stage.complaints.append(f"{strays} ran on the wrong cluster")
 
 
@@ -268,7 +268,7 @@ def deleted_spool(stage):
     stage.wait()
     gate = stage.gate()
     running = stage.group(4, gate=gate, endings=[Ending("lost")])
-    waiting = stage.group(4, endings=[Ending("failed", 0)], native={"slurm": ["--hold"]})
+    waiting = stage.group(4, endings=[Ending("lost", 0)], native={"slurm": ["--hold"]})
     stage.submit(running, waiting)
     stage.started(running)
     shutil.rmtree(stage.folder / "spool")

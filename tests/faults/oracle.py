@@ -1,10 +1,12 @@
 """What each job must come to, and the count of those that did not. It knows nothing of anybatch."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-PROBLEMS = ("lost", "run twice", "wrongly judged", "hung")
+PROBLEMS = ("lost", "run twice", "wrongly judged", "hung", "wrongly sent")
 OPEN = ("pending", "held", "running", "suspended")
+DENIAL = re.compile("did not start|did not run|before it started")
 
 
 class Ending(NamedTuple):
@@ -17,36 +19,86 @@ class Ending(NamedTuple):
 
 @dataclass
 class Order:
-    """One job. It has several right endings only where a fault races with it."""
+    """One job. It has several right endings only where a fault races with it.
+
+    Attributes:
+        context: What its command must find around it: see `workload.logged`.
+        purged: Its files in the spool were deleted before anybody had seen its end.
+        forgotten: The journal that had it was deleted, or replaced by an older one.
+        cleaned: `clean` was free to remove it once it had ended.
+    """
 
     name: str
     command: str
     endings: list[Ending]
     fields: dict = field(default_factory=dict)
     parent: str | None = None
+    context: str | None = None
+    purged: bool = False
+    forgotten: bool = False
+    cleaned: bool = False
+
+
+class Run(NamedTuple):
+    """The line that a command writes as it starts."""
+
+    pid: int = 0
+    id: str = ""
+    attempt: int = 1
+    cluster: str = ""
+    context: str = ""
 
 
 class Verdict(NamedTuple):
     state: str
     code: int | None = None
     reason: str | None = None
+    attempt: int = 1
 
 
-def judge(endings, verdicts, runs, told=()):
+def judge(order, verdicts, runs, told=(), *, parent_lost=False):
     """One of `PROBLEMS`, or `None`.
 
-    `verdicts` has an entry for each job of this name in the journal, `runs` counts the lines in its
-    file, and `told` has the states in which clients saw it end.
+    Args:
+        verdicts: One for each job that the journal has for this order.
+        told: The states in which clients saw it end.
+        parent_lost: A purge kept its parent from being known as a success.
     """
-    if len(verdicts) > 1 or runs > max(1, *(ending.runs for ending in endings)):
+    attempts = [run.attempt for run in runs]
+    repeated = len(set(attempts)) < len(attempts) and not order.fields.get("restartable")
+    if repeated or len(verdicts) > 1 or len(runs) > max(1, *(ending.runs for ending in order.endings)):
         return "run twice"
+    if order.context and any(run.context != order.context for run in runs):
+        return "wrongly sent"
+    if len(runs) > max(ending.runs for ending in order.endings):
+        return "wrongly judged"  # it should have been skipped or cancelled, whatever is said of it
     if not verdicts:
-        return "lost"
-    state, code, _ = verdicts[0]
-    if set(told) - {state}:
+        ran_fully = any(len(runs) == ending.runs for ending in order.endings)
+        if set(told) - {ending.state for ending in order.endings}:
+            return "wrongly judged"
+        return None if order.forgotten or (order.cleaned and ran_fully) else "lost"
+
+    (verdict,) = verdicts
+    if set(told) - {verdict.state}:
         return "wrongly judged"
-    if state in OPEN:
+    if verdict.state in OPEN:
         return "hung"
-    if any(state == e.state and runs == e.runs and e.code in (None, code) for e in endings):
+    if verdict.attempt in attempts and DENIAL.search(verdict.reason or ""):
+        return "wrongly judged"
+    if any(_fits(ending, verdict, len(runs)) for ending in order.endings):
         return None
-    return "lost" if runs < min(ending.runs for ending in endings) else "wrongly judged"
+    if order.purged and _is_true_without_evidence(verdict, attempts, parent_lost):
+        return None
+    return "lost" if len(runs) < min(ending.runs for ending in order.endings) else "wrongly judged"
+
+
+def _fits(ending, verdict, runs):
+    return verdict.state == ending.state and runs == ending.runs and ending.code in (None, verdict.code)
+
+
+def _is_true_without_evidence(verdict, attempts, parent_lost):
+    if verdict.state == "failed":  # its script was gone
+        return verdict.attempt not in attempts
+    if verdict.state == "skipped":
+        return parent_lost and not attempts
+    return verdict.state == "lost"

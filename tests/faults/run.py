@@ -1,6 +1,6 @@
 """Runs scenarios side by side, each in a process of its own, and gathers their tallies."""
 
-import contextlib
+import gc
 import inspect
 import json
 import subprocess
@@ -10,8 +10,10 @@ import traceback
 from pathlib import Path
 
 from testbeds import Testbed
-from tests.faults import anywhere, on_slurm
+from tests.faults import anywhere, on_mounts, on_slurm, users
 from tests.faults.stage import Stage, Stuck
+
+from anybatch import AnybatchError
 
 ROOT = Path(__file__).parents[2]
 FORGETFUL = "MinJobAge=2"
@@ -24,9 +26,12 @@ PRIVATE = {
     "ids_start_again": {},
     "two_sites": {"ACCOUNTING": "0"},
     "full_disks": {"ACCOUNTING": "0"},
+    "slow_files_everywhere": {},
 }
+# Each of these has a table of mounts to itself.
+MOUNTING = ("full_disks", "locks_do_not_hold", "slow_files", "slow_files_everywhere")
 QUEUES = {
-    "slurm": ["squeue", "-h", "-o", "%.200j"],
+    "slurm": ["squeue", "-h", "-o", "%.200j %Z"],
     "sge": ["qstat", "-xml"],
     "htcondor": ["condor_q", "-long"],
 }
@@ -35,13 +40,14 @@ QUEUES = {
 def start(name, folder, seed, *, quick, seconds):
     """Start the scenario "BACKEND.FUNCTION"."""
     argv = [sys.executable, "-m", __name__, json.dumps([name, str(folder / name), seed, quick, seconds])]
-    private_mounts = ["unshare", "--mount"] if name == "slurm.full_disks" else []
+    private_mounts = ["unshare", "--mount"] if name.partition(".")[2] in MOUNTING else []
     return subprocess.Popen([*private_mounts, *argv], cwd=ROOT, stdin=subprocess.DEVNULL)
 
 
 def result(name, folder, process):
     if code := process.wait():
-        return {"jobs": 0, "states": {}, "faults": {}, "problems": [], "complaints": [f"exited with {code}"]}
+        nothing = {"jobs": 0, "unpacked": 0, "states": {}, "faults": {}, "problems": []}
+        return nothing | {"complaints": [f"exited with {code}"]}
     return json.loads((folder / name / "tally.json").read_text())
 
 
@@ -49,6 +55,7 @@ def _drain(stage):
     """A second run could still come from the queue, so wait until that has nothing of this stage."""
     if argv := QUEUES.get(stage.backend):
         tokens = [path.name for path in stage.folder.glob("spool/groups/*/*/??/*")]
+        tokens.append(f"{stage.folder}/")  # for batches whose folders were deleted
 
         def empty():
             time.sleep(1)
@@ -60,14 +67,18 @@ def _drain(stage):
 def main(name, folder, seed, quick, seconds):
     began = time.monotonic()
     backend, function = name.split(".")
-    scenario = getattr(anywhere, function, None) or getattr(on_slurm, function)
+    modules = anywhere, users, on_mounts, on_slurm
+    scenario = next(getattr(module, function) for module in modules if hasattr(module, function))
     stage = Stage(folder, backend, f"{seed} {name}", quick=quick, seconds=seconds)
     if function == "full_disks":
         for full in ("spool", "state"):
             on_slurm.output(
                 "mount", "-t", "tmpfs", "-o", "size=8m,nr_inodes=2000", "small", f"{folder}/{full}"
             )
-    with Testbed(backend, **PRIVATE[function]) if function in PRIVATE else contextlib.nullcontext() as bed:
+    with stage.exits:
+        bed = (
+            stage.exits.enter_context(Testbed(backend, **PRIVATE[function])) if function in PRIVATE else None
+        )
         try:
             scenario(stage, *[bed] * ("bed" in inspect.signature(scenario).parameters))
             _drain(stage)
@@ -77,8 +88,13 @@ def main(name, folder, seed, quick, seconds):
             stage.complaints.append(traceback.format_exc())
         finally:
             # Before the gates open, which could let a hung job end.
-            verdicts = stage.verdicts()
+            verdicts = {}
+            try:
+                verdicts = stage.verdicts()
+            except AnybatchError as error:
+                stage.complaints.append(f"the journal does not open: {error}")
             stage.close()
+            gc.collect()  # this process's clients close their files before a mount goes
         tally = stage.tally(verdicts) | {"seconds": round(time.monotonic() - began)}
     Path(folder, "tally.json").write_text(json.dumps(tally))
 

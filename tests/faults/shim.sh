@@ -14,7 +14,9 @@ done
 strike() { echo "$id $1" >>"$folder/strikes"; }
 
 # If the client has died already, our parent is somebody else.
-kill_client() { [[ $PPID == "${FAULTS_CLIENT-}" ]] && kill -KILL "$PPID" && strike "client killed $1"; }
+is_clients() { [[ -e $folder/clients/$PPID ]]; }
+kill_client() { is_clients && kill -KILL "$PPID" && strike "client killed $1"; }
+stop_client() { is_clients && kill -STOP "$PPID" && strike "client stopped $1"; }
 
 banner() { printf '%s\n' '+----------------------+' '| Maintenance | Monday |' '+----------------------+' '' 2027; }
 
@@ -40,6 +42,17 @@ case $kind in
     kill-after) "$name" "$@" >/dev/null && kill_client "between the submit and its answer" ;;
     kill-early) kill_client "while its submit is on the way" && sleep $((1 + number % 4)) && exec "$name" "$@" ;;
     kill-asking) "$name" "$@" >/dev/null; kill_client "in a query or a cancel" ;;
+    stop-after) "$name" "$@" && stop_client "between the submit and its answer" ;;
+    stop-early) # the submit goes on when the client does
+        stop_client "while its submit is on the way"
+        while grep -qs '^State:.T' "/proc/$PPID/status"; do sleep 0.2; done
+        exec "$name" "$@"
+        ;;
+    slow)
+        echo "$name" >>"$folder/slow-calls"
+        sleep "$number"
+        exec "$name" "$@"
+        ;;
     time-out)
         "$name" "$@" >/dev/null || exit
         strike "submit accepted, but reported as timed out"

@@ -1,5 +1,6 @@
 """One scenario's home: its journal, spool, shims and clients, and the tally at its end."""
 
+import contextlib
 import fcntl
 import itertools
 import json
@@ -10,9 +11,10 @@ import shutil
 import sys
 import time
 from collections import Counter, defaultdict
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import psutil
 from tests.faults import clients, oracle, workload
 
 from anybatch import Client
@@ -48,13 +50,14 @@ class Stage:
     def __init__(self, folder, backend, seed, *, quick, seconds):
         self.folder, self.backend, self.quick = Path(folder), backend, quick
         self.random = random.Random(seed)
-        self.orders, self.complaints = {}, []
+        self.orders, self.complaints, self.packed = {}, [], 0
         self._seconds, self._deadline = seconds, time.monotonic() + seconds
         self._numbers = itertools.count(1)
         self._clients, self._gates = [], []
-        for name in ("runs", "groups", "shims", "standing", "taken", "views", "state", "spool"):
+        self.exits = contextlib.ExitStack()  # for what must outlast the tally, such as mounts
+        for name in ("runs", "groups", "shims", "standing", "taken", "views", "clients", "state", "spool"):
             (self.folder / name).mkdir(parents=True)
-        for name in ("strikes", "told"):
+        for name in ("strikes", "told", "reports", "cleaned", "slow-calls"):
             (self.folder / name).touch()
         shim = shutil.copy(Path(__file__).with_name("shim.sh"), self.folder)
         for name in COMMANDS[backend]:
@@ -67,11 +70,9 @@ class Stage:
         self.configure()
         _ = Client(backend)  # loads the plugin, so that forked clients are at work at once
 
-    def configure(self, **scheduler):
+    def configure(self, file="config.toml", more=(), **scheduler):
         """Queries come 30 times as often as by default, so that faults meet many of them."""
-        values = {"backend": self.backend, "state_dir": "state", "spool_dir": "spool"}
-        if self.backend == "slurm":
-            values["backends.slurm.sbatch_variables"] = ["FAULTS_CLIENT"]  # for shim.sh
+        values = {"backend": self.backend, "state_dir": "state", "spool_dir": "spool", **dict(more)}
         if self.backend == "local":
             values["backends.local.cpus"] = 8
         else:
@@ -82,7 +83,7 @@ class Stage:
             for name in COMMANDS[self.backend]
         }
         lines = (f"{key} = {json.dumps(value)}\n" for key, value in values.items())
-        (self.folder / "config.toml").write_text("".join(lines))
+        (self.folder / file).write_text("".join(lines))
 
     def until(self, condition, what):
         while not (result := condition()):
@@ -106,14 +107,30 @@ class Stage:
         if edit:
             edit(made)
         self.orders[label] = made
+        self.packed += count if pack else 0
         plan = {"orders": list(map(asdict, made)), "options": {"pack": pack}}
         (self.folder / "groups" / label).write_text(json.dumps(plan))
         return label
 
     def lines(self, order):
-        """The words of each line that the job's command has written."""
-        file = self.folder / "runs" / order.name
-        return [line.split() for line in file.read_text().splitlines()] if file.exists() else []
+        """A `Run` for each line that the job's command has written."""
+        return workload.runs(self.folder, order.name)
+
+    def mark(self, labels, **facts):
+        """Tell the oracle what has been done to these groups."""
+        for label in labels:
+            for order in self.orders[label]:
+                vars(order).update(facts)
+
+    def keepers(self):
+        """This stage's, by the table of processes."""
+        found = []
+        for process in psutil.process_iter(["cmdline"]):
+            if "--keeper" in (process.info["cmdline"] or ()):
+                with contextlib.suppress(psutil.Error):
+                    if process.environ().get("XDG_CONFIG_HOME") == str(self.folder):
+                        found.append(process)
+        return found
 
     def started(self, *labels, attended=False):
         """Wait for their commands to start. Jobs submitted just after a failed call need to be `attended`."""
@@ -153,10 +170,13 @@ class Stage:
         lines = set((self.folder / "strikes").read_text().splitlines())
         return Counter(line.partition(" ")[2] for line in lines)
 
-    def start(self, *scripts, env=None):
-        """Start a client process, with a thread for each script."""
+    def start(self, *scripts, env=None, prepare=None):
+        """Start a client process, with a thread for each script. It calls `prepare` first."""
 
         def main():
+            os.setpgid(0, 0)  # as a shell does, or the kernel could discard TSTP
+            if prepare:
+                prepare()
             os.dup2(os.open(self.folder / "clients.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
             if env:
                 arguments = ["-m", clients.__name__, json.dumps([str(self.folder), scripts])]
@@ -176,10 +196,10 @@ class Stage:
                 log = (self.folder / "clients.log").read_text()
                 self.complaints.append(f"a client exited with {process.exitcode}: {log[-800:]}")
 
-    def do(self, *steps, env=None):
+    def do(self, *steps, **how):
         """Take these steps to their end, with a new client whenever one is killed."""
         while True:
-            self.finish(process := self.start(steps, env=env), allowed=(0, -9))
+            self.finish(process := self.start(steps, **how), allowed=(0, -9))
             if process.exitcode != -9:
                 return
 
@@ -193,37 +213,68 @@ class Stage:
         for process in self._clients:
             process.kill()
             process.join()
+        for keeper in self.keepers():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                keeper.kill()
         for gate in self._gates:
             gate.open()
 
     def verdicts(self):
-        """Each name's jobs in the journal."""
-        found = defaultdict(list)
+        """By name and id: those in the journal, and those that were written down before `clean` came."""
+        found = defaultdict(dict)
+        for name, id, _, verdict in self._reports():
+            found[name][id] = verdict
         client = Client()
         for job in client.snapshots(client.jobs()):
-            found[job.key].append(job)
+            found[job.key][job.id] = clients.verdict_of(job)
         return found
 
+    def _reports(self):
+        lines = map(json.loads, (self.folder / "reports").read_text().splitlines())
+        return [(name, id, retried, oracle.Verdict(*verdict)) for name, id, retried, verdict in lines]
+
     def tally(self, found):
-        told = defaultdict(set)
+        told, retries = defaultdict(set), set()
         for line in (self.folder / "told").read_text().splitlines():
             id, _, state = line.partition(" ")
             told[id].add(state)
+        for _, id, retried, verdict in self._reports():
+            told[id].add(verdict.state)
+            if retried:
+                retries.add(id)
+        orders = {order.name: order for order in itertools.chain(*self.orders.values())}
         problems, states = [], Counter()
-        for order in itertools.chain(*self.orders.values()):
-            jobs, runs = found.get(order.name, []), len(self.lines(order))
-            verdicts = [oracle.Verdict(str(j.state), j.info and j.info.exit_code, j.reason) for j in jobs]
-            states.update(verdict.state for verdict in verdicts)
-            seen = {state for job in jobs for state in told[job.id]}
-            if problem := oracle.judge(order.endings, verdicts, runs, seen):
-                problems.append((problem, f"{order.name}: {runs} runs, {verdicts}; right: {order.endings}"))
+        for order in orders.values():
+            verdicts = found.get(order.name, {})
+            states.update(verdict.state for verdict in verdicts.values())
+            parent_lost = any(each.state != "succeeded" for each in found.get(order.parent, {}).values())
+            for job, ids, runs in _jobs(order, verdicts, self.lines(order), retries):
+                own = [verdicts[id] for id in ids if id in verdicts]
+                seen = {state for id in ids for state in told[id]}
+                if problem := oracle.judge(job, own, runs, seen, parent_lost=parent_lost):
+                    attempts = [run.attempt for run in runs]
+                    details = f"{order.name}: attempts {attempts}, {own}, told {seen}; right: {job.endings}"
+                    problems.append(
+                        (problem, f"{details} {job.context or ''} {runs[:1] if job.context else ''}")
+                    )
         return {
-            "jobs": sum(map(len, self.orders.values())),
+            "jobs": len(orders) + len(retries),
+            "unpacked": len(orders) - self.packed,
             "states": states,
             "faults": self.strikes(),
             "problems": problems,
             "complaints": self.complaints,
         }
+
+
+def _jobs(order, verdicts, runs, retries):
+    """The order's own job with its ids and runs, and then each new job that `retry` made of it."""
+    ids = {*verdicts, *(run.id for run in runs)}
+    yield order, ids - retries, [run for run in runs if run.id not in retries]
+    endings = [ending for ending in order.endings if ending.state != "succeeded"]
+    again = replace(order, endings=endings or [oracle.Ending("never retried", 0)])
+    for id in ids & retries:
+        yield again, {id}, [run for run in runs if run.id == id]
 
 
 def steps(step, labels):

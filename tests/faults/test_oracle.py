@@ -2,35 +2,57 @@
 
 import os
 import shutil
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 from tests.faults.anywhere import SUCCEEDS
-from tests.faults.oracle import Ending, Verdict, judge
+from tests.faults.oracle import Ending, Order, Run, Verdict, judge
 from tests.faults.stage import Stage
 
-FAILS = [Ending("failed", 1, 3)]
+FAILS = Order("job", "", [Ending("failed", 1, 3)])
+WELL = Order("job", "", SUCCEEDS)
+RETRIED = Order("job", "", [Ending("succeeded", 2)])
+SKIPPED = Order("job", "", [Ending("skipped", 0)])
+PURGED = replace(WELL, purged=True)
 
 
 @pytest.mark.parametrize(
-    ("endings", "verdicts", "runs", "told", "problem"),
+    ("order", "verdicts", "attempts", "told", "problem"),
     [
-        (FAILS, [Verdict("failed", 3)], 1, ["failed"], None),
-        (FAILS, [Verdict("failed", 3)], 2, [], "run twice"),
-        (FAILS, [Verdict("failed", 3)] * 2, 1, [], "run twice"),
-        (FAILS, [], 0, [], "lost"),
-        (FAILS, [Verdict("failed", 3)], 0, [], "lost"),
-        (FAILS, [Verdict("lost")], 1, [], "wrongly judged"),
-        (FAILS, [Verdict("failed", 4)], 1, [], "wrongly judged"),
-        (FAILS, [Verdict("failed", 3)], 1, ["succeeded"], "wrongly judged"),
-        (FAILS, [Verdict("running")], 1, [], "hung"),
-        ([Ending("skipped", 0)], [Verdict("skipped")], 1, [], "wrongly judged"),
-        ([Ending("succeeded", 2)], [Verdict("succeeded", 0)], 2, [], None),
-        ([Ending("succeeded", 2)], [Verdict("succeeded", 0)], 3, [], "run twice"),
+        (FAILS, [Verdict("failed", 3)], [1], ["failed"], None),
+        (FAILS, [Verdict("failed", 3)], [1, 2], [], "run twice"),
+        (FAILS, [Verdict("failed", 3)] * 2, [1], [], "run twice"),
+        (FAILS, [], [], [], "lost"),
+        (FAILS, [], [1], [], "lost"),
+        (FAILS, [Verdict("failed", 3)], [], [], "lost"),
+        (FAILS, [Verdict("lost")], [1], [], "wrongly judged"),
+        (FAILS, [Verdict("failed", 4)], [1], [], "wrongly judged"),
+        (FAILS, [Verdict("failed", 3, "did not start")], [1], [], "wrongly judged"),
+        (FAILS, [Verdict("failed", 3)], [1], ["succeeded"], "wrongly judged"),
+        (FAILS, [Verdict("running")], [1], [], "hung"),
+        (SKIPPED, [Verdict("skipped")], [1], [], "wrongly judged"),
+        (RETRIED, [Verdict("succeeded", 0)], [1, 2], [], None),
+        (RETRIED, [Verdict("succeeded", 0)], [1, 1], [], "run twice"),
+        (RETRIED, [Verdict("succeeded", 0)], [1, 2, 3], [], "run twice"),
+        (PURGED, [Verdict("lost")], [1], [], None),
+        (PURGED, [Verdict("lost")], [1, 1], [], "run twice"),
+        (PURGED, [Verdict("failed", 1, "did not start")], [], [], None),
+        (PURGED, [Verdict("failed", 1)], [1], [], "wrongly judged"),
+        (PURGED, [Verdict("skipped")], [1], [], "wrongly judged"),
+        (PURGED, [Verdict("skipped")], [], [], "lost"),
+        (PURGED, [Verdict("succeeded", 0)], [], [], "lost"),
+        (replace(FAILS, purged=True), [Verdict("succeeded", 0)], [1], [], "wrongly judged"),
+        (replace(SKIPPED, purged=True), [Verdict("lost")], [1], [], "wrongly judged"),
+        (replace(WELL, forgotten=True), [], [], [], None),
+        (replace(WELL, forgotten=True), [], [1, 1], [], "run twice"),
+        (replace(WELL, cleaned=True), [], [1], [], None),
+        (replace(WELL, cleaned=True), [], [], [], "lost"),
+        (replace(WELL, context="b"), [Verdict("succeeded", 0)], [1], [], "wrongly sent"),
     ],
 )
-def test_judge(endings, verdicts, runs, told, problem):
-    assert judge(endings, verdicts, runs, told) == problem
+def test_judge(order, verdicts, attempts, told, problem):
+    assert judge(order, verdicts, [Run(attempt=attempt) for attempt in attempts], told) == problem
 
 
 @pytest.fixture
@@ -70,3 +92,13 @@ def test_a_job_that_never_ran_is_lost(stage):
     stage.submit(stage.group(1, endings=SUCCEEDS))
     stage.wait()
     assert problems(stage) == ["lost"]
+
+
+def test_a_job_that_retry_made_is_judged_by_itself(stage):
+    label = stage.group(1, kinds={"fails": 1})
+    stage.do(f"run {label}", f"retry {label}")
+    assert problems(stage) == []
+    file = stage.folder / "runs" / stage.orders[label][0].name
+    _, again = file.read_text().splitlines(keepends=True)
+    file.write_text(again * 2)
+    assert problems(stage) == ["lost", "run twice"]

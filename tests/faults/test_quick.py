@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from tests.faults import run
+from tests.faults import mounts, run
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc and flock")
 
@@ -30,6 +30,22 @@ SCENARIOS = {
     "slurm.cancelled_from_outside": ["pack cancelled from outside"],
     "slurm.deleted_spool": ["spool deleted"],
 }
+USERS = {
+    "restored_journal": ["journal restored"],
+    "deleted_journal": ["journal deleted"],
+    "purged_spool": ["spool's files purged", "spool deleted"],
+    "clean_and_retry": ["clean at a random moment", "retry at a random moment"],
+    "stopped_clients": [f"client stopped by {name} at a random moment" for name in ("STOP", "TSTP")],
+    "stopped_keepers": ["keeper stopped"],
+    "two_configurations": ["jobs sent by another project's client or keeper"],
+    "locks_do_not_hold": ["two hosts whose locks do not reach each other"],
+    "slow_files": ["journal and spool on sshfs, with delayed visibility"],
+}
+SCENARIOS |= {f"{backend}.{name}": USERS[name] for backend in ("local", "slurm") for name in USERS}
+
+
+def can_run(name):
+    return name.partition(".")[2] not in run.MOUNTING or mounts.usable()
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +54,9 @@ def running(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("faults")
     items = [item for item in request.session.items if getattr(item, "function", None) is test_scenario]
     names = [item.callspec.params["name"] for item in items if not item.get_closest_marker("skip")]
-    processes = {name: run.start(name, folder, SEED, quick=True, seconds=SECONDS) for name in names}
+    processes = {
+        name: run.start(name, folder, SEED, quick=True, seconds=SECONDS) for name in names if can_run(name)
+    }
     yield folder, processes
     for process in processes.values():
         process.wait()
@@ -52,6 +70,8 @@ def running(request, tmp_path_factory):
     ],
 )
 def test_scenario(running, name):
+    if not can_run(name):
+        pytest.skip("it needs root, FUSE, bindfs, sshfs and sshd")
     folder, processes = running
     tally = run.result(name, folder, processes[name])
     assert (tally["problems"], tally["complaints"]) == ([], [])

@@ -2,18 +2,28 @@
 
 import shlex
 
-from tests.faults.oracle import Ending, Order
+from tests.faults.oracle import Ending, Order, Run
 
 KINDS = {"succeeds": 60, "fails": 15, "killed": 7, "retried": 4, "child": 14}
+# The fields of a `Run`.
+LINE = "$$|$ANYBATCH_JOB_ID|$ANYBATCH_ATTEMPT|${SLURM_CLUSTER_NAME-}|"
+CONTEXT = "${FAULTS_PROJECT-} $(umask) ${GROUPS[0]} ${SLURM_JOB_PARTITION-}"
 
 
-def logged(folder, name, rest):
-    """The line holds the command's pid, its clock and its Slurm cluster."""
+def logged(folder, name, rest, *, with_context):
+    """The context is the project's variable, the umask, the Unix group and the Slurm partition."""
     file = shlex.quote(f"{folder}/runs/{name}")
-    return f'echo "$$ $EPOCHSECONDS ${{SLURM_CLUSTER_NAME-}}" >>{file}; {rest}'
+    return f'echo "{LINE}{CONTEXT if with_context else ""}" >>{file}; {rest}'
 
 
-def orders(random, folder, label, count, *, kinds=KINDS, gate=None, **fields):
+def runs(folder, name):
+    """What the commands of this name have logged."""
+    file = folder / "runs" / name
+    lines = [line.split("|") for line in file.read_text().splitlines()] if file.exists() else []
+    return [Run(int(pid), id, int(attempt), *rest) for pid, id, attempt, *rest in lines]
+
+
+def orders(random, folder, label, count, *, kinds=KINDS, gate=None, context=None, **fields):
     """With a `gate`, each command waits until that file is unlocked."""
     made = []
     for number in range(count):
@@ -33,5 +43,6 @@ def orders(random, folder, label, count, *, kinds=KINDS, gate=None, **fields):
         if gate:
             rest = f"flock -s {shlex.quote(str(gate))} true; {rest}"
         name = f"{label}-{number}"
-        made.append(Order(name, logged(folder, name, rest), [ending], own, parent and parent.name))
+        command = logged(folder, name, rest, with_context=context is not None)
+        made.append(Order(name, command, [ending], own, parent and parent.name, context))
     return made
