@@ -280,14 +280,20 @@ def test_only_limits_for_programs_travel(sim, submitter):
 
 
 def test_a_default_limit_does_not_lower_the_nodes(sim, submitter):
+    sim.can(inheritance=Inheritance(copies_variables=False))
     submitter({"NOFILE": [1024, 4096]})
     with soft_limit(resource.RLIMIT_NOFILE, 2000):
         assert printed(sim, "ulimit -Sn") == "2000\n"
 
 
 @pytest.mark.parametrize(("nodes", "wanted"), [(90_000, "80000\n"), (70_000, "70000\n")])
-def test_a_limit_that_the_scheduler_took_from_the_sender_is_replaced(sim, client, submitter, nodes, wanted):
-    sim.can(inheritance=Inheritance(passes_limits=["CPU"]))
+@pytest.mark.parametrize(
+    "inheritance", [Inheritance(), Inheritance(copies_variables=False, passes_limits=["CPU"])]
+)
+def test_a_limit_that_the_scheduler_took_from_the_sender_is_replaced(
+    sim, client, submitter, inheritance, nodes, wanted
+):
+    sim.can(inheritance=inheritance)
     submitter({"CPU": [80_000, -1]})
     with soft_limit(resource.RLIMIT_CPU, 90_000):
         job = client.submit(JobSpec("ulimit -St"))

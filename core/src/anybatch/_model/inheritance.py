@@ -15,7 +15,7 @@ class Inheritance:
         on_submit_host: Jobs run on the host that submits them, and the scheduler adds nothing of a node's.
             So they inherit its display, its GPUs and all its limits too.
         copies_variables: Whether the scheduler may hand the script the variables of the process that calls
-            `submit`. The script then drops each that has that process's value.
+            `submit`. The script then drops each that has that process's value, and likewise each limit.
         default_variables: Shell patterns for the variables that the scheduler sets only for want of the
             submitter's. For any other, the node's value wins.
         passes_limits: The resource limits that the scheduler copies from the process that calls `submit`,

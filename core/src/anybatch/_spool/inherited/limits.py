@@ -48,7 +48,7 @@ class Arguments:
 
 @dataclass(frozen=True)
 class Passed:
-    """A limit that the scheduler copies from a sender which has another value than the submitter."""
+    """A limit that the scheduler may copy from a sender which has another value than the submitter."""
 
     flag: str
     senders: str
@@ -79,11 +79,13 @@ def for_job(
             arguments.hard += [flag(name), _value(name, hard)]
             if soft != hard:
                 arguments.soft += [flag(name), _value(name, soft)]
-        elif name in PORTABLE:
-            if is_passed or soft != _LINUX_DEFAULTS.get(name):
-                arguments.soft += [flag(name), _value(name, soft)]
-        elif is_passed and name in senders and senders[name][0] != soft:
-            limits.passed.append(Passed(flag(name), _value(name, senders[name][0]), _value(name, soft)))
+        elif name in PORTABLE and (is_passed or soft != _LINUX_DEFAULTS.get(name)):
+            arguments.soft += [flag(name), _value(name, soft)]
+        elif (sent := senders.get(name, [soft])[0]) != soft:
+            # A scheduler that copies variables may copy limits unasked. Only a finite one can show that.
+            may_be_copied = inheritance.copies_variables and sent != UNLIMITED
+            if is_passed or may_be_copied:
+                limits.passed.append(Passed(flag(name), _value(name, sent), _value(name, soft)))
     return limits
 
 
