@@ -17,7 +17,7 @@ import pytest
 from core.tests.sim import BASH, until
 
 from anybatch import Inheritance, JobSpec, State
-from anybatch._spool import group_folder, process_state
+from anybatch._spool import process_state
 from anybatch._spool.group_folder import IndexRange
 from anybatch._spool.inherited import steps
 
@@ -394,14 +394,8 @@ def run_array(sim, client, show, node, **options):
 
 
 @pytest.mark.parametrize(("pack", "largest"), [(None, 1000), (None, 2), (None, 1), (2, 1000)])
-def test_array_variables_describe_the_group(sim, client, monkeypatch, pack, largest):
+def test_array_variables_describe_the_group(sim, client, pack, largest):
     sim.can(inheritance=Inheritance(array_variables=ARRAY), max_array_size=largest)
-    record = group_folder.of_this_process
-
-    def with_indices(own, *, inherited, **_):
-        return record(own, inherited=inherited, indices=IndexRange.of([3, 5, 7]))
-
-    monkeypatch.setattr(group_folder, "of_this_process", with_indices)
     show = "echo $SIM_INDEX $SIM_FIRST $SIM_STEP $SIM_COUNT $SIM_ARRAY"
     node = dict.fromkeys(ARRAY.keys() - {"SIM_INDEX"}, "batch")
     assert run_array(sim, client, show, node, indices=[3, 5, 7], pack=pack) == [
@@ -409,6 +403,15 @@ def test_array_variables_describe_the_group(sim, client, monkeypatch, pack, larg
         "5 3 2 3",
         "7 3 2 3",
     ]
+
+
+def test_a_job_that_is_submitted_again_is_still_of_its_first_array(sim, client):
+    sim.can(inheritance=Inheritance(array_variables=ARRAY))
+    jobs = client.submit_many([JobSpec("echo $SIM_INDEX of $SIM_COUNT; false")] * 3, indices=[1, 2, 3])
+    sim.drive(client, jobs)
+    (again,) = client.retry(jobs[1:2])
+    sim.drive(client, [again])
+    assert again.stdout.read_text() == "2 of 3\n"
 
 
 def test_a_lone_job_has_no_array_variables_but_the_users_own(sim, monkeypatch):

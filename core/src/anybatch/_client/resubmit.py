@@ -44,8 +44,10 @@ class _Resubmission:
         for job in jobs:
             specs.append(self._new_spec(job))
             self._successors[job.pk] = specs[-1]
+        variables = self._context.variables_of(group)
         options = submit.Options(
             indices=[job.job_index for job in jobs] if group.numbered else None,
+            index_range=variables.indices if variables else None,
             pack=group.pack,
             max_running=group.max_running,
             label=group.label,

@@ -19,6 +19,7 @@ from anybatch._journal.transitions import Dependant, root_cause
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool import files, group_folder, layout, settings_files
+from anybatch._spool.group_folder import IndexRange
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
 _SETTINGS_PATIENCE = 2.0  # seconds, for a `clean` that is removing that very file
@@ -31,10 +32,12 @@ class Options:
 
     Attributes:
         indices: `None` for a single job, whose id has no index.
+        index_range: That of the array which these jobs are a retry of. The default is that of `indices`.
         use_defaults: False for jobs that have been given the configured defaults before.
     """
 
     indices: Sequence[int] | None = None
+    index_range: IndexRange | None = None
     pack: int | None = None
     max_running: int | None = None
     label: str | None = None
@@ -127,7 +130,8 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
     """Write the group to the spool and the journal. Returns `None` if its id is taken."""
     journal, root = cluster.journal, cluster.config.spool_dir
     own = [dict(env) for env in checked.distinct_envs]
-    variables = group_folder.of_this_process(own, inherited=checked.inherits_env)
+    indices = (options.index_range or IndexRange.of(checked.indices)) if checked.numbered else None
+    variables = group_folder.of_this_process(own, inherited=checked.inherits_env, indices=indices)
     if journal.groups.with_id(checked.id) or not group_folder.create(root, checked.id, variables):
         return None
     group = None
