@@ -111,12 +111,12 @@ def test_nothing_of_the_sender_leaks_through_qsub_with_all_variables(shell):
 
 @pytest.mark.scheduler("slurm")
 def test_a_slurm_script_sees_its_own_index_also_under_srun(shell):
-    job = "echo $SLURM_ARRAY_TASK_ID ${SLURM_ARRAY_JOB_ID-none} $(srun printenv SLURM_ARRAY_TASK_{ID,MAX})"
+    job = "echo $SLURM_ARRAY_TASK_ID ${ANYBATCH_JOB_ID#$SLURM_ARRAY_JOB_ID} $(srun printenv SLURM_ARRAY_TASK_{ID,MAX})"
     script = f"""
         anybatch wait $(anybatch submit --array 1-3 --stdout '{{index}}' -- bash -c '{job}') >&2
         cat 1 2 3
     """
-    assert shell("slurm", script) == [word for index in "123" for word in (index, "none", index, "3")]
+    assert shell("slurm", script) == [word for index in "123" for word in (index, f".{index}", index, "3")]
 
 
 @pytest.mark.scheduler("sge")

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-ArrayValue = Literal["index", "first", "last", "step", "count"]
+ArrayValue = Literal["index", "first", "last", "step", "count", "id"]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -23,7 +23,8 @@ class Inheritance:
         id_variable: The variable with a job's id. A submitter that lacks it is in no job, so its
             `Capabilities.job_variables` are its own, and are inherited.
         array_variables: The variables that describe an array, each with what it holds. A job gets the
-            values of its own group. One with `None` is removed, such as the array's id.
+            values of its own group. So `"id"` is the group's id, by which no command names a
+            sibling. One with `None` is removed.
         elements_share_id: An array's elements all have its id, and commands name one by id and index. If
             a job's index is not its element's, the id is changed so that the pair names no sibling. A job
             on several nodes keeps both as they are, since the scheduler's launcher reads them.

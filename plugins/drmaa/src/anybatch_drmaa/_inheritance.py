@@ -23,7 +23,7 @@ _SLURM = Inheritance(
         "SLURM_ARRAY_TASK_MAX": "last",
         "SLURM_ARRAY_TASK_STEP": "step",
         "SLURM_ARRAY_TASK_COUNT": "count",
-        "SLURM_ARRAY_JOB_ID": None,
+        "SLURM_ARRAY_JOB_ID": "id",
     },
 )
 

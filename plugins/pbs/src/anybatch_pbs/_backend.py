@@ -99,7 +99,7 @@ class PBS:
                 default_variables=("OMP_NUM_THREADS",),  # Pro sets it to `ncpus`
                 id_variable="PBS_JOBID",
                 # PBS_JOBID names the element. With the job's own index, the array's id would name a sibling.
-                array_variables={site.dialect.index_variable: "index", "PBS_ARRAY_ID": None},
+                array_variables={site.dialect.index_variable: "index", "PBS_ARRAY_ID": "id"},
             ),
             signal_delay=_PRO_SIGNAL_DELAY if site.dialect is PRO else None,
             site=server.name,

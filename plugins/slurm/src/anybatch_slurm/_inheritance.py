@@ -22,7 +22,7 @@ def describe(settings: Mapping[str, str], *, remote: bool) -> Inheritance:
             "SLURM_ARRAY_TASK_MAX": "last",
             "SLURM_ARRAY_TASK_STEP": "step",
             "SLURM_ARRAY_TASK_COUNT": "count",
-            "SLURM_ARRAY_JOB_ID": None,  # with the job's own index, it would name a sibling
+            "SLURM_ARRAY_JOB_ID": "id",
         },
     )
 

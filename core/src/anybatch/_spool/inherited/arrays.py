@@ -30,12 +30,14 @@ def for_batch(contents: BatchContents) -> ArrayVariables:
         return ArrayVariables()
 
     array = ArrayVariables(unset_names=list(meanings))
-    is_lone = "." not in contents.jobs[0].id
-    if is_lone:
+    group, is_numbered, _ = contents.jobs[0].id.partition(".")
+    if not is_numbered:
         return array
     for name, meaning in meanings.items():
         if meaning == "index":
             array.index_name = name
+        elif meaning == "id":  # never empty, since scripts remove folders that are named after it
+            array.values[name] = group
         elif meaning and indices and (value := getattr(indices, meaning)) is not None:
             array.values[name] = str(value)
     has_siblings = inheritance.elements_share_id and contents.batch.size > 1
