@@ -23,6 +23,8 @@ _GROWTH = 1.3
 _REST_FACTOR = 2  # a costly step is followed by a pause of this many times its CPU time
 _LONGEST_PAUSE = 1.0
 _PROBLEM_SECONDS = 0.5  # between looks at what is wrong with the scheduler
+_RECOUNT_SECONDS = 2.0  # between looks at every open job
+_RECOUNT_SHARE = 1000  # which take at most one part in this many of the time
 
 
 def deadline_after(timeout: float | timedelta | None) -> float:
@@ -54,6 +56,7 @@ class Waiter:
         self._pause = _FIRST_PAUSE
         self._next_step = 0.0
         self._next_look = 0.0
+        self._next_recount = time.monotonic() + _RECOUNT_SECONDS
 
     def __len__(self) -> int:
         """The jobs that `take_ended` has yet to give."""
@@ -68,6 +71,7 @@ class Waiter:
             return list(self._open)
 
     def add(self, pks: Collection[int]) -> None:
+        self._journal.open()  # raises if these keys may no longer be those of the caller's jobs
         self.keeping.add(self._journal.jobs.group_keys(pks))
         with self._lock:
             self._open.update(pk for pk in pks if pk not in self._ended)
@@ -92,6 +96,8 @@ class Waiter:
         changed = version != self._version_seen
         if changed:
             self._find_new_ends()
+        if time.monotonic() > self._next_recount:
+            changed |= self._recount()
         self._version_seen = version
         self._pause = min(self._pause * _GROWTH, _PAUSE_WHILE_BUSY if changed else _PAUSE_WHILE_IDLE)
         rest = min(_REST_FACTOR * (time.thread_time() - began), _LONGEST_PAUSE)
@@ -108,6 +114,14 @@ class Waiter:
                 ended = self._journal.jobs.ended_among(self._open)
             self._ends_seen = count
             self._note_ends(ended)
+
+    def _recount(self) -> bool:
+        """A restored journal numbers its ends anew, so that some can slip past. Returns whether any had."""
+        began = time.monotonic()
+        with self._lock:
+            self._note_ends(missed := self._journal.jobs.ended_among(self._open))
+        self._next_recount = began + max(_RECOUNT_SECONDS, (time.monotonic() - began) * _RECOUNT_SHARE)
+        return bool(missed)
 
     def _note_ends(self, pks: Sequence[int]) -> None:
         for pk in pks:

@@ -68,8 +68,10 @@ class Batches:
     def with_tokens(self, tokens: Iterable[str]) -> list[BatchRow]:
         return self._select(f"{_ANY} WHERE b.token {IN}", many(tokens))
 
-    def exists(self, batch_pk: int) -> bool:
-        return self._db.exists("SELECT 1 FROM batches WHERE pk = ?", batch_pk)
+    def key_of(self, token: str) -> int | None:
+        """For after a scheduler call: a journal that was restored meanwhile gives the old key out again."""
+        pk: int | None = self._db.value("SELECT pk FROM batches WHERE token = ?", token)
+        return pk
 
     def given_up(self, job_pks: Iterable[int] | None = None) -> list[GivenUp]:
         """The attempts that may yet succeed: all, or those of these jobs."""

@@ -24,6 +24,7 @@ IN = "IN (SELECT value FROM json_each(?))"
 
 _BUSY_SECONDS = 120
 _TRY_SECONDS = 0.5  # that SQLite waits by itself, deaf to Ctrl-C
+_NO_GROUP = (0, "")
 
 # Closing any descriptor of a file drops this process's locks on it. So no thread may be making the
 # file while another connects, and a connection that came through a fork is kept, unused, for good.
@@ -59,6 +60,13 @@ def _connect(path: Path) -> sqlite3.Connection:
     return connection
 
 
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
 class Database:
     """One connection, opened on first use and shared by a client's threads."""
 
@@ -68,6 +76,9 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._presence: Presence | None = None
         self._pid = os.getpid()
+        self._inode: int | None = None
+        self._newest_group = _NO_GROUP  # the key and id of the newest that this client knows of
+        self._version_checked: int | None = None
 
     def presence(self) -> Presence:
         """This client's, which is not yet announced."""
@@ -86,6 +97,7 @@ class Database:
         if self._connection is None:
             try:
                 self._connection = self._patiently(lambda: _connect(self._path))
+                self._inode, self._version_checked = _inode(self._path), None
             except OSError as error:
                 raise errors.explain(error, self._path) from None
         return self._connection
@@ -169,8 +181,11 @@ class Database:
                     return
                 try:
                     self._execute("BEGIN IMMEDIATE")
+                    self._refuse_older_copy()
                     yield
+                    newest = self._newest_group_now()
                     self._execute("COMMIT")
+                    self._newest_group = newest
                 finally:
                     if connection.in_transaction:
                         connection.execute("ROLLBACK")
@@ -178,6 +193,29 @@ class Database:
                 raise errors.explain(error, self._path) from error
 
     def version(self) -> tuple[int, int]:
-        """A value that changes whenever anybody has written: another connection, or this one."""
+        """A value that changes whenever anybody has written: another connection, or this one.
+
+        It raises if the journal is no longer the one that this client knows.
+        """
         with self._own_lock():
-            return self.value("PRAGMA data_version"), self._connected().total_changes
+            version = self.value("PRAGMA data_version")
+            with contextlib.suppress(OSError):  # if that lasts, SQLite tells of it
+                if _inode(self._path) != self._inode:
+                    raise errors.replaced(self._path)
+            if version != self._version_checked and not self._connected().in_transaction:
+                self._refuse_older_copy()
+                self._newest_group, self._version_checked = self._newest_group_now(), version
+            return version, self._connected().total_changes
+
+    def _newest_group_now(self) -> tuple[int, str]:
+        rows = self.rows("SELECT pk, id FROM groups ORDER BY pk DESC LIMIT 1")
+        return max([self._newest_group, *rows])
+
+    def _refuse_older_copy(self) -> None:
+        """A backup that is copied over the file gives keys out again, which this client may still hold."""
+        pk, id = self._newest_group
+        query = """SELECT (SELECT id FROM groups WHERE pk = ?),
+            (SELECT seq FROM sqlite_sequence WHERE name = 'groups')"""
+        ((id_now, last_pk),) = self.rows(query, pk)
+        if id_now not in (id, None) or (last_pk or 0) < pk:
+            raise errors.replaced(self._path)

@@ -36,6 +36,13 @@ class JournalBug(RuntimeError):
     """One of our own statements is wrong. It is no `AnybatchError`, so that nothing waits it out."""
 
 
+def replaced(path: Path) -> JournalError:
+    return JournalError(
+        f"cannot use the journal {path}: it was moved, deleted or replaced while in use. "
+        "Start this program again"
+    )
+
+
 def explain(error: OSError | sqlite3.Error, path: Path) -> JournalError | JournalBug:
     """The error to raise in place of this one."""
     start = f"cannot use the journal {path}"
@@ -44,9 +51,7 @@ def explain(error: OSError | sqlite3.Error, path: Path) -> JournalError | Journa
         return JournalError(f"{start}: {error.strerror}. {fix}")
     extended_code = getattr(error, "sqlite_errorcode", 0)
     if extended_code == sqlite3.SQLITE_READONLY_DBMOVED:
-        return JournalError(
-            f"{start}: it was moved, deleted or replaced while in use. Start this program again"
-        )
+        return replaced(path)
     code = extended_code & _PRIMARY_CODE
     if code in _DAMAGE:
         return JournalDamaged(f"{start}: {error}. {_RESTORE}")

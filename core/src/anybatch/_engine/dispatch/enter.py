@@ -21,7 +21,7 @@ from anybatch.errors import AnybatchError, ConfigError
 class Entered(NamedTuple):
     """A batch that may now be submitted, and its entry in its group's log."""
 
-    batch_pk: int
+    token: str
     group: GroupRow
     number: int
 
@@ -65,12 +65,11 @@ def _enter(cluster: Cluster, manifest: Manifest, elements: int, rows: Sequence[J
             return None
         if not readiness.still_fits(cluster, group, elements, manifest.throttle):
             return None
-        batch_pk = change.submit(new_batch(group, number, manifest), [row.pk for row in rows])
-        if batch_pk is None:
+        if change.submit(new_batch(group, number, manifest), [row.pk for row in rows]) is None:
             return None
         if not batch_log.append(group.spool, group.id, number, manifest.token):
             raise _EntryTaken
-    return Entered(batch_pk, group, number)
+    return Entered(manifest.token, group, number)
 
 
 def _learn_from_log(journal: Journal, group: GroupRow) -> JobsChanged | FilesDeleted:
@@ -112,6 +111,7 @@ def _retry(before: AttemptRow) -> Retry:
 def withdraw(cluster: Cluster, entered: Entered, spool: BatchSpool) -> None:
     """The scheduler certainly did not take the batch."""
     with cluster.journal.changing() as change:
-        change.withdraw(entered.batch_pk)
+        if batch_pk := cluster.journal.batches.key_of(entered.token):
+            change.withdraw(batch_pk)
     if batch_log.withdraw(entered.group.spool, entered.group.id, entered.number):
         files.remove(spool.folder)

@@ -28,10 +28,10 @@ def awaiting_answer(cluster: Cluster, token: str) -> Iterator[None]:
         yield
 
 
-def record_answer(cluster: Cluster, batch_pk: int, native_ids: Sequence[str], hook: str) -> None:
+def record_answer(cluster: Cluster, token: str, native_ids: Sequence[str], hook: str) -> None:
     """The scheduler has the batch, as this hook has said."""
     with cluster.journal.changing() as change:
-        if cluster.journal.batches.exists(batch_pk):  # or else it was cleaned while this client was stopped
+        if batch_pk := cluster.journal.batches.key_of(token):  # `clean` may have passed a stopped client
             change.accept(batch_pk, native_ids)
         cluster.health.call_worked(hook)
         cluster.budget.jobs_submitted()
@@ -119,5 +119,5 @@ def _adopt(cluster: Cluster, row: BatchRow, batch: Batch) -> bool:
     if not native_ids:
         return False
     log.event("adopted", site=cluster.site.key, token=batch.token)
-    record_answer(cluster, row.pk, native_ids, "find")
+    record_answer(cluster, row.token, native_ids, "find")
     return True

@@ -85,7 +85,7 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
         log.event(
             "submitted", site=cluster.site.key, token=batch.token, jobs=len(rows), first_id=native_ids[0]
         )
-        recover.record_answer(cluster, entered.batch_pk, native_ids, "submit")
+        recover.record_answer(cluster, batch.token, native_ids, "submit")
     return Accepted()
 
 
