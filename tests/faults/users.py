@@ -58,8 +58,11 @@ def restored_journal(stage):
     for number in rounds(stage, 8):
         stage.submit(label := campaign(stage, number))
         _copy_database(journal, backup)
-        stage.submit(later := stage.group(3))
-        stage.mark([later], forgotten=True)
+        gate, waiters = stage.gate(), []
+        if number % 3 != 1:  # a group that the backup lacks, and whose keys the next one gets
+            stage.mark([later := stage.group(2, gate=gate, kinds={"fails": 1})], forgotten=True)
+            waiters.append(stage.start([f"submit {later}", f"wait {later}"]))
+            stage.started(later)
         waiter = stage.start([f"detach {label}"] * (number % 3 == 2) + [f"wait {label}"])
         if number % 4:
             await_progress(stage, label)
@@ -71,8 +74,10 @@ def restored_journal(stage):
         else:
             _copy_database(backup, journal)
         stage.strike("journal restored" if waiter.exitcode == 0 else "journal restored under a client")
-        stage.wait(label)
-        stage.finish(waiter, allowed=(0, REFUSED))
+        stage.submit(successor := stage.group(2, endings=SUCCEEDS))
+        gate.open()
+        stage.wait(label, successor)
+        stage.finish(waiter, *waiters, allowed=(0, REFUSED))
 
 
 def deleted_journal(stage):
