@@ -15,6 +15,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the script read
 
 WORK = "(sleep 0.5; echo done >out)"
 POPEN = f"import subprocess; subprocess.Popen(['/bin/sh', '-c', {WORK!r}], env={{}})"
+# Bash can lose a signal that comes before a new process has become its program.
+HELPER = "sh -c 'touch up; exec sleep 600' & until [ -e up ]; do sleep 0.05; done"
 
 
 @pytest.mark.parametrize("pack", [None, 2])
@@ -58,7 +60,7 @@ def test_a_failure_in_the_background_is_the_jobs(sim, client, command, fields):
     "command",
     [
         "false & wait $! || cat",
-        "sleep 600 & kill $!; cat; true &",
+        f"{HELPER}; kill $!; cat; true &",
         "(trap 'exit 1' TERM; sleep 0.2) & kill $!; sleep 0.4; cat",
         "cat; : 'a & b' # or &",
     ],
@@ -111,7 +113,7 @@ def test_a_helper_does_not_keep_the_job_from_succeeding(sim, client, impatient, 
         ("setsid sh -c 'until [ -e over ]; do sleep 0.1; done' &", {}),
         ("true", {"setup": "sleep 600 | cat &"}),
         ("true", {"setup": "exec > >(cat); sleep 600 &"}),
-        ("sleep 600 & trap 'kill $!' EXIT", {}),
+        (f"{HELPER}; trap 'kill $!' EXIT", {}),
     ],
 )
 def test_a_daemon_and_what_the_setup_started_are_not_waited_for(sim, client, command, fields):

@@ -318,7 +318,8 @@ def test_a_signal_reaches_the_program_and_spares_its_pipeline(sim, client, comma
 def test_a_signal_to_the_whole_job_never_gives_a_wrong_code(sim, client, pack, ends):
     for _ in range(10):
         Path("ready").unlink(missing_ok=True)
-        (job,) = client.submit_many([JobSpec("trap 'exit 7' USR1; sleep 600 & touch ready; wait")], pack=pack)
+        command = "trap 'exit 7' USR1; sh -c 'touch ready; exec sleep 600' & wait"
+        (job,) = client.submit_many([JobSpec(command)], pack=pack)
         element = sim.start(sim.of(job))
         until(Path("ready").exists)
         os.setpriority(os.PRIO_PROCESS, element.process.pid, 19)  # so that the command ends first
