@@ -29,6 +29,7 @@ class _Witnesses:
         left_at: When it was first missed in the queue.
         grace_over: Nothing more will come.
         parked: The scheduler would keep it in the queue for good.
+        record_is_late: The script has written more than the file system shows yet.
     """
 
     record: Record | None
@@ -36,6 +37,7 @@ class _Witnesses:
     left_at: float
     grace_over: bool
     parked: bool
+    record_is_late: bool
 
 
 class Settlement:
@@ -129,7 +131,12 @@ class Settlement:
         may_go_again = record is None and should_resubmit(job, reported, spool, grace_over=grace_over)
         if may_go_again and spool.revoke_claim(job.slot):
             record = REVOKED
-        return _Witnesses(record, reported, left_at, grace_over, parked=bool(status and status.parked))
+        is_late = False
+        if not grace_over and job.batch.pack and spool.can_revoke_claims:
+            # With no record, a claim that could not be revoked is there all the same.
+            is_late = _pack_went_on(job, record, spool) if record else may_go_again
+        parked = bool(status and status.parked)
+        return _Witnesses(record, reported, left_at, grace_over, parked, record_is_late=is_late)
 
     def _awaits_repair(self, job: JobRow) -> bool:
         """Whether `exit_info` was denied or unreadable, so that the job's grace period does not run out.
@@ -168,6 +175,8 @@ class Settlement:
         if record and record.never_ran:
             change.did_not_run(job)
             return True
+        if evidence.record_is_late:
+            return False
         if record is None and reported and reported.state is State.FAILED:
             reported = _explain_missing_claim(reported, job_files.spool_of(job.batch))
         info = verdict.decide(
@@ -215,6 +224,17 @@ def should_resubmit(job: JobRow, reported: ExitInfo | None, spool: BatchSpool, *
     if job.batch.ordered and dropped:
         return True  # the scheduler gave up on its parents, which only we can judge
     return _pack_stopped_before_turn(job, spool)
+
+
+def _pack_went_on(job: JobRow, record: Record, spool: BatchSpool) -> bool:
+    """Whether a job that seems to run has ended, so that the scheduler's report is about a later one.
+
+    To take a claim asks the file server, whatever a cache says. The pack has stopped, so that costs nothing.
+    """
+    if not record.started or record.code is not None or record.restarted:
+        return False
+    end_of_pack = min((job.element + 1) * job.batch.jobs_per_element, job.batch.slots)
+    return any(not spool.revoke_claim(slot) for slot in range(job.slot + 1, end_of_pack))
 
 
 def _pack_stopped_before_turn(job: JobRow, spool: BatchSpool) -> bool:
