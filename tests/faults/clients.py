@@ -13,6 +13,7 @@ from tests.faults.oracle import Verdict
 from anybatch import AnybatchError, Client, JobSpec, UnavailableError
 
 REFUSED = 2
+READING_SECONDS = 0.2  # for each result, so that jobs end well before a program has done with them
 
 
 def submit(client, folder, label):
@@ -36,6 +37,7 @@ def _report(client, folder, jobs, *, retried=False):
     """Write each verdict down, since `clean` may take it from the journal."""
     with open(folder / "reports", "a", buffering=1) as reports:
         for job in client.as_completed(jobs):
+            time.sleep(READING_SECONDS)
             (seen,) = client.snapshots([job])
             reports.write(json.dumps([seen.key, seen.id, retried, verdict_of(seen)]) + "\n")
 

@@ -8,6 +8,7 @@ import time
 from tests.faults import mounts
 from tests.faults.anywhere import CANCELLED, CANCELLED_EARLY, SUCCEEDS
 from tests.faults.clients import REFUSED
+from tests.faults.on_slurm import output
 from tests.faults.users import MAX_QUEUED, await_progress, campaign, rounds
 
 MOST_SUBMITS = 3  # of one job
@@ -86,6 +87,25 @@ def _see_delay(stage):
     real.unlink()
 
 
+def _cancel_pack_with_stale_record(stage):
+    """The client has seen a pack's first job run. That succeeds, and scancel meets the second at once."""
+    first, never = stage.gate(), stage.gate()
+
+    def stall(orders):
+        for order, gate in zip(orders, (first, never), strict=False):
+            order.command = order.command.replace("exit 0", f"flock -s {gate.path} true")
+        orders[1].endings = CANCELLED
+
+    stage.submit(label := stage.group(3, pack=3, endings=SUCCEEDS, edit=stall))
+    stage.until(lambda: stage.snapshots(label)[0].started, "the first job's start")
+    native_id = stage.snapshots(label)[0].native_id
+    first.open()
+    stage.until(lambda: stage.lines(stage.orders[label][1]), "the second job's start")
+    output("scancel", native_id)
+    stage.wait(label)
+    stage.strike("pack cancelled from outside")
+
+
 def slow_files(stage):
     """The journal and spool are on sshfs. Slurm's nodes use the real folder, and local jobs the mount."""
     _mount_sshfs(stage)
@@ -96,6 +116,9 @@ def slow_files(stage):
     stage.submit(running)
     stage.started(running)
     stage.do(f"cancel {running}")  # whose claims it may not see yet
+    if stage.backend == "slurm":
+        stage.wait(running)
+        _cancel_pack_with_stale_record(stage)
     for number in rounds(stage, 3, quick=1):
         label, doomed = campaign(stage, number), stage.group(2, gate=gate, endings=CANCELLED_EARLY)
         if stage.backend == "slurm":
@@ -105,7 +128,7 @@ def slow_files(stage):
         stage.do(f"cancel {doomed}")
         await_progress(stage, label)
         waiter.kill()
-    stage.wait()
+        stage.wait()
     _check_journal(stage, stage.folder / "state")
 
 
