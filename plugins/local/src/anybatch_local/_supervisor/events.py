@@ -11,7 +11,7 @@
 ["start", token, index, pid]                an element started: written by its own shell
 ["start", token, index, pid, start_time, started, started_monotonic]
                                             the same, written by the supervisor: see `Run`
-["pause", token, index, suspended]          it was suspended or resumed
+["pause", token, index, suspended, ...]     it was suspended or resumed
 ["stop", token, index, cause, code]         its processes are being ended
 ["end", token, index, Result]               it has ended
 """

@@ -56,6 +56,8 @@ class Run:
 
         self.stop_cause: str | None = None  # the ended state, if we stopped it
         self.kill_at: float | None = None  # the `time.monotonic` for KILL, once it is being stopped
+        self.suspended_at: float | None = None  # the `time.monotonic` since which it is suspended
+        self.suspended_seconds = 0.0  # before that
         self.leader_ended = False
         self.code: int | None = None  # the leader's exit code, or minus its signal
         self.ended: float | None = None
@@ -95,8 +97,18 @@ class Run:
 
     @property
     def deadline(self) -> float:
-        """The `time.monotonic` at which it reaches its time limit."""
-        return self.started_monotonic + (self.array.submission["seconds"] or math.inf)
+        """The `time.monotonic` at which it reaches its time limit. Suspended time does not count."""
+        if self.suspended_at is not None:
+            return math.inf
+        limit: float = self.array.submission["seconds"] or math.inf
+        return self.started_monotonic + self.suspended_seconds + limit
+
+    def note_pause(self, *, suspended: bool) -> None:
+        """Stop its clock, or start it again."""
+        now = time.monotonic()
+        if self.suspended_at is not None:
+            self.suspended_seconds += now - self.suspended_at
+        self.suspended_at = now if suspended else None
 
     def exceeds_memory_limit(self, used: int) -> bool:
         return 0 < self.memory_limit < used
@@ -117,7 +129,7 @@ class Run:
         return self._event("start", self.pid, self.start_time, self.started, self.started_monotonic)
 
     def pause_event(self, *, suspended: bool) -> Event:
-        return self._event("pause", suspended)
+        return self._event("pause", suspended, self.suspended_at, self.suspended_seconds)
 
     def stop_event(self) -> Event:
         return self._event("stop", self.stop_cause, self.code)

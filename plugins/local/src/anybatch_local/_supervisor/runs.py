@@ -93,7 +93,9 @@ class Runs:
         elif kind == "stop" and run:
             run.stop_cause, run.code = details
         elif kind == "pause" and run:
-            suspended = details[0]
+            suspended, *clock = details
+            if clock:  # release 0.1.0 kept none
+                run.suspended_at, run.suspended_seconds = clock
             array.states[index] = SUSPENDED if suspended else RUNNING
 
     def adopt(self, *, rebooted: bool) -> None:
@@ -134,6 +136,7 @@ class Runs:
             if number != signal.SIGKILL:
                 suspended = number == signal.SIGSTOP
                 run.array.states[run.index] = SUSPENDED if suspended else RUNNING
+                run.note_pause(suspended=suspended)
                 self._record(run.pause_event(suspended=suspended))
 
     def _stop(self, run: Run, cause: str) -> None:
