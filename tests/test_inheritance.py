@@ -111,7 +111,8 @@ def test_nothing_of_the_sender_leaks_through_qsub_with_all_variables(shell):
 
 @pytest.mark.scheduler("slurm")
 def test_a_slurm_script_sees_its_own_index_also_under_srun(shell):
-    job = "echo $SLURM_ARRAY_TASK_ID ${ANYBATCH_JOB_ID#$SLURM_ARRAY_JOB_ID} $(srun printenv SLURM_ARRAY_TASK_{ID,MAX})"
+    under_srun = "$(srun printenv SLURM_ARRAY_TASK_{ID,MAX})"
+    job = "echo $SLURM_ARRAY_TASK_ID ${ANYBATCH_JOB_ID#$SLURM_ARRAY_JOB_ID} " + under_srun
     script = f"""
         anybatch wait $(anybatch submit --array 1-3 --stdout '{{index}}' -- bash -c '{job}') >&2
         cat 1 2 3
