@@ -247,17 +247,20 @@ def two_configurations(stage):
     """Two projects share a journal, and each one's keeper or client sends the other's jobs."""
     on_slurm = stage.backend == "slurm"
 
-    def project(name, umask, partition):
+    def project(name, umask, unix_group, partition):
         flags = {"scheduler.commands.sbatch.extra_flags": [f"--partition={partition}"]} if on_slurm else {}
         stage.configure(f"{name}.toml", flags, max_queued=MAX_QUEUED)
 
         def prepare():
             os.environ.update(ANYBATCH_CONFIG=f"{stage.folder}/{name}.toml", FAULTS_PROJECT=name)
             os.umask(umask)
+            os.setgid(unix_group)
 
-        return prepare, f"{name} {umask:04o} {os.getegid()} {partition if on_slurm else ''}"
+        return prepare, f"{name} {umask:04o} {unix_group} {partition if on_slurm else ''}"
 
-    projects = [project("a", 0o022, "main"), project("b", 0o077, "short")]
+    own_group = os.getgid()
+    other_group = own_group if os.geteuid() else own_group + 1
+    projects = [project("a", 0o022, own_group, "main"), project("b", 0o077, other_group, "short")]
     for number in rounds(stage, 4):
         labels = []
         for prepare, context in projects:
