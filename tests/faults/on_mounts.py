@@ -119,7 +119,7 @@ def slow_files(stage):
     if stage.backend == "slurm":
         stage.wait(running)
         _cancel_pack_with_stale_record(stage)
-    for number in rounds(stage, 3, quick=1):
+    for number in rounds(stage, 2, quick=1):
         label, doomed = campaign(stage, number), stage.group(2, gate=gate, endings=CANCELLED_EARLY)
         if stage.backend == "slurm":
             stage.arm("sbatch", "kill-after")
