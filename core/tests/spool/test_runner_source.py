@@ -90,6 +90,12 @@ def test_no_option_outlasts_its_job():
     assert set(re.findall(r"_ab_(\w+)=", body)) == set(declared_in_bash()["JobOptions"])
 
 
+def test_the_script_has_no_command_substitution_under_its_traps():
+    """See capture.sh. The exceptions run before the traps are set, or in the command's own process."""
+    for name in FILES.keys() - {"capture.sh", "main.sh", "command.sh", *SHELL_FILES}:
+        assert not re.search(r"\$\((?!\()", bash.load(name)), name
+
+
 def test_main_includes_every_other_file():
     included = re.findall(r"^ *source \./(\S+)$", FILES["main.sh"], re.MULTILINE)
     assert sorted([*included, "main.sh", "stub.sh", "linger.sh", *SHELL_FILES]) == sorted(FILES)

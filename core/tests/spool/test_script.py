@@ -322,7 +322,7 @@ def test_a_signal_to_the_whole_job_never_gives_a_wrong_code(sim, client, pack, e
         (job,) = client.submit_many([JobSpec(command)], pack=pack)
         element = sim.start(sim.of(job))
         until(Path("ready").exists)
-        os.setpriority(os.PRIO_PROCESS, element.process.pid, 19)  # so that the command ends first
+        os.setpriority(os.PRIO_PROCESS, element.process.pid, 5)  # so that the command ends first
         os.killpg(element.process.pid, signal.SIGUSR1)
         sim.finish(element)
         info = job.wait(60)

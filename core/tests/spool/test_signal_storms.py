@@ -13,7 +13,7 @@ from signal import SIGCONT, SIGHUP, SIGTERM, SIGUSR1, SIGUSR2
 
 import psutil
 import pytest
-from core.tests.sim import until
+from core.tests.sim import BASH, until
 
 from anybatch import JobSpec, State
 
@@ -30,6 +30,13 @@ os._exit(3)
 SHOW_IGNORED = ["grep", "^SigIgn", "/proc/self/status"]
 # Stands in for bash's kill, so that a script that loses its way cannot signal the whole machine.
 GUARD = '() { if [[ " $* " == *" 1 "* ]]; then echo "$*" >>"$STRAYS"; else builtin kill "$@"; fi; }'
+NEEDS_NEW_FUNCTION_NAMES = pytest.mark.skipif(
+    subprocess.run(
+        [BASH, "-c", "declare -F f"], env={"BASH_FUNC_f%%": "() { :; }"}, capture_output=True
+    ).returncode
+    != 0,
+    reason="this bash does not read BASH_FUNC_ variables",
+)
 
 
 @pytest.fixture
@@ -96,6 +103,40 @@ def test_a_stop_that_comes_just_after_the_commands_end_is_in_the_record(sim, sta
     assert end[:2] == ["end", "0"]
     assert "stop=TERM" in end
     assert "ok" not in end
+
+
+@NEEDS_NEW_FUNCTION_NAMES
+def test_a_child_that_ends_during_a_trap_does_not_hang_the_script(sim, client):
+    # The script reads the output of `kill -l`. That child signals it, and ends within the trap.
+    kill = """() {
+        if [[ $1 == -l ]]; then
+            sleep 0.1; builtin kill -PIPE $$; sleep 0.1; touch "$GO"
+        fi
+        builtin kill "$@"
+    }"""
+    trap = """() { if [[ $* == ": PIPE" ]]; then set -- "sleep 0.5" PIPE; fi; builtin trap "$@"; }"""
+    job = client.submit(JobSpec([sys.executable, "-S", "-c", DEAF]))
+    functions = {"BASH_FUNC_kill%%": kill, "BASH_FUNC_trap%%": trap}
+    element = sim.start(sim.of(job), GO=os.path.abspath("go"), **functions)
+    until(Path("ready").exists)
+    os.kill(element.process.pid, SIGUSR1)
+    storm(element, [0])  # only waits
+    sim.finish(element)
+    assert job.wait(60).exit_code == 3
+
+
+@NEEDS_NEW_FUNCTION_NAMES
+def test_a_stop_just_before_the_commands_start_is_not_lost(sim, client):
+    # The wrapper has its traps, and the script has long been waiting for it.
+    late_stop = """() {
+        builtin trap "$@"
+        if [[ ${FUNCNAME[1]} == _ab_status_wrapper && $* == *" TERM "* ]]; then sleep 0.3; kill -TERM -$$; fi
+    }"""
+    job = client.submit(JobSpec(["touch", "ran"]))
+    element = sim.start(sim.of(job), **{"BASH_FUNC_trap%%": late_stop})
+    sim.finish(element)
+    assert not Path("ran").exists()
+    assert "stop=TERM" in last_line(element)
 
 
 def _is_sleeping(pid):

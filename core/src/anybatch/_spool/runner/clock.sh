@@ -9,14 +9,20 @@ if [[ ${EPOCHREALTIME-} ]]; then
     # Bash 5 has seconds with six decimals, after the locale's decimal sign.
     _ab_read_clock() { _ab_now=${EPOCHREALTIME/[.,]/}; }
 else
+    # A signal to the whole job reaches date too. So it ignores them, and runs again if one came first.
+    _ab_print_time() {
+        trap '' TERM INT HUP USR1 USR2
+        date +%s%N
+        (($? >= _ab_SIGNAL_CODE_BASE)) || echo .
+    }
     _ab_read_clock() {
-        # A signal to the whole job reaches date too. So it ignores them, and runs again if one came first.
-        until _ab_now=$(trap '' TERM INT HUP USR1 USR2 && date +%s%N); do
-            (($? >= _ab_SIGNAL_CODE_BASE)) || break
+        local text=''
+        until [[ $text == *. ]]; do
+            _ab_capture text _ab_print_time
         done
         # Keep ten digits of seconds and six of a fraction. BSD's date has no %N, and prints an N.
-        _ab_now=${_ab_now//[!0-9]/}000000
-        _ab_now=${_ab_now:0:16}
+        text=${text//[!0-9]/}000000
+        _ab_now=${text:0:16}
     }
 fi
 

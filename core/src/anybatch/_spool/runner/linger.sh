@@ -59,9 +59,13 @@ _ab_find_leftovers() {
     done
 }
 
+_ab_print_own_start() {
+    _ab_read_stat self && echo "${_ab_stat[_ab_START_TIME]}"
+}
+
 # The start of a new subshell is the present, on the clock that the starts of processes are given in.
 _ab_find_end_in_ticks() {
-    ended_at=$(_ab_read_stat self && echo "${_ab_stat[_ab_START_TIME]}")
+    _ab_capture ended_at _ab_print_own_start
     _ab_read_clock
     started_at=$((ended_at - (_ab_now - _ab_started) * _ab_TICKS_PER_SECOND / _ab_SECOND - 2))
 }

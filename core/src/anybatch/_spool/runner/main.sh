@@ -13,6 +13,7 @@ if [[ -z ${LC_ALL+set} ]]; then
 fi
 
 source ./inputs.sh
+source ./capture.sh
 source ./clock.sh
 source ./claim.sh
 source ./record.sh

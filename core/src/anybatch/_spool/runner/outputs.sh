@@ -44,7 +44,7 @@ _ab_remember_outputs() {
         for path in "${_ab_outputs[@]}"; do
             path=$_ab_cwd/$path line=none
             if [[ -e $path ]]; then
-                line=$(_ab_describe_output "$path")
+                _ab_capture line _ab_describe_output "$path"
                 pause=${pause:-$_ab_TICK_SECONDS}
                 _ab_has_fine_times "$path" || pause=$_ab_COARSE_TICK_SECONDS
             fi
@@ -61,7 +61,9 @@ _ab_remember_outputs() {
 
 # Some file systems, such as Lustre, keep only whole seconds.
 _ab_has_fine_times() { # PATH
-    [[ $(ls -Hdcn --full-time -- "$1" 2>/dev/null) =~ :[0-9][0-9]\.0*[1-9] ]]
+    local listing
+    _ab_capture listing ls -Hdcn --full-time -- "$1" 2>/dev/null
+    [[ $listing =~ :[0-9][0-9]\.0*[1-9] ]]
 }
 
 # A description that a signal cut short is empty, and proves nothing.
@@ -70,7 +72,7 @@ _ab_output_is_new() { # NUMBER PATH
     if [[ $before == none ]]; then
         return 0
     fi
-    now=$(_ab_describe_output "$2")
+    _ab_capture now _ab_describe_output "$2"
     [[ $before && $now && $now != "$before" ]]
 }
 

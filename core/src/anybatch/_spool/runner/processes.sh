@@ -53,7 +53,9 @@ _ab_signal_all() { # SIGNAL
 # Signals the program, but not the `tee` beside it: if any process handles the signal, only those that do
 # get it. The command's first process always gets it.
 _ab_signal_program() { # SIGNAL
-    local pid parent handlers=() bit=$((1 << ($(kill -l "$1") - 1)))
+    local pid parent number handlers=()
+    _ab_capture number kill -l "$1"
+    local bit=$((1 << (number - 1)))
     local _ab_tree=() _ab_parent_of=() _ab_name_of=() _ab_ignored_by=() _ab_caught_by=()
     _ab_list_tree
     local root=${_ab_tree[0]:-0} targets=("${_ab_tree[@]:0:1}")

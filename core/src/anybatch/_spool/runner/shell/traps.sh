@@ -15,8 +15,9 @@ for _ab_signal in TERM INT HUP; do
 done
 
 # Then go on, unless the program died of the signal: its code is then 128 + the signal's number.
+# The subshell keeps the `$(...)` away from these traps: see ../capture.sh.
 _ab_code=0
 for _ab_signal in USR1 USR2 ALRM; do
     # shellcheck disable=SC2064 # likewise
-    trap "_ab_code=\$?; ((_ab_code != 128 + \$(kill -l $_ab_signal))) || exit \$_ab_code" "$_ab_signal"
+    trap "_ab_code=\$?; ((_ab_code <= 128)) || ! (test \$((_ab_code - 128)) = \$(kill -l $_ab_signal)) || exit \$_ab_code" "$_ab_signal"
 done
