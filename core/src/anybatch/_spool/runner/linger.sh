@@ -65,9 +65,13 @@ _ab_print_own_start() {
 
 # The start of a new subshell is the present, on the clock that the starts of processes are given in.
 _ab_find_end_in_ticks() {
-    _ab_capture ended_at _ab_print_own_start
+    local present ended=$_ab_now # the clock was last read as the command ended
     _ab_read_clock
-    started_at=$((ended_at - (_ab_now - _ab_started) * _ab_TICKS_PER_SECOND / _ab_SECOND - 2))
+    _ab_capture present _ab_print_own_start
+    # On a busy node that was seconds ago, and work that had just begun would pass for a helper.
+    ended_at=$((present - (_ab_now - ended) * _ab_TICKS_PER_SECOND / _ab_SECOND))
+    _ab_read_clock
+    started_at=$((present - (_ab_now - _ab_started) * _ab_TICKS_PER_SECOND / _ab_SECOND - 2))
 }
 
 # Sets `busy` if a process has been at work since the last look, and counts each root's calls of `sleep`.
