@@ -13,7 +13,9 @@ COMMANDS = int(os.environ.get("ANYBATCH_TEST_FARM_COMMANDS", "200"))
 @pytest.mark.scheduler("slurm")
 def test_many_commands_in_one_submission(tmp_path):
     pytest.importorskip("anybatch_dask")
-    jobs = [{"cmd": f"echo {n} >> ran", "host": "n2" if n % 50 == 0 else None} for n in range(COMMANDS)]
+    # A command has its own index, and nothing of the workers' array.
+    command = "echo $SLURM_ARRAY_TASK_ID$SLURM_ARRAY_TASK_COUNT >> ran"
+    jobs = [{"cmd": command, "host": "n2" if n % 50 == 0 else None} for n in range(COMMANDS)]
     write_jobs(tmp_path / "jobs", [*jobs, {"cmd": "true", "host": "n1"}])
     flags = ["--workers", "2", "--hosts", "n2", "--listen", "127.0.0.1", "--verbose"]
     done = farm("jobs", *flags, backend="slurm", cwd=tmp_path)

@@ -35,6 +35,15 @@ JOBS = {
     "here": {"cmd": "true", "host": ["elsewhere", socket.gethostname()]},
     "elsewhere": {"cmd": "true", "host": "elsewhere"},
     "nodes": {"cmd": "true", "warn_before": "1m", "time": "1h"},
+    "replaced": {"cmd": "true", "setup": "exec true"},
+    "left": {"cmd": "true", "setup": "trap - EXIT; exit 0"},
+    "hidden": {"cmd": "exit 4", "setup": "trap 'exit 0' EXIT"},
+    "tidy": {"cmd": "true", "setup": "set -eu; exec 9>lock; trap 'rm lock' EXIT"},
+    "stale": {"cmd": "true", "outputs": ["random.py"]},
+    "stale_folder": {"cmd": "true", "outputs": ["old"]},
+    "rewritten": {"cmd": "echo 1 > again/file; touch new/file", "outputs": ["again", "new/file"]},
+    "background": {"cmd": "for n in 1 2; do sleep 600 & done"},
+    "waited": {"cmd": "true & wait; echo 2>&1 \\&"},
     "last": {"cmd": "touch go", "after_any": ["grandchild", "flaky", "slow", "fields", "here"]},
 }
 
@@ -44,6 +53,9 @@ def ran(tmp_path_factory):
     """The first command ends only after the last, so none may wait behind it."""
     folder = tmp_path_factory.mktemp("farm")
     (folder / "sub").mkdir()
+    for name in ("old", "again"):
+        (folder / name).mkdir()
+        (folder / name / "file").write_text("1\n")
     (folder / "random.py").write_text("raise SystemExit('a script of the user')")
     write_jobs(folder / "jobs", [{"name": name, **job} for name, job in JOBS.items()])
     done = farm("jobs", "--workers", "2", cwd=folder)
@@ -62,6 +74,12 @@ def test_verdicts(ran):
         "output": ("failed", 0),
         "elsewhere": ("failed", None),
         "nodes": ("failed", None),
+        "replaced": ("failed", 1),
+        "left": ("failed", 1),
+        "hidden": ("failed", 4),
+        "stale": ("failed", 0),
+        "stale_folder": ("failed", 0),
+        "background": ("failed", None),
     }
     assert list(ran[1]) == list(JOBS)
     assert ran[1]["flaky"]["attempts"] == 2
@@ -77,6 +95,7 @@ def test_fields(ran):
 def test_what_no_worker_can_do_is_an_error(ran):
     assert ran[1]["elsewhere"]["error"].startswith("line 12: no worker is on elsewhere")
     assert "warn_before needs a job of its own" in ran[1]["nodes"]["error"]
+    assert "ends in &" in ran[1]["background"]["error"]
 
 
 def gone(pid_file):

@@ -1,6 +1,7 @@
 """Runs one command on a Dask worker."""
 
 import contextlib
+import fcntl
 import json
 import os
 import re
@@ -22,6 +23,7 @@ from anybatch_farm._run.workers import records as _records
 
 _DOUBT_SECONDS = 2.0  # for a worker that is being stopped to notice
 _KILL_SECONDS = 5.0
+_TICK_SECONDS = 1.1  # so that a write gets another time than an old file, also where times are whole seconds
 _PATH = {"PATH": os.defpath}
 _SERVING = (Status.running, Status.paused, Status.closing_gracefully)
 
@@ -40,6 +42,14 @@ trap '_ab_s=$?; ((${{#BASH_SOURCE[@]}})) || exit $_ab_s' ERR
 {}
 trap - ERR; [[ $(trap -p EXIT) != *'$? ? $? : 1'* ]] || trap - EXIT
 """
+# Comes just before the command, as proof that nothing ended or replaced its shell. A trap on EXIT that the
+# setup has set may end in `exit 0`, so the command's code is told before that runs.
+_REACHED = """_ab_tell() {{ echo "$1" 2>/dev/null >&{0}; return "$1"; }}
+_ab_guard() {{ [[ -z ${{3-}} ]] || trap -- "_ab_tell \\$? && :; $3" EXIT; }}
+eval "_ab_guard $(trap -p EXIT)"; _ab_tell 0; """
+# The schedulers' variables for a job's place in its array, and for that array's extent.
+_INDEX_NAMES = ("SLURM_ARRAY_TASK_ID", "SGE_TASK_ID", "LSB_JOBINDEX", "PBS_ARRAY_INDEX", "PBS_ARRAYID")
+_ARRAY_PREFIXES = ("SLURM_ARRAY_TASK_", "SGE_TASK_", "LSB_JOBINDEX_")
 
 
 def _host() -> str:
@@ -85,7 +95,9 @@ def run(text: str) -> None:
         "ATTEMPT": order["attempt"],
         "CPUS": order["cpus"],
     }
-    env = {**os.environ, **order["env"], **{f"ANYBATCH_{k}": str(v) for k, v in variables.items()}}
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_ARRAY_PREFIXES)}
+    env |= {name: values["index"] for name in _INDEX_NAMES if name in os.environ}
+    env |= {**order["env"], **{f"ANYBATCH_{k}": str(v) for k, v in variables.items()}}
     try:
         outcome = _execute(order, record, env, lambda: worker.status in _SERVING)
     except OSError as error:
@@ -99,19 +111,28 @@ def run(text: str) -> None:
         sync(worker.loop, worker.scheduler.farm_report, ticket=ticket, record=record)
 
 
-def _argv(order: Mapping[str, Any]) -> list[str]:
+def _argv(order: Mapping[str, Any], proof: int) -> list[str]:
     command, prefix, setup = order["command"], order["prefix"], order["setup"]
     bash = ["bash", "-o", "pipefail", "-c", "--"]
     if not isinstance(command, str):
         command = f"exec -- {shlex.join([*prefix, *command])}"
     elif prefix:
         command = f"exec -- {shlex.join([*prefix, *bash, command])}"
-    if setup:
-        lines = "\n".join(
-            f"eval -- {shlex.quote(line)}; _ab_s=$?; ((_ab_s == 0)) || exit $_ab_s" for line in setup
-        )
-        command = f"{_SETUP.format(lines)}eval -- {shlex.quote(command)}"
-    return [*bash, command]
+    if not setup:
+        return [*bash, f"echo 0 >&{proof}; exec {proof}>&-; eval -- {shlex.quote(command)}"]
+    lines = "\n".join(
+        f"eval -- {shlex.quote(line)}; _ab_s=$?; ((_ab_s == 0)) || exit $_ab_s" for line in setup
+    )
+    return [*bash, f"{_SETUP.format(lines)}{_REACHED.format(proof)}eval -- {shlex.quote(command)}"]
+
+
+def _describe(path: str) -> list[tuple[int, int, int]]:
+    """What any write to a file, or within a folder, changes. Empty if nothing there could be old."""
+    paths = [path] if os.path.isfile(path) else []
+    for folder, _, names in os.walk(path):
+        paths += [folder, *(os.path.join(folder, name) for name in names)]
+    found = (os.stat(each) for each in paths if os.path.exists(each))
+    return sorted((stat.st_ino, stat.st_size, stat.st_ctime_ns) for stat in found)
 
 
 def _create(path: str, attempt: int) -> IO[bytes]:
@@ -132,7 +153,14 @@ def _execute(
     """The state, the code and the reason, or `None` if the worker was stopped meanwhile."""
     for path in (".", *order["inputs"]):
         os.stat(os.path.join(order["cwd"], path))
+    outputs = {name: os.path.join(order["cwd"], name) for name in order["outputs"]}
+    for path in outputs.values():
+        os.makedirs(os.path.dirname(path.rstrip("/")), exist_ok=True)
+    old = {name: found for name, path in outputs.items() if (found := _describe(path))}
+    if old:
+        time.sleep(_TICK_SECONDS)
     with contextlib.ExitStack() as stack:
+        proof, teller = map(stack.enter_context, socket.socketpair())
         stdin = stack.enter_context(open(paths["stdin"], "rb"))
         stdout = stderr = stack.enter_context(_create(paths["stdout"], order["attempt"]))
         if paths["stderr"] != paths["stdout"]:
@@ -141,8 +169,11 @@ def _execute(
         stack.enter_context(guard)
         stack.callback(_signal, guard.pid, signal.SIGKILL)
         streams: dict[str, Any] = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
+        # A high number, out of the way of a setup's own redirections.
+        told = fcntl.fcntl(teller, fcntl.F_DUPFD_CLOEXEC, 100)
+        stack.callback(os.close, told)
         process = subprocess.Popen(
-            _argv(order), cwd=order["cwd"], env=env, process_group=guard.pid, **streams
+            _argv(order, told), cwd=order["cwd"], env=env, process_group=guard.pid, pass_fds=[told], **streams
         )
         in_time = _wait(process, order["time"] or float("inf"), serving)
         if not in_time:
@@ -156,11 +187,19 @@ def _execute(
             time.sleep(_DOUBT_SECONDS)
         if (not in_time or guard.wait() or code >= 128) and not serving():
             return None
-    missing = [path for path in order["outputs"] if not os.path.exists(os.path.join(order["cwd"], path))]
+        teller.shutdown(socket.SHUT_WR)
+        codes = proof.recv(1024).split()
     if not in_time:
         return State.TIMEOUT, code, f"ran past its limit of {order['time']:g} s"
-    if code or missing:
-        return State.FAILED, code, f"exited with code {code}" if code else f"left no output {missing[0]}"
+    if not codes:
+        return State.FAILED, code or 1, "its setup failed, or ended or replaced the shell, before the command"
+    if code := code or int(codes[-1]):
+        return State.FAILED, code, f"exited with code {code}"
+    for name, path in outputs.items():
+        if not os.path.exists(path):
+            return State.FAILED, 0, f"left no output {name}"
+        if name in old and _describe(path) == old[name]:
+            return State.FAILED, 0, f"did not write its output {name}, which is left from an earlier run"
     return State.SUCCEEDED, 0, None
 
 

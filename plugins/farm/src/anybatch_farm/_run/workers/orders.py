@@ -1,6 +1,7 @@
 """Divides the fields of a job between a worker's job and the command that it runs."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ DASK_BYTES = 256 * 1024**2
 _SIZES = ("cpus", "memory", "disk", "gpus")
 _PLACE = ("queue", "account", "priority", "gpu_type", "inherit_env", "native")
 _IMPOSSIBLE = ("nodes", "ranks_per_node", "warn_before", "restartable")
+# An `&` that only the ends of blocks and a comment follow.
+_ENDS_IN_BACKGROUND = re.compile(r"(?<![&\\<>|;])&(?:[\s;})]|\bdone\b|\bfi\b)*(?:(?<=\s)#[^\n]*\s*)?\Z")
 
 
 class Shape:
@@ -33,6 +36,8 @@ class Shape:
             for name in _IMPOSSIBLE:
                 if getattr(spec, name):
                     raise SpecError(f"{name} needs a job of its own: leave it out, or --workers")
+            if isinstance(spec.command, str) and _ENDS_IN_BACKGROUND.search(spec.command):
+                raise SpecError("a worker would kill a command that ends in &: leave out the &, or --workers")
             if spec.retries and (spec.grow or 1) > 1:
                 raise SpecError("a worker cannot grow: leave out grow, or --workers")
             for name in _PLACE:
