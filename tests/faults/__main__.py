@@ -8,12 +8,14 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from testbeds import Testbed
 from tests.faults import oracle, run
 
-SECONDS = 660  # what has not ended by then has hung
+SECONDS = 660  # what has not ended this long after the start of its scenario has hung
+AT_ONCE = 10  # scenarios: more would starve each other on two cores
 USERS = (
     "restored_journal deleted_journal purged_spool clean_and_retry stopped_clients stopped_keepers "
     "two_configurations locks_do_not_hold slow_files"
@@ -30,6 +32,21 @@ SCENARIOS = [
     }.items()
     for function in functions.split()
 ]
+
+
+def shared_clusters(names):
+    pairs = (name.split(".") for name in names)
+    return {backend for backend, function in pairs if backend != "local" and function not in run.PRIVATE}
+
+
+def play(name, folder, seed):
+    """Run one scenario, print what it found, and return its tally."""
+    tally = run.result(name, folder, run.start(name, folder, seed, quick=False, seconds=SECONDS))
+    faults = sum(tally["faults"].values())
+    lines = [f"{name}: {tally['jobs']} jobs, {faults} faults, {tally.get('seconds')} s"]
+    lines += [*map(": ".join, tally["problems"][:10]), *tally["complaints"]]
+    print("\n    ".join(lines), flush=True)
+    return tally
 
 
 def report(tallies):
@@ -64,31 +81,17 @@ def main():
     if os.geteuid():
         parser.error("run this as root, on a disposable machine: it starts private clusters")
 
-    began, tallies = time.monotonic(), {}
+    began = time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="faults-", dir="/var/tmp"))
     print(f"seed {arguments.seed}, in {folder}", flush=True)
     with contextlib.ExitStack() as stack:
-        running = {}
-        for name in sorted(names, key=lambda name: name.partition(".")[2] not in run.PRIVATE):
-            backend, function = name.split(".")
-            shared = (other for other in running if other.partition(".")[2] not in run.PRIVATE)
-            if (
-                function not in run.PRIVATE
-                and backend != "local"
-                and not any(o.startswith(backend) for o in shared)
-            ):
-                stack.enter_context(Testbed(backend))
-            left = round(SECONDS - (time.monotonic() - began))
-            running[name] = run.start(name, folder, arguments.seed, quick=False, seconds=left)
-        while running:
-            time.sleep(1)
-            for name in [name for name, process in running.items() if process.poll() is not None]:
-                tally = tallies[name] = run.result(name, folder, running.pop(name))
-                faults = sum(tally["faults"].values())
-                print(f"{name}: {tally['jobs']} jobs, {faults} faults, {tally.get('seconds')} s", flush=True)
-                for line in [*map(": ".join, tally["problems"][:10]), *tally["complaints"]]:
-                    print(f"    {line}", flush=True)
-    well = report({name: tallies[name] for name in names})
+        for backend in sorted(shared_clusters(names)):
+            stack.enter_context(Testbed(backend))
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            # Those with a cluster to themselves take longest.
+            order = sorted(names, key=lambda name: name.partition(".")[2] not in run.PRIVATE)
+            played = {name: pool.submit(play, name, folder, arguments.seed) for name in order}
+    well = report({name: played[name].result() for name in names})
     print(f"{time.monotonic() - began:.0f} s")
     if well:
         shutil.rmtree(folder, ignore_errors=True)
