@@ -36,7 +36,10 @@ def printed(handles):
 
 def test_the_file_and_the_controller_give_the_same_capabilities():
     from_file, asked = slurm.capabilities(), Slurm(Shell(["sh", "-c", 'eval "$*"', "-"])).capabilities()
-    assert replace(asked, job_variables=from_file.job_variables) == from_file
+    # Behind a prefix, a job inherits from the far side's login.
+    assert from_file.inheritance.passes_limits and not asked.inheritance.passes_limits
+    here = {"job_variables": from_file.job_variables, "inheritance": from_file.inheritance}
+    assert replace(asked, **here) == from_file
 
 
 def test_the_submitters_variables_neither_reach_the_job_nor_hide_it(run, monkeypatch):
