@@ -7,6 +7,7 @@
 
 if ((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 403)); then
     _ab_capture() { # NAME WORD...
+        local IFS=$' \t\n' # whatever the caller has, so that the last line break is dropped
         read -r -d '' "$1" < <("${@:2}")
     }
 else
