@@ -132,7 +132,7 @@ class Shell:
             check: Raise `UnavailableError` unless it exits with 0.
             env: Variables to set. Constants only: behind a prefix they are on a command line.
             unset: Variables to remove, each a name or a start such as `"SQUEUE_*"`.
-            cwd: Its working folder.
+            cwd: Its working folder. The default is this process's, or `/` if that was deleted.
             timeout: Replaces the shell's time limit.
             give_up: Words by which it says on stderr that it will keep trying. It is then killed, and
                 counts as having exited with 1.
@@ -254,10 +254,24 @@ def _remote_words(argv: list[str], variables: Mapping[str, str], call: Call) -> 
     return [shlex.quote(word) for word in words]
 
 
+def _default_folder() -> Path | None:
+    """Some commands, such as sbatch, refuse all work in a deleted folder."""
+    try:
+        os.getcwd()
+    except OSError:
+        return Path("/")
+    return None
+
+
 def _spawn(argv: list[str], env: Mapping[str, str], cwd: Path | None, call: Call) -> Reply | None:
     try:
         finished = process.run(
-            argv, env=env, cwd=cwd, stdin=call.stdin, timeout=call.timeout, give_up=call.give_up
+            argv,
+            env=env,
+            cwd=cwd or _default_folder(),
+            stdin=call.stdin,
+            timeout=call.timeout,
+            give_up=call.give_up,
         )
     except process.CannotStart as failure:
         error = failure.error
