@@ -179,3 +179,26 @@ def test_the_keeper_of_a_lingering_user_leaves_the_login_session(user, tmp_path,
     client.submit(JobSpec(GATE, retries=1))
     assert client.detach() and len(user.keepers()) == 1
     assert Path("asked").read_text().startswith("--user --scope ")
+
+
+def test_a_client_whose_folder_was_deleted_still_sends_jobs(user, monkeypatch):
+    user.configure("keeper = false")
+    job = user.submit(*RETRIED)
+    user.open_gate()
+    with monkeypatch.context() as patch:
+        os.mkdir("gone")
+        patch.chdir("gone")
+        os.rmdir("../gone")
+        result = user.run("wait", job)
+    assert result.returncode == 0, result.stdout
+
+
+@on_local
+def test_ctrl_c_ends_a_loop_around_run(user):
+    user.program = ["bash", "-c", 'for n in 1 2; do "$@"; done', "-", *user.program]
+    loop = user.start("run", "--shell", f"touch started; {GATE}")
+    user.program = user.program[4:]
+    until(Path("started").exists)
+    os.killpg(loop.pid, signal.SIGINT)
+    _, errors = loop.communicate(timeout=120)
+    assert (user.states("--all"), "Traceback" in errors) == (["cancelled"], False)

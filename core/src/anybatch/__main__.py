@@ -1,25 +1,42 @@
-"""`python -m anybatch`, which is also how the keeper is started."""
+"""The `anybatch` program and `python -m anybatch`, which is also how the keeper is started."""
 
 import sys
 from collections.abc import Mapping
-from typing import Any
+from types import TracebackType
+from typing import TYPE_CHECKING, Any
 
-from anybatch._client.context import Context
-from anybatch._engine import keeper
-from anybatch._engine.loop import Loop
+if TYPE_CHECKING:
+    from anybatch._engine.loop import Loop
 
 
-def _keepers_loop(backend: str, overrides: Mapping[str, Any]) -> Loop:
+def _quiet_after_ctrl_c(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """Python then ends by the signal itself. After a mere exit with 130, a shell's loop would carry on."""
+    if not issubclass(kind, KeyboardInterrupt):
+        sys.__excepthook__(kind, error, trace)
+
+
+def _keepers_loop(backend: str, overrides: Mapping[str, Any]) -> "Loop":
+    from anybatch._client.context import Context
+
     context = Context(backend, None, overrides)
     context.cluster()  # a backend that cannot be loaded fails the start, while somebody still listens
     return context.loop
 
 
-if sys.argv[1:] == keeper.ARGUMENTS:
-    from anybatch._engine import keeper_process
+def main() -> None:
+    """Run a command, or the keeper."""
+    sys.excepthook = _quiet_after_ctrl_c  # before the imports, which take most of a short command's time
+    from anybatch._engine import keeper
 
-    keeper_process.serve(_keepers_loop)
-else:
-    from anybatch.cli import main
+    if sys.argv[1:] == keeper.ARGUMENTS:
+        from anybatch._engine import keeper_process
 
+        keeper_process.serve(_keepers_loop)
+    else:
+        from anybatch.cli._main import exit_or_interrupt
+
+        exit_or_interrupt()
+
+
+if __name__ == "__main__":
     main()

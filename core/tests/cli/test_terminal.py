@@ -14,7 +14,7 @@ def test_ctrl_c_cancels_a_run(cli):
     terminal = Terminal("run", "--shell", f"trap 'echo tidied; exit' TERM; echo started; {GATE}")
     terminal.expect("started")
     terminal.interrupt()
-    assert terminal.finish() == 130
+    assert terminal.finish() == -signal.SIGINT
     assert b"tidied" in terminal.screen
     assert Client().get("last").wait(120).state is State.CANCELLED
 
@@ -25,7 +25,7 @@ def test_ctrl_c_only_stops_looking(cli, words):
     terminal = Terminal(*words)
     terminal.expect("running")
     terminal.interrupt()
-    assert terminal.finish() == 130
+    assert terminal.finish() == -signal.SIGINT
     assert terminal.screen.rfind(b"\x1b[?25h") > terminal.screen.rfind(b"\x1b[?25l")  # the cursor is back
     Path("gate").touch()
     assert cli("wait", "last").status == 0

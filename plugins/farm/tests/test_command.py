@@ -84,7 +84,7 @@ def running(here):
 def test_ctrl_c_cancels(running):
     running.send_signal(signal.SIGINT)
     assert states(running.communicate()[0]) == ["cancelled"] * 2
-    assert running.returncode == 130
+    assert running.returncode == -signal.SIGINT
 
 
 def test_losing_the_terminal_leaves_the_keeper(running, here):

@@ -133,7 +133,7 @@ def test_ctrl_c_a_kill_and_resume(here):
         assert "still running" in farm("jobs", "--resume").stderr
         client.send_signal(signal.SIGINT)
         assert states(client.communicate()[0]) == ["succeeded", "cancelled", "cancelled"]
-        assert client.returncode == 130
+        assert client.returncode == -signal.SIGINT
     until(lambda: gone(here / "pid"))
     (here / "pid").unlink()
     with start(*WORKERS, "--resume") as client:

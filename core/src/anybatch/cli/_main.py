@@ -98,8 +98,8 @@ def _run(args: Sequence[str] | None) -> int:
     except click.ClickException as error:
         say(f"error: {error.format_message()}")
         return BAD_INPUT
-    except (click.Abort, KeyboardInterrupt):
-        return SIGNAL_BASE + signal.SIGINT
+    except click.Abort:
+        raise KeyboardInterrupt from None
     except (UnavailableError, BackendFault, TimeoutError) as error:
         _report(error)
         return NO_ANSWER
@@ -117,14 +117,23 @@ def _report(error: Exception | str) -> None:
 
 def main(args: Sequence[str] | None = None) -> NoReturn:
     """Run the command line, and exit."""
+    try:
+        exit_or_interrupt(args)
+    except KeyboardInterrupt:
+        sys.exit(SIGNAL_BASE + signal.SIGINT)
+
+
+def exit_or_interrupt(args: Sequence[str] | None = None) -> NoReturn:
+    """Like `main`, but after Ctrl-C it tidies up and raises `KeyboardInterrupt`."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
         if isinstance(stream := getattr(sys, name), io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: warn(message)
-        status = _run(args)
-    for stream in (sys.stdout, sys.stderr):
-        flush_or_drop(stream)
-    sys.exit(status)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: warn(message)
+            sys.exit(_run(args))
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            flush_or_drop(stream)

@@ -1,7 +1,6 @@
 """`anybatch run`."""
 
 import contextlib
-import signal
 import sys
 from typing import Any
 
@@ -68,7 +67,7 @@ def _follow(client: Client, job: Job, as_json: bool) -> int:
             print_json([ended])
     except KeyboardInterrupt:
         _cancel(job, follower)
-        raise SystemExit(SIGNAL_BASE + signal.SIGINT) from None
+        raise
     except BrokenPipeError:
         say(f"nothing reads the output any more. {job.id} goes on: to stop it, `anybatch cancel {job.id}`")
         raise

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import signal
 import sys
 import warnings
 from typing import Any
@@ -182,6 +183,8 @@ def _run(
         log.close()
         if campaign.finished and campaign.total:
             log.say(f"anybatch: {tally(campaign.ended)}")
+    if signals[:1] == [signal.SIGINT]:
+        raise KeyboardInterrupt
     if signals:
         return _SIGNAL_STATUS_BASE + signals[0]
     return 0 if campaign.ended[State.SUCCEEDED] == campaign.ended.total() else 1
