@@ -112,3 +112,29 @@ def test_a_stream_may_not_empty_an_input(user, flags):
 @on_local
 def test_the_null_device_may_be_both(user):
     assert user.run("run", "--stdin", os.devnull, "--stdout", os.devnull, "--", "cat").returncode == 0
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ("--stdin", "/dev/stdin"),
+        ("--stdin", "/dev/fd/63"),
+        ("--stdout", "/dev/stdout"),
+        ("--stdout", "/dev/tty"),
+        ("--stderr", "/proc/self/fd/1"),
+    ],
+)
+@on_local
+def test_a_stream_of_the_submitters_own_is_refused(user, flags):
+    result = user.run("run", *flags, "--", "cat")
+    assert (result.returncode, "a job cannot reach it" in result.stderr) == (2, True)
+
+
+def test_a_name_keeps_a_failure_that_only_the_keeper_has_seen(user):
+    failed = user.submit("--name", "align", "--retries", "1", "--shell", f"{GATE}; false")
+    user.open_gate()
+    until(lambda: not user.keepers())
+    user.submit("--name", "align", "--", "true")
+    assert user.run("run", "--after", "align", "--", "true").returncode == 125
+    first, second = user.run("wait", "align"), user.run("wait", "align")
+    assert (first.returncode, failed in first.stdout, second.returncode) == (1, True, 0)

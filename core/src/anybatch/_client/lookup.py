@@ -25,6 +25,7 @@ def find(journal: Journal, text: str) -> Sequence[int]:
     """The keys of the jobs that an id, a name or `last` stands for, in the order of submission.
 
     A name means the jobs of that name in the latest call that used it, and any others that are open.
+    So that it makes no difference who has polled, a failure counts as open until somebody is told of it.
     `NAME.5` and `last.5` are those among them with that index.
     """
     if not isinstance(text, str):

@@ -1,6 +1,7 @@
 """Gives each job its defaults, lets the site's policies change it, and checks the result."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from anybatch._model.units import format_duration, format_size
 from anybatch.errors import ConfigError, RejectedError, SpecError
 
 _BARRIER_FIELDS = ("name", "after", "after_any")
+_OWN_STREAM = re.compile(r"/dev/(std(in|out|err)|tty|fd/[0-9]+)|/proc/self/fd/[0-9]+")
 _WRAPPER_BYTES = 1000  # that the job script adds to a shell command behind a prefix
 
 
@@ -156,12 +158,24 @@ def _check_together(job: dict[str, Any]) -> None:
         raise SpecError("join_output sends stderr to stdout: leave out one of join_output and stderr")
     if job.get("grow", 1) > 1 and job.get("retries") and "memory" not in job and "time" not in job:
         raise SpecError("grow multiplies memory and time: set at least one of them")
+    for stream in ("stdin", "stdout", "stderr"):
+        if stream in job:
+            _require_a_file(stream, os.path.join(job["cwd"], job[stream]))
     for name in ("inputs", "outputs"):
         if name in job:
             job[name] = tuple(_relative_to(job["cwd"], path, name) for path in job[name])
     is_wrapped = "prefix" in job and isinstance(job["command"], str)
     if is_wrapped and len(os.fsencode(job["command"])) > fields.MAX_WORD - _WRAPPER_BYTES:
         raise SpecError("behind a prefix a shell command has at most 127 KiB: put it in a script")
+
+
+def _require_a_file(stream: str, path: str) -> None:
+    """On the node such a path would open, and be empty or lead nowhere."""
+    if _OWN_STREAM.fullmatch(os.path.normpath(path)):
+        instead = ", or set join_output" if stream == "stderr" else ""
+        raise SpecError(
+            f"{stream}: {path} belongs to this process, and a job cannot reach it: name a file{instead}"
+        )
 
 
 def _relative_to(cwd: str, path: str, field: str) -> str:

@@ -153,10 +153,11 @@ class Jobs:
         return low, high
 
     def with_name(self, name: bytes) -> list[int]:
-        """Those of the latest group that has this name, and any others that are open."""
+        """Those of the latest group that has this name, and any others that are open or unshown."""
         latest = self._db.value("SELECT group_pk FROM jobs WHERE name = ? ORDER BY pk DESC LIMIT 1", name)
         query = f"""SELECT pk FROM jobs WHERE group_pk = ?2 AND name = ?1
             UNION SELECT pk FROM jobs WHERE group_pk IN ({_OPEN_GROUPS}) AND {OPEN} AND name = ?1
+            UNION SELECT pk FROM jobs INDEXED BY unshown_jobs WHERE NOT shown AND name = ?1
             ORDER BY pk"""
         return [] if latest is None else self._db.column(query, name, latest)
 
