@@ -130,3 +130,20 @@ def test_a_grid_engine_script_cannot_delete_a_sibling_by_its_own_index(shell):
         cat 2 3
     """
     assert re.fullmatch(r"2 (\d+)_1 3 \1_2", " ".join(shell("sge", script)))
+
+
+@pytest.mark.parametrize(
+    ("backend", "variable"),
+    [
+        pytest.param("slurm", "SLURM_SUBMIT_DIR", marks=pytest.mark.scheduler("slurm")),
+        pytest.param("sge", "SGE_O_WORKDIR", marks=pytest.mark.scheduler("sge")),
+    ],
+)
+def test_the_submit_folder_is_the_same_whoever_sends_the_job(shell, backend, variable):
+    script = f"""
+        mkdir project work; cd project
+        id=$(anybatch submit --cwd ../work --retries 1 --shell 'basename "${variable}" >>seen; false')
+        cd ../work
+        anybatch wait $id >&2 || anybatch wait $(anybatch retry $id --retries 0) >&2 || cat seen
+    """
+    assert shell(backend, script) == ["project"] * 3

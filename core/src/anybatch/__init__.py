@@ -48,6 +48,7 @@ _LAZY = {
     "Job": "anybatch._client.job",
     "Problem": "anybatch._engine.problems",
     "Snapshot": "anybatch._client.snapshots",
+    "Submitter": "anybatch._spool.submitter",
     "Watch": "anybatch._client.watch",
 }
 
@@ -57,6 +58,7 @@ if TYPE_CHECKING:
     from anybatch._client.snapshots import Attempt, Snapshot
     from anybatch._client.watch import Watch
     from anybatch._engine.problems import Problem
+    from anybatch._spool.submitter import Submitter
 else:  # hidden from type checkers, which would then accept any name
 
     def __getattr__(name: str) -> object:
@@ -95,6 +97,7 @@ __all__ = [
     "SpecError",
     "State",
     "Status",
+    "Submitter",
     "Transfer",
     "UnavailableError",
     "UnknownParentError",

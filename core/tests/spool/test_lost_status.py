@@ -5,7 +5,7 @@ import signal
 import subprocess
 from datetime import timedelta
 
-from anybatch import Batch, Capabilities, Resources
+from anybatch import Batch, Capabilities, Resources, Submitter
 from anybatch._spool import group_folder, script
 from anybatch._spool.layout import Streams
 from anybatch._spool.protocol import BatchContents, JobToRun
@@ -36,7 +36,7 @@ def run_pack(home, commands):
     spool = SharedSpool(
         str(folder), slots=len(jobs), pack=len(jobs), event_log=str(home / "bells" / "today"), witness="run"
     )
-    variables = group_folder.of_this_process((), inherited=False)
+    variables = group_folder.of_submitter(Submitter(), (), inherited=False)
     spool.write(BatchContents(batch, Capabilities(), Resources(time=timedelta(hours=1)), variables, jobs))
     with subprocess.Popen(["bash", "-c", batch.script], start_new_session=True) as job:
         try:

@@ -250,3 +250,34 @@ Executor(Client("local")).submit(make)
 def test_the_names_that_queued_calls_and_stored_results_hold_still_load(module, name):
     reference = f"canybatch_futures.{module}\n{name}\n.".encode()  # a pickle of one global
     assert pickle.loads(reference) is getattr(anybatch_futures, name)
+
+
+def test_a_call_inherits_what_the_process_had_when_it_was_submitted(client, monkeypatch):
+    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)
+    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
+    settings, futures = [("a", 0o077), ("b", 0o077), ("b", 0o027), ("a", 0o077)], []
+    with Executor(client) as pool:
+        for value, umask in settings:
+            monkeypatch.setenv("CASE", value)
+            before = os.umask(umask)
+            futures.append(pool.submit(lambda: (os.environ["CASE"], os.umask(0))))
+            os.umask(before)
+        monkeypatch.delenv("CASE")
+    assert [future.result() for future in futures] == settings
+    assert len(groups(futures)) == 3
+
+
+def test_a_call_outlives_the_child_of_multiprocessing_that_made_it(client):
+    program = """
+import multiprocessing, pathlib
+from anybatch import Client
+from anybatch_futures import Executor
+
+def work():
+    Executor(Client("local")).submit(pathlib.Path("ran").touch)
+
+multiprocessing.get_context("fork").Process(target=work).start()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=LONG)
+    assert [job.wait(LONG).state for job in client.jobs()] == [State.SUCCEEDED]
+    assert Path("ran").exists()

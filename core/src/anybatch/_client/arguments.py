@@ -11,6 +11,7 @@ from anybatch._journal import spans
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
+from anybatch._spool.submitter import Submitter
 from anybatch.errors import SpecError, suggest
 
 MAX_JOBS = 1_000_000
@@ -120,3 +121,10 @@ def user_keys(given: Iterable[str] | None, size: int) -> list[str] | None:
     if len(found) != size:
         raise SpecError(f"there are {size:,} jobs and {len(found):,} keys")
     return found
+
+
+def submitter(given: Submitter | None) -> Submitter:
+    """The default is this process, now."""
+    if given is not None and not isinstance(given, Submitter):
+        raise SpecError(f"submitter is not a Submitter but a {type(given).__name__}: write Submitter()")
+    return given or Submitter()

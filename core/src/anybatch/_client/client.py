@@ -26,6 +26,7 @@ from anybatch._model.units import parse_duration
 from anybatch._model.values import Capabilities, ExitInfo, State
 from anybatch._plugins import discovery
 from anybatch._spool import files
+from anybatch._spool.submitter import Submitter
 from anybatch.errors import AnybatchError, ConfigError, SpecError
 
 
@@ -92,6 +93,7 @@ class Client:
         indices: Iterable[int] | None = None,
         label: str | None = None,
         keys: Iterable[str] | None = None,
+        submitter: Submitter | None = None,
     ) -> list[Job]:
         """Submit up to 1,000,000 jobs as one group. Those with equal resources go out as arrays.
 
@@ -105,6 +107,7 @@ class Client:
             indices: Each job's index. The default counts from 0.
             label: Any text, by which `jobs` finds them again.
             keys: Any text for each job, given back as `Snapshot.key`.
+            submitter: What the jobs inherit. The default is what this process has now.
         """
         specs = arguments.specs(specs)
         options = submit.Options(
@@ -113,6 +116,7 @@ class Client:
             label=None if label is None else fields.text(label, "label"),
             pack=arguments.pack(pack),
             max_running=arguments.count(max_running, "max_running"),
+            submitter=arguments.submitter(submitter),
         )
         if not specs:
             return []

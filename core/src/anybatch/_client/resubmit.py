@@ -48,6 +48,7 @@ class _Resubmission:
         options = submit.Options(
             indices=[job.job_index for job in jobs] if group.numbered else None,
             index_range=variables.indices if variables else None,
+            submit_folder=variables.submit_folder if variables else None,
             pack=group.pack,
             max_running=group.max_running,
             label=group.label,

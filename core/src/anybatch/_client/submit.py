@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from anybatch._client import clean, draft, in_use
 from anybatch._client.context import Context
@@ -20,6 +20,7 @@ from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool import files, group_folder, layout, settings_files
 from anybatch._spool.group_folder import IndexRange
+from anybatch._spool.submitter import Submitter
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
 _SETTINGS_PATIENCE = 2.0  # seconds, for a `clean` that is removing that very file
@@ -33,11 +34,14 @@ class Options:
     Attributes:
         indices: `None` for a single job, whose id has no index.
         index_range: That of the array which these jobs are a retry of. The default is that of `indices`.
+        submit_folder: That of the jobs which these are a retry of. The default is the submitter's.
         use_defaults: False for jobs that have been given the configured defaults before.
     """
 
     indices: Sequence[int] | None = None
     index_range: IndexRange | None = None
+    submitter: Submitter = field(default_factory=Submitter)
+    submit_folder: str | None = None
     pack: int | None = None
     max_running: int | None = None
     label: str | None = None
@@ -131,7 +135,13 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
     journal, root = cluster.journal, cluster.config.spool_dir
     own = [dict(env) for env in checked.distinct_envs]
     indices = (options.index_range or IndexRange.of(checked.indices)) if checked.numbered else None
-    variables = group_folder.of_this_process(own, inherited=checked.inherits_env, indices=indices)
+    variables = group_folder.of_submitter(
+        options.submitter,
+        own,
+        inherited=checked.inherits_env,
+        indices=indices,
+        submit_folder=options.submit_folder,
+    )
     if journal.groups.with_id(checked.id) or not group_folder.create(root, checked.id, variables):
         return None
     group = None

@@ -22,6 +22,8 @@ class Inheritance:
             such as `"STACK"` for `RLIMIT_STACK`.
         id_variable: The variable with a job's id. A submitter that lacks it is in no job, so its
             `Capabilities.job_variables` are its own, and are inherited.
+        folder_variable: The variable with the folder that a job was submitted from. A job gets its
+            submitter's, whichever client sends it and wherever the scheduler's command runs.
         array_variables: The variables that describe an array, each with what it holds. A job gets the
             values of its own group. So `"id"` is the group's id, by which no command names a
             sibling. One with `None` is removed.
@@ -35,5 +37,6 @@ class Inheritance:
     default_variables: Collection[str] = ()
     passes_limits: Collection[str] = ()
     id_variable: str | None = None
+    folder_variable: str | None = None
     array_variables: Mapping[str, ArrayValue | None] | None = None
     elements_share_id: bool = False

@@ -28,7 +28,7 @@ class EnvironmentInputs:
     unset_names: Sequence[str] = ()
     pack_variables: Sequence[str] = ()
     variables: Sequence[str] = ()
-    array_values: Sequence[str] = ()
+    scheduler_values: Sequence[str] = ()
     index_name: str | None = None
     function_names: Sequence[str] = ()
     function_bodies: Sequence[str] = ()
@@ -70,7 +70,10 @@ def for_batch(contents: BatchContents, *, staged: bool, many_jobs: bool) -> Envi
 
     inputs = _variable_inputs(inherited, many_jobs=many_jobs)
     inputs.unset_names = ["OLDPWD", *array.unset_names]
-    inputs.array_values = [f"{name}={value}" for name, value in array.values.items()]
+    scheduler_values = dict(array.values)
+    if inheritance.folder_variable and contents.variables.submit_folder:
+        scheduler_values[inheritance.folder_variable] = contents.variables.submit_folder
+    inputs.scheduler_values = [f"{name}={value}" for name, value in scheduler_values.items()]
     inputs.index_name = array.index_name
     if submitter:
         steps += _add_settings(inputs, submitter, inheritance, staged=staged)

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anybatch._spool import files, layout, process_state
+from anybatch._spool import files, layout
 from anybatch._spool.process_state import ProcessState
+from anybatch._spool.submitter import Submitter
 
 _VARIABLES = "environment.json"
 
@@ -40,19 +41,29 @@ class Variables:
         own: Each different `env` among its jobs. A job's row has the position of its own.
         process: The submitter's other settings. Release 0.1.0 kept none.
         indices: Those of the array that its jobs belong to, if they are known.
+        submit_folder: Where they were first submitted from, if that is known.
     """
 
     inherited: Mapping[str, str]
     own: Sequence[Mapping[str, str]]
     process: ProcessState | None = None
     indices: IndexRange | None = None
+    submit_folder: str | None = None
 
 
-def of_this_process(
-    own: Sequence[Mapping[str, str]], *, inherited: bool, indices: IndexRange | None = None
+def of_submitter(
+    submitter: Submitter,
+    own: Sequence[Mapping[str, str]],
+    *,
+    inherited: bool,
+    indices: IndexRange | None = None,
+    submit_folder: str | None = None,
 ) -> Variables:
-    """What a new group starts with. With `inherited`, some job of it may want this process's variables."""
-    return Variables(process_state.variables() if inherited else {}, own, process_state.current(), indices)
+    """What a new group starts with. With `inherited`, some job of it may want the submitter's variables."""
+    process = submitter._process
+    return Variables(
+        submitter._variables if inherited else {}, own, process, indices, submit_folder or process.folder
+    )
 
 
 def create(root: Path, group: str, variables: Variables) -> bool:
@@ -63,6 +74,7 @@ def create(root: Path, group: str, variables: Variables) -> bool:
         "own": variables.own,
         "process": variables.process and dataclasses.asdict(variables.process),
         "indices": variables.indices and dataclasses.asdict(variables.indices),
+        "submit_folder": variables.submit_folder,
     }
     with files.writing(root):
         files.make_top_folder(root, layout.GROUPS)
@@ -91,4 +103,5 @@ def read_variables(root: Path | str, group: str) -> Variables | None:
         stored["own"],
         ProcessState(**process) if process else None,
         IndexRange(**indices) if indices else None,
+        stored.get("submit_folder"),
     )

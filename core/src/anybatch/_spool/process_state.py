@@ -1,6 +1,7 @@
 """What this process hands on to its children."""
 
 import contextlib
+import functools
 import grp
 import os
 import re
@@ -87,6 +88,7 @@ def limits() -> dict[str, list[int]]:
     return found
 
 
+@functools.cache  # it may ask a directory server
 def _group_name(gid: int) -> str | None:
     try:
         return grp.getgrgid(gid).gr_name

@@ -6,6 +6,7 @@ from anybatch_drmaa._site import Site
 _GRID_ENGINE = Inheritance(
     copies_variables=False,
     id_variable="JOB_ID",
+    folder_variable="SGE_O_WORKDIR",
     array_variables={
         "SGE_TASK_ID": "index",
         "SGE_TASK_FIRST": "first",
@@ -17,6 +18,7 @@ _GRID_ENGINE = Inheritance(
 # slurm-drmaa sends the whole environment of its process. It sends no arrays for us.
 _SLURM = Inheritance(
     id_variable="SLURM_JOB_ID",
+    folder_variable="SLURM_SUBMIT_DIR",
     array_variables={
         "SLURM_ARRAY_TASK_ID": "index",
         "SLURM_ARRAY_TASK_MIN": "first",

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from anybatch import AnybatchError, Client, Job, State
+from anybatch import AnybatchError, Client, Job, State, Submitter
 from anybatch_futures import results
 from anybatch_futures._future import JobFuture
 from anybatch_futures._packing import Packer, Work
@@ -46,7 +46,7 @@ class Dispatcher:
         self._max_running = max_running
         self._pack = pack
         self._changed = threading.Condition()
-        self._queue: list[Request] = []
+        self._queue: dict[Submitter, list[Request]] = {}
         self._unresolved: set[JobFuture[Any]] = set()
         self._submitted: dict[Job, JobFuture[Any]] = {}  # the unresolved futures that have a job
         self._watch = client.watch()
@@ -62,14 +62,15 @@ class Dispatcher:
             raise RuntimeError("cannot schedule new futures after shutdown")
 
     def enqueue(self, requests: list[Request]) -> None:
-        """Add these to the present burst."""
+        """Add these to the present burst. They inherit what this process has now, not when it goes out."""
+        submitter = Submitter()
         with self._changed:
             self.check_open()
             self._ensure_thread(_SUBMITTER, self._submit_bursts)
             for request in requests:
                 request.future.add_done_callback(self._on_done)
                 self._unresolved.add(request.future)
-            self._queue += requests
+            self._queue.setdefault(submitter, []).extend(requests)
             self._last_call_at = time.monotonic()
 
     def close(self) -> None:
@@ -120,7 +121,9 @@ class Dispatcher:
     def _ensure_thread(self, role: str, target: Callable[[], None]) -> None:
         """Start this thread unless it runs. The caller holds `_changed`."""
         if role not in self._threads:
-            thread = threading.Thread(target=target, name=f"anybatch-futures-{role}", daemon=True)
+            # A child of `multiprocessing` runs no `atexit`, but waits for threads that are no daemons.
+            daemon = role != _SUBMITTER
+            thread = threading.Thread(target=target, name=f"anybatch-futures-{role}", daemon=daemon)
             thread.start()  # before it is noted, since this fails at a login node's limit on processes
             self._threads[role] = thread
 
@@ -151,14 +154,15 @@ class Dispatcher:
                     self._thread_exits(_SUBMITTER)
                     return
                 self._wait_for_end_of_burst()
-                burst, self._queue = self._queue, []
+                burst, self._queue = self._queue, {}
                 to_cancel, self._jobs_to_cancel = self._jobs_to_cancel, []
             if to_cancel:
                 with contextlib.suppress(AnybatchError):  # the journal keeps a cancel through an outage
                     self._client.cancel(to_cancel)
-            self._submit([request for request in burst if not request.future.cancelled()])
-            for request in burst:
-                request.future._job_known.set()
+            for submitter, requests in burst.items():
+                self._submit([request for request in requests if not request.future.cancelled()], submitter)
+                for request in requests:
+                    request.future._job_known.set()
 
     def _wait_for_end_of_burst(self) -> None:
         """The caller holds `_changed`."""
@@ -169,14 +173,18 @@ class Dispatcher:
                 return
             self._changed.wait(seconds_left)
 
-    def _submit(self, burst: list[Request]) -> None:
+    def _submit(self, burst: list[Request], submitter: Submitter) -> None:
         """Submit these as one group. Whatever goes wrong, their futures get the error."""
         futures = [request.future for request in burst]
         try:
             self._watch.keep(self._packer.label)  # later calls use the files of earlier ones
             specs = self._packer.specs([request.work for request in burst]) if burst else []
             jobs = self._client.submit_many(
-                specs, label=self._packer.label, max_running=self._max_running, pack=self._pack
+                specs,
+                label=self._packer.label,
+                max_running=self._max_running,
+                pack=self._pack,
+                submitter=submitter,
             )
             with self._changed:
                 for future, job in zip(futures, jobs, strict=True):

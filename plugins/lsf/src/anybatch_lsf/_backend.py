@@ -91,6 +91,7 @@ class LSF:
                 # Behind a prefix, bsub copies the far side's login.
                 default_variables=("*",) if self._cluster.shell.prefix else (),
                 id_variable="LSB_JOBID",
+                folder_variable="LS_SUBCWD",
                 array_variables={
                     "LSB_JOBINDEX": "index",
                     "LSB_JOBINDEX_END": "last",

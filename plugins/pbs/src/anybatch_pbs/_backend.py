@@ -98,6 +98,7 @@ class PBS:
                 copies_variables=False,
                 default_variables=("OMP_NUM_THREADS",),  # Pro sets it to `ncpus`
                 id_variable="PBS_JOBID",
+                folder_variable="PBS_O_WORKDIR",
                 # PBS_JOBID names the element. With the job's own index, the array's id would name a sibling.
                 array_variables={site.dialect.index_variable: "index", "PBS_ARRAY_ID": "id"},
             ),

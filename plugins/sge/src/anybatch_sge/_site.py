@@ -69,6 +69,7 @@ _JOB_VARIABLES = (
 _INHERITANCE = Inheritance(
     copies_variables=False,
     id_variable="JOB_ID",
+    folder_variable="SGE_O_WORKDIR",
     array_variables={
         "SGE_TASK_ID": "index",
         "SGE_TASK_FIRST": "first",

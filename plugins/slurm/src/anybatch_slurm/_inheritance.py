@@ -16,6 +16,7 @@ def describe(settings: Mapping[str, str], *, remote: bool) -> Inheritance:
         default_variables=("*",) if remote else _MPI_DEFAULTS,
         passes_limits=() if remote else _passed_limits(settings),
         id_variable="SLURM_JOB_ID",
+        folder_variable="SLURM_SUBMIT_DIR",
         array_variables={
             "SLURM_ARRAY_TASK_ID": "index",
             "SLURM_ARRAY_TASK_MIN": "first",

@@ -6,19 +6,19 @@
 
 ## EnvironmentInputs: at the top of the `run` file.
 
-declare -a _ab_unset_names     # variables that the script has, and the command must not
-declare -a _ab_pack_variables  # NAME=VALUE, inherited; a pack exports these once, for all its jobs
-declare -a _ab_variables       # NAME=VALUE, inherited; exported for each command
-declare -a _ab_array_values    # NAME=VALUE, the scheduler's variables that describe the job's group
-declare _ab_index_name         # the scheduler's variable that is to hold the job's index
-declare -a _ab_function_names  # the submitter's exported functions
-declare -a _ab_function_bodies # for each of those names, `() { ... }`
-declare _ab_script_umask       # the submitter's, but for any bits that would hinder the owner
-declare -a _ab_hard_limits     # flags and values for `ulimit`, which sets the soft limits too
-declare -a _ab_soft_limits     # flags and values for `ulimit -S`
-declare _ab_gid                # the submitter's Unix group
-declare _ab_group_step         # the step for a script that has another group
-declare -a _ab_steps           # the other steps that this batch needs
+declare -a _ab_unset_names      # variables that the script has, and the command must not
+declare -a _ab_pack_variables   # NAME=VALUE, inherited; a pack exports these once, for all its jobs
+declare -a _ab_variables        # NAME=VALUE, inherited; exported for each command
+declare -a _ab_scheduler_values # NAME=VALUE, the scheduler's variables that describe the job's group
+declare _ab_index_name          # the scheduler's variable that is to hold the job's index
+declare -a _ab_function_names   # the submitter's exported functions
+declare -a _ab_function_bodies  # for each of those names, `() { ... }`
+declare _ab_script_umask        # the submitter's, but for any bits that would hinder the owner
+declare -a _ab_hard_limits      # flags and values for `ulimit`, which sets the soft limits too
+declare -a _ab_soft_limits      # flags and values for `ulimit -S`
+declare _ab_gid                 # the submitter's Unix group
+declare _ab_group_step          # the step for a script that has another group
+declare -a _ab_steps            # the other steps that this batch needs
 
 _ab_launcher=()      # words to put before the command
 _ab_command_steps=() # functions to call for each command, once it has its variables
@@ -42,7 +42,7 @@ _ab_prepare_environment() {
 _ab_enter_environment() {
     unset -v "${_ab_unset_names[@]}"
     # Bash has a default PATH, but does not export it.
-    export PATH "${_ab_variables[@]}" "${_ab_array_values[@]}" ${_ab_index_name:+"$_ab_index_name=$_ab_index"}
+    export PATH "${_ab_variables[@]}" "${_ab_scheduler_values[@]}" ${_ab_index_name:+"$_ab_index_name=$_ab_index"}
     for _ab_step in "${_ab_command_steps[@]}"; do
         "$_ab_step"
     done
