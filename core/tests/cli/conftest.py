@@ -1,4 +1,5 @@
 import importlib
+import math
 import os
 import secrets
 from pathlib import Path
@@ -8,6 +9,7 @@ from core.tests.cli.helpers import Result, backend_source, until
 
 from anybatch._engine import keeper
 from anybatch.cli import main
+from anybatch.cli._output import follow
 
 
 @pytest.fixture
@@ -15,6 +17,7 @@ def cli(capfd, tmp_path, monkeypatch):
     """Runs a command in this process, on the local backend."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANYBATCH_BACKEND", "local")
+    monkeypatch.setattr(follow, "_QUIET_SECONDS", math.inf)  # a busy machine must not add "is pending"
 
     def call(*words):
         capfd.readouterr()

@@ -180,8 +180,9 @@ def test_a_wait_remembers_what_was_cleaned_meanwhile(cli, first, status):
 @pytest.mark.parametrize(("command", "status"), [("submit", 0), ("run", 125)])
 def test_a_full_stdout_does_not_hide_that_a_job_was_submitted(cli, command, status):
     with open("/dev/full", "w") as full:
-        process = spawn(command, "echo", "hello", stdout=full)
-        (line,) = process.communicate(timeout=120)[1].splitlines()
+        process = spawn(command, "--shell", f"echo hello; {GATE}", stdout=full)
+        said = process.communicate(timeout=120)[1].splitlines()
+    (line,) = [line for line in said if not re.match(r"anybatch: \w+ is (pending|running)", line)]
     assert process.returncode == status
     assert Client().get("last").id in line and "No space left" in line
 

@@ -77,6 +77,17 @@ def test_a_slow_scheduler_is_mentioned(cli, install):
     assert terminal.finish() == 0
 
 
+def test_a_delay_is_explained_and_so_is_its_end(cli):
+    parent = cli("submit", "--shell", GATE.replace("gate", "first")).id
+    job = cli("submit", "--after", parent, "--shell", GATE).id
+    terminal = Terminal("logs", "-f", job)
+    terminal.expect(f"{job} is pending")
+    Path("first").touch()
+    terminal.expect(f"{job} is running")
+    Path("gate").touch()
+    assert terminal.finish() == 0
+
+
 def test_wait_all_takes_in_jobs_that_come_meanwhile(cli):
     first = cli("submit", "--shell", GATE).id
     terminal = Terminal("wait", "--all")

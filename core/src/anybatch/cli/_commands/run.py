@@ -74,7 +74,7 @@ def _follow(client: Client, job: Job, as_json: bool) -> int:
     except (AnybatchError, OSError) as error:  # 2 would say that nothing was submitted
         flush_or_drop(sys.stdout)
         say(f"error: cannot follow {job.id}: {cause(error)}. To carry on, `anybatch wait {job.id}`")
-        raise SystemExit(OTHER_END) from None
+        raise click.exceptions.Exit(OTHER_END) from None  # SystemExit would have the job named again
     assert ended.info
     return exit_status(ended.info)
 
