@@ -5,6 +5,7 @@
 # Sets:  _ab_stat, _ab_name, and the state below.
 
 _ab_FEW_PIDS=64
+_ab_STAT_START=64 # characters, which reach past the session even with the longest name and ids
 
 # Places in _ab_stat.
 _ab_STATE=0 _ab_PARENT=1 _ab_GROUP=2 _ab_SESSION=3 _ab_USER_TIME=11 _ab_SYSTEM_TIME=12 _ab_START_TIME=19
@@ -14,19 +15,29 @@ _ab_session='' _ab_process_group='' # the script's own, once they are needed
 # Hot path. Process ids are given out in turn, so a short command can have left only those between its own
 # and the latest. That spares a pack the reading of all of /proc.
 _ab_check_leftovers() {
-    local pid last=0
+    local last=0
     IFS=' ' read -r _ _ _ _ last 2>/dev/null </proc/loadavg
     if ((last < _ab_child || last > _ab_child + _ab_FEW_PIDS || _ab_now - _ab_started > _ab_SECOND)); then
         _ab_check_all_processes
-        return
+    elif _ab_has_leftover_up_to "$last"; then
+        _ab_linger
     fi
-    for ((pid = _ab_child + 1; pid <= last; pid++)); do
-        if [[ -O /proc/$pid ]] && _ab_shares_session "$pid"; then
-            _ab_linger
-            return
+}
+
+# Hot path. Most of these processes are other packs'. Parsing their lines costs far more than seeing that
+# the start of a line lacks the script's session.
+_ab_has_leftover_up_to() { # PID
+    local pid start
+    for ((pid = _ab_child + 1; pid <= $1; pid++)); do
+        [[ -O /proc/$pid ]] || continue
+        if read -r -N "$_ab_STAT_START" start <"/proc/$pid/stat" && [[ $start != *"$_ab_session"* ]]; then
+            continue
+        elif _ab_shares_session "$pid"; then
+            return 0
         fi
     done
-}
+    return 1
+} 2>/dev/null
 
 _ab_check_all_processes() {
     local folder
