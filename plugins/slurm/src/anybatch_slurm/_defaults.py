@@ -21,9 +21,11 @@ _FLAGS = {
     "SBATCH_BATCH": "--batch",
     "SBATCH_BURST_BUFFER": "--bb",
     "SBATCH_CLUSTER_CONSTRAINT": "--cluster-constraint",
+    "SBATCH_CONSOLIDATE_SEGMENTS": "--consolidate-segments",
     "SBATCH_CONSTRAINT": "--constraint -C",
     "SBATCH_CONTAINER": "--container",
     "SBATCH_CONTAINER_ID": "--container-id",
+    "SBATCH_CONTAINER_TYPE": "--container-type",
     "SBATCH_CORE_SPEC": "--core-spec -S --thread-spec",
     "SBATCH_CPU_FREQ_REQ": "--cpu-freq",
     "SBATCH_DELAY_BOOT": "--delay-boot",
@@ -43,8 +45,10 @@ _FLAGS = {
     "SBATCH_QOS": "--qos -q",
     "SBATCH_REQ_SWITCH": "--switches",
     "SBATCH_RESERVATION": "--reservation",
+    "SBATCH_SEGMENT_SIZE": "--segment",
     "SBATCH_SIGNAL": "--signal",
     "SBATCH_SPREAD_JOB": "--spread-job",
+    "SBATCH_SPREAD_SEGMENTS": "--spread-segments",
     "SBATCH_THREAD_SPEC": "--thread-spec --core-spec -S",
     "SBATCH_THREADS_PER_CORE": "--threads-per-core --hint",
     "SBATCH_TRES_BIND": "--tres-bind",
@@ -52,7 +56,7 @@ _FLAGS = {
     "SBATCH_WAIT_ALL_NODES": "--wait-all-nodes",
     "SBATCH_WCKEY": "--wckey",
 }
-_SWITCHES = ("--overcommit", "--spread-job", "--use-min-nodes")
+_SWITCHES = ("--consolidate-segments", "--overcommit", "--spread-job", "--spread-segments", "--use-min-nodes")
 _VALUE_OPTIONAL = ("--exclusive", "--no-kill")
 
 # The flags that ask for what a field does.
