@@ -37,10 +37,11 @@ def test_success_needs_proof(client, impatient, pack):
     ]
     succeeding = [
         JobSpec("/bin/echo done > >(sleep 0.5; cat >new/out)", outputs=["new/out"]),
-        JobSpec("while true; do sleep 0.3; done & true"),
+        JobSpec("while true; do sleep 0.3; [ ! -e over ] || break; done & true"),
         JobSpec('[ "$ACTIVE" = base ]', setup="conda activate base", env=conda),
     ]
     ends = client.wait(client.submit_many([*failing, *succeeding], pack=pack), PATIENCE)
+    Path("over").touch()  # the test clusters have no cgroups that would end that loop
     assert [info.state for info in ends] == [State.FAILED] * 4 + [State.SUCCEEDED] * 3
     assert [info.exit_code for info in ends[:4]] == [1, 0, 3, 0]
     assert (Path("old").read_text(), Path("new/out").read_text()) == ("old", "done\n")
