@@ -15,29 +15,19 @@ _ab_session='' _ab_process_group='' # the script's own, once they are needed
 # Hot path. Process ids are given out in turn, so a short command can have left only those between its own
 # and the latest. That spares a pack the reading of all of /proc.
 _ab_check_leftovers() {
-    local last=0
+    local pid last=0
     IFS=' ' read -r _ _ _ _ last 2>/dev/null </proc/loadavg
     if ((last < _ab_child || last > _ab_child + _ab_FEW_PIDS || _ab_now - _ab_started > _ab_SECOND)); then
         _ab_check_all_processes
-    elif _ab_has_leftover_up_to "$last"; then
-        _ab_linger
+        return
     fi
-}
-
-# Hot path. Most of these processes are other packs'. Parsing their lines costs far more than seeing that
-# the start of a line lacks the script's session.
-_ab_has_leftover_up_to() { # PID
-    local pid start
-    for ((pid = _ab_child + 1; pid <= $1; pid++)); do
-        [[ -O /proc/$pid ]] || continue
-        if read -r -N "$_ab_STAT_START" start <"/proc/$pid/stat" && [[ $start != *"$_ab_session"* ]]; then
-            continue
-        elif _ab_shares_session "$pid"; then
-            return 0
+    for ((pid = _ab_child + 1; pid <= last; pid++)); do
+        if [[ -O /proc/$pid ]] && _ab_shares_session "$pid"; then
+            _ab_linger
+            return
         fi
     done
-    return 1
-} 2>/dev/null
+}
 
 _ab_check_all_processes() {
     local folder
@@ -67,9 +57,14 @@ _ab_read_stat() { # PID
 
 # A daemon, such as ssh-agent, has a session of its own. The script's own children are not the command's.
 _ab_shares_session() { # PID
+    local start
     if [[ -z $_ab_session ]]; then
         _ab_read_stat $$ || return
         _ab_session=${_ab_stat[_ab_SESSION]} _ab_process_group=${_ab_stat[_ab_GROUP]}
+    fi
+    # Hot path: most processes are other jobs', and this costs far less than parsing their lines.
+    if read -r -N "$_ab_STAT_START" start 2>/dev/null <"/proc/$1/stat" && [[ $start != *"$_ab_session"* ]]; then
+        return 1
     fi
     _ab_read_stat "$1" &&
         [[ ${_ab_stat[_ab_SESSION]} == "$_ab_session" && ${_ab_stat[_ab_STATE]} != Z ]] &&
