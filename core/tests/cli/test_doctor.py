@@ -110,9 +110,25 @@ def test_a_damaged_journal(cli):
     assert "is damaged" in failures(cli("doctor", "--json"))["journal"]
 
 
-def test_a_terminated_doctor_leaves_no_job(cli, configure):
+SLOW_TO_ANSWER = """
+import time
+
+class plugin(plugin):
+    @hookimpl
+    def submit(self, batch):
+        ids = super().submit(batch)
+        time.sleep(200)
+        return ids
+"""
+
+
+@pytest.mark.parametrize("backend", ["local", "slow"])
+def test_a_terminated_doctor_leaves_no_job(cli, configure, install, backend):
+    install(
+        "backends", "slow", backend_source() + SLOW_TO_ANSWER
+    )  # so that the signal comes during the submit
     configure(f"[defaults]\nsetup = [\"trap 'touch $HERE/stopped; exit' TERM; touch $HERE/ready; {GATE}\"]")
-    doctor = spawn("doctor", env=os.environ | {"HERE": os.getcwd()})
+    doctor = spawn("doctor", "-b", backend, env=os.environ | {"HERE": os.getcwd()})
     until(Path("ready").exists)
     doctor.terminate()
     doctor.communicate(timeout=120)

@@ -35,19 +35,25 @@ _LONGEST_PAUSE = 20.0
 def check_with_a_job(client: Client, fields: Mapping[str, Any], seconds: float) -> Iterator[Finding]:
     """The client's journal is a throwaway."""
     submitted = time.time()
-    try:
-        job = _submit(client, fields)
-    except AnybatchError as error:
-        yield _not_submitted(error)
-        return
-    try:
+    with _leaving_no_job(client):  # a signal may come once the job runs, but before its submit returns
+        try:
+            job = _submit(client, fields)
+        except AnybatchError as error:
+            yield _not_submitted(error)
+            return
         if failure := _wait(client, job, seconds):
             yield scheduler.failed_call(client._context.cluster(), failure)
         else:
             yield from _judge(client, job, seconds, submitted)
+
+
+@contextlib.contextmanager
+def _leaving_no_job(client: Client) -> Iterator[None]:
+    try:
+        yield
     finally:
         with contextlib.suppress(AnybatchError):  # without its folder, a job that starts later does nothing
-            job.cancel()
+            client.cancel(client.jobs())
         journal = client._context.journal
         clean.remove_groups(journal, journal.groups.after(0))
 
