@@ -51,6 +51,21 @@ def test_a_restored_journal_runs_nothing_again(sim, backend, pack, remembered):
     assert (runs(), len(sim.batches)) == (dict.fromkeys(range(8), 1), sent)
 
 
+@pytest.mark.parametrize("answered", [True, False])
+def test_a_restored_journal_does_not_run_a_job_that_has_ended_without_starting(sim, client, answered):
+    sim.down = not answered
+    job = client.submit(ONCE)
+    backup = back_up()
+    sim.down = False
+    until(lambda: client.poll() or sim.live())
+    sim.elements.clear()
+    assert states(sim.drive(client, [job])) == [State.LOST]
+    restore(backup)
+    client = sim.client()
+    assert states(sim.drive(client, client.jobs())) == [State.LOST]
+    assert (runs(), len(sim.batches)) == ({}, 1)
+
+
 def test_a_restored_journal_learns_of_retries(sim, client):
     job = client.submit(
         JobSpec("echo $ANYBATCH_ATTEMPT | tee -a 0.runs; ((ANYBATCH_ATTEMPT == 3))", retries=5)

@@ -164,8 +164,18 @@ class Settlement:
                     self._keep_waiting(change, job, evidence[job.pk])
                 elif evidence[job.pk].record is None:
                     unclaimed.append(job)
-        for job in unclaimed:  # so that the verdict stays true even if the scheduler runs the job after all
-            job_files.spool_of(job.batch).revoke_claim(job.slot)
+        self._take_claims(unclaimed)
+
+    def _take_claims(self, jobs: Collection[JobRow]) -> None:
+        """Keep each verdict true, even if the scheduler or a stale journal would run the job."""
+        standings = self._cluster.journal.jobs.standings({job.pk for job in jobs})
+        ended = {pk for pk, _, state in standings if state.ended}
+        for job in jobs:
+            spool = job_files.spool_of(job.batch)
+            if job.pk in ended:
+                spool.close_claim(job.slot)
+            else:  # it has a retry left
+                spool.revoke_claim(job.slot)
 
     def _judge(self, change: Transitions, job: JobRow, evidence: _Witnesses) -> bool:
         """Returns whether the job's attempt is over."""

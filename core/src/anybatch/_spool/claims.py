@@ -1,5 +1,6 @@
 """A claim on the disk: a file that the job's script made, or a link by which a client took it first."""
 
+import contextlib
 import errno
 import os
 
@@ -7,11 +8,12 @@ from anybatch._spool import exit_record
 from anybatch._spool.exit_record import Record
 
 _REVOKED_TARGET = "void"
+_CLOSED_TARGET = "closed"
 _MAX_BYTES = 1 << 18
 
 
 def read(path: str) -> Record | None:
-    """What a claim says, or `None` if it is free or out of reach."""
+    """What a claim says, or `None` if it is free, closed or out of reach."""
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
         try:
@@ -19,9 +21,15 @@ def read(path: str) -> Record | None:
         finally:
             os.close(descriptor)
     except OSError as error:
-        is_link = error.errno == errno.ELOOP
-        return exit_record.REVOKED if is_link else None
+        return _read_link(path) if error.errno == errno.ELOOP else None
     return exit_record.parse(data.decode(errors="replace"))
+
+
+def _read_link(path: str) -> Record | None:
+    try:
+        return None if os.readlink(path) == _CLOSED_TARGET else exit_record.REVOKED
+    except OSError:
+        return None
 
 
 def revoke(path: str) -> bool:
@@ -32,3 +40,9 @@ def revoke(path: str) -> bool:
         record = read(path)
         return record is not None and record.never_ran
     return True
+
+
+def close(path: str) -> None:
+    """Take a free claim for good. It has no record, and nobody can revoke it to send its job again."""
+    with contextlib.suppress(OSError):
+        os.symlink(_CLOSED_TARGET, path)

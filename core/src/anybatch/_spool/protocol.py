@@ -103,6 +103,9 @@ class BatchSpool(Protocol):
     def revoke_claim(self, slot: int) -> bool:
         """Take a job's claim, so that its script does nothing. True if it did not run and never will."""
 
+    def close_claim(self, slot: int) -> None:
+        """For a job that has ended with no record: neither its script nor another journal is to run it."""
+
     def rule_out(self, slot: int) -> bool:
         """For a batch that the scheduler does not know: whether this job may be submitted again."""
 

@@ -81,6 +81,9 @@ class SharedSpool:
         record = self.read_record(slot)
         return record is not None and record.never_ran
 
+    def close_claim(self, slot: int) -> None:
+        claims.close(self.claim_path(slot))
+
     def rule_out(self, slot: int) -> bool:
         return self.revoke_claim(slot)
 

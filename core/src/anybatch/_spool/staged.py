@@ -99,6 +99,9 @@ class StagedSpool:
     def revoke_claim(self, slot: int) -> bool:
         return False
 
+    def close_claim(self, slot: int) -> None:
+        """The claim is out of reach."""
+
     def rule_out(self, slot: int) -> bool:
         return not self.was_purged() and not os.path.exists(self.claim_path(slot))
 
