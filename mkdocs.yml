@@ -25,6 +25,7 @@ nav:
   - How to:
       - campaigns.md
       - farm.md
+      - sheets.md
       - report.md
       - futures.md
       - dask.md

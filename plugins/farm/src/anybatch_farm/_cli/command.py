@@ -15,14 +15,13 @@ from anybatch.cli import client_options, job_options, safe_text
 from anybatch_farm._cli import files
 from anybatch_farm._cli.follow import deferred_signals, follow
 from anybatch_farm._cli.progress import Bar, Log, tally
+from anybatch_farm._cli.source import Source, source_options
 from anybatch_farm._graph.graph import Graph
-from anybatch_farm._input.load import STDIN, load, regular_file
 from anybatch_farm._run.batch import Batch
 from anybatch_farm._run.campaign import Campaign, Options, Runner, label_for
 
 _COUNT = click.IntRange(1, 1_000_000)
 _INCOMPATIBLE_FLAGS = [
-    ("cmd", "steps"),
     ("detach", "fail-fast"),
     ("workers", "detach"),
     ("workers", "pack"),
@@ -32,15 +31,10 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 
 
 @click.command()
-@click.argument("file", required=False, type=click.Path())
-@click.option("-i", "--input", "source", type=click.Path(), help="The same as FILE. The default is stdin.")
+@source_options
 @click.option("-o", "--output", type=click.Path(), help="The file for results. The default is stdout.")
 @click.option("-l", "--logging", "log_path", type=click.Path(), help="The log. The default is stderr.")
-@click.option("--cmd", metavar="COMMAND", help="Run this for each row of a sheet, with its {column}s.")
-@click.option("--steps", type=click.Path(), help="A TOML file of steps for each row of a sheet.")
-@click.option("--encoding", metavar="NAME", help="The file's encoding, if not UTF-8, UTF-16 or UTF-32.")
 @click.option("--resume", is_flag=True, help="Keep what succeeded, rejoin what is open, and run the rest.")
-@click.option("--limit", metavar="N", type=_COUNT, help="Take only the first N rows or jobs.")
 @click.option("--pack", metavar="N", type=_COUNT, help="Run N jobs in turn in each scheduler job.")
 @click.option("--max-running", metavar="N", type=_COUNT, help="Run at most N at once, over all steps.")
 @click.option("--fail-fast", is_flag=True, help="Cancel the rest once a job has not succeeded.")
@@ -59,15 +53,10 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 def farm(
     client: Client,
     fields: dict[str, Any],
-    file: str | None,
-    source: str | None,
+    source: Source,
     output: str | None,
     log_path: str | None,
-    cmd: str | None,
-    steps: str | None,
-    encoding: str | None,
     resume: bool,
-    limit: int | None,
     pack: int | None,
     max_running: int | None,
     fail_fast: bool,
@@ -90,17 +79,13 @@ def farm(
     run the same command with --resume. The exit status is 1 if a job did not succeed.
     """
     _check_flags(click.get_current_context().params)
-    path = _input_path(file, source)
-    real_path = regular_file(path)
-    files.refuse_overlap({"the jobs": real_path, "--steps": steps, "-o": output, "-l": log_path})
-    if path == STDIN and sys.stdin and sys.stdin.isatty():
-        Log(sys.stderr).say("anybatch: reading jobs from the terminal; Ctrl-D ends them")
-    graph = load(path, fields, cmd=cmd, steps=steps, limit=limit, encoding=encoding)
+    real_path = source.real_path
+    files.refuse_overlap({"the jobs": real_path, "--steps": source.steps, "-o": output, "-l": log_path})
+    graph = source.load(fields)
 
-    is_sheet = cmd is not None or steps is not None
     options = Options(
         label=label_for(real_path),
-        exclusive=real_path is not None and not is_sheet,  # one sheet can serve several commands
+        exclusive=real_path is not None and not source.is_sheet,  # one sheet can serve several commands
         resume=resume,
         fail_fast=fail_fast,
         pack=pack,
@@ -131,14 +116,6 @@ def _check_flags(given: dict[str, Any]) -> None:
             raise click.UsageError(f"--{one} and --{other} do not go together: leave one out")
     if not is_set("workers") and (is_set("slots") or is_set("listen") or is_set("interface")):
         raise click.UsageError("--slots, --listen and --interface go with --workers")
-
-
-def _input_path(argument: str | None, flag: str | None) -> str:
-    if argument is not None and flag is not None:
-        raise click.UsageError("give the jobs as FILE or with -i, not both")
-    if argument is not None:
-        return argument
-    return STDIN if flag is None else flag
 
 
 def _preview(runner: Runner) -> int:

@@ -16,6 +16,8 @@ class Task:
         parents: The tasks that it waits for: True if one must succeed, False if it only has to end.
         error: Why it is no valid job.
         step: Its step, in a sheet.
+        tag: What tells it from the other jobs of its step: its row's key, such as `S17`.
+        shown: Its command as a person would have typed it, if that is not `own["command"]`.
         is_row: It comes from a sheet, so `item` does not show its command.
         hidden: It is a barrier made by `all_of`, and has no result.
         index: Its place among the file's jobs.
@@ -28,6 +30,8 @@ class Task:
     parents: "dict[Task, bool]" = field(default_factory=dict, repr=False)
     error: str | None = None
     step: str | None = None
+    tag: str | None = None
+    shown: str | None = None
     is_row: bool = False
     hidden: bool = False
     index: int = 0
