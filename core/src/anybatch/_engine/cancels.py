@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 from anybatch._engine import job_files
 from anybatch._engine.cancel_elsewhere import cancel_elsewhere
+from anybatch._engine.catch_up import catch_up
 from anybatch._engine.cluster import Cluster, Clusters
 from anybatch._engine.dispatch.recover import recover_unanswered
 from anybatch._engine.forced_ends import apply_forced_ends
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
+from anybatch._journal.jobs import PAGE
+from anybatch._journal.rows import JobRow, Phase
 from anybatch._journal.sites import FailureKind
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, UnavailableError, UnreadableError
 
@@ -35,6 +38,29 @@ def cancel(journal: Journal, clusters: Clusters, pks: Sequence[int]) -> None:
             )
     if failure:
         raise failure
+
+
+def cancel_unstarted(journal: Journal, pks: Sequence[int]) -> list[int]:
+    """Cancel those of these jobs that certainly never started, and return them. It calls no scheduler."""
+    catch_up(journal, journal.groups.of_open_jobs(pks))  # a job that seems unsent may have run
+    cancelled = []
+    for start in range(0, len(pks), PAGE):
+        # One transaction, or another client could find a claim revoked and send its job again.
+        with journal.changing() as change:
+            prevented = [
+                job.pk for job in journal.jobs.load(pks[start : start + PAGE]) if _keep_from_starting(job)
+            ]
+            change.request_cancel(prevented)
+        cancelled += prevented
+    apply_forced_ends(journal)
+    return cancelled
+
+
+def _keep_from_starting(job: JobRow) -> bool:
+    """False if the job has started, or may have. Whoever takes a submitted job's claim first decides."""
+    if job.phase is Phase.ENDED or job.attempt > 1:
+        return False
+    return job.phase is Phase.UNSENT or job_files.spool_of(job.batch).revoke_claim(job.slot)
 
 
 def _refuse_to_split_unreachable_packs(journal: Journal, pks: Sequence[int]) -> None:
