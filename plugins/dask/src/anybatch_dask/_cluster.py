@@ -5,8 +5,11 @@
 import asyncio
 import atexit
 import contextlib
+import functools
 import logging
 import math
+import os
+import secrets
 import time
 import uuid
 from collections.abc import Awaitable, Callable, Generator, Iterable, Mapping
@@ -26,10 +29,12 @@ from anybatch import AnybatchError, Client, Job, SpecError
 from anybatch_dask import _adaptive, _amounts, _credentials, _job_spec, _network, _scheduler, _workers
 from anybatch_dask._job_client import JobClient
 from anybatch_dask._options import Words, WorkerOptions, whole_number
+from anybatch_dask._program import PLUGIN_NAME, Program
 from anybatch_dask._scaler import Scaler
 
 _CLOSE_SECONDS = 30.0
 _POLL_SECONDS = 0.1
+_TOKEN_BYTES = 16
 
 
 class Cluster(distributed.deploy.cluster.Cluster):
@@ -44,15 +49,15 @@ class Cluster(distributed.deploy.cluster.Cluster):
         processes: Workers in each job. They share its `cpus` and `memory` equally.
         threads: Threads of each worker. The default is `cpus // processes`.
         python: The nodes' interpreter, or a list of words that starts one. The default is this one.
-        worker_command: Words to run in place of `python -m distributed.cli.dask_worker`. They are
-            followed by the arguments of `dask worker`.
+        worker_command: Words to run in place of `dask worker`. They are followed by its arguments.
         worker_args: Further arguments of `dask worker`. They come last, so they win.
         host: The name or address on which the scheduler listens. The default is loopback on the
             local backend, and else this machine's own address.
         interface: The network interface of the scheduler and the workers, such as `"ib0"`.
         worker_interface: The workers' interface, where it differs.
         port: The scheduler's port. The default is any free one.
-        dashboard_address: Where the dashboard listens. `None` turns it off.
+        dashboard_address: Where the dashboard listens. `None` turns it off. It opens only by
+            `dashboard_link`, which holds a token.
         security: `True` is TLS with throw-away credentials. `False` lets anyone who can reach a port
             run code as you. A `distributed.Security` gives credentials of your own.
         replacements: How many times in a row dead jobs are replaced.
@@ -109,7 +114,8 @@ class Cluster(distributed.deploy.cluster.Cluster):
         self._host = host
         self._interface = interface
         self._security_option = security
-        self._initial_workers = whole_number(n_workers, "n_workers", minimum=0)
+        self._token = secrets.token_hex(_TOKEN_BYTES)
+        self._initial_amount: dict[str, Any] = {"workers": whole_number(n_workers, "n_workers", minimum=0)}
         self._replacements = whole_number(replacements, "replacements", minimum=0)
         self._worker_options = WorkerOptions(
             fields={"name": name, **job_fields},
@@ -126,6 +132,9 @@ class Cluster(distributed.deploy.cluster.Cluster):
         self._silence_logs = silence_logs
         self._asynchronous = asynchronous
         self._job_client: JobClient | None = None
+        self._dismissing: asyncio.Future[set[str]] | None = None
+        self._exiting_jobs: set[str] = set()
+        self._owner_pid = os.getpid()
         self._cleanup = contextlib.AsyncExitStack()
         self._starting: asyncio.Future[None] | None = None
         self._closing: asyncio.Future[None] | None = None
@@ -141,7 +150,15 @@ class Cluster(distributed.deploy.cluster.Cluster):
                 raise
 
     def __await__(self) -> Generator[Any, None, Self]:
-        return self._ensure_started().__await__()
+        return self._catch_up().__await__()
+
+    async def _catch_up(self) -> Self:
+        """Start, and wait until the jobs are as `scale` has asked."""
+        await self._ensure_started()
+        is_own_loop = IOLoop.current() is self.loop  # a `distributed.Client` may await it from another
+        if is_own_loop and self.status is Status.running and self._scaler.is_behind:
+            await self._wait_until_submitted()
+        return self
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -165,6 +182,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
         client = self._client if isinstance(self._client, Client) else Client(self._client)
         self._ip = _network.scheduler_ip(client.backend, self._host, self._interface)
         self._job_spec = _job_spec.prepare(client, self._worker_options)
+        self._program = Program(self._job_spec.cwd, follows_cwd=self._job_spec.follows_cwd)
         self.security = _credentials.from_option(self._security_option)
         self._tls_files = _credentials.worker_files(self.security)
         return JobClient(client)
@@ -173,14 +191,16 @@ class Cluster(distributed.deploy.cluster.Cluster):
         self.status = Status.starting
         job_client = self._job_client = await asyncio.to_thread(self._prepare)
         cleanup = self._cleanup
-        atexit.register(job_client.close)
-        cleanup.callback(atexit.unregister, job_client.close)
+        at_exit = functools.partial(self._close_at_exit, job_client, asyncio.get_running_loop())
+        atexit.register(at_exit)
+        cleanup.callback(atexit.unregister, at_exit)
         if self._silence_logs:
             cleanup.enter_context(silence_logging_cmgr(self._silence_logs))
-        cleanup.push_async_callback(asyncio.to_thread, job_client.close, _CLOSE_SECONDS)
+        cleanup.push_async_callback(asyncio.to_thread, job_client.close, _CLOSE_SECONDS, self._exiting_jobs)
 
         options: dict[str, Any] = {"protocol": "tls" if self._tls_files else "tcp", **self._scheduler_options}
-        self.scheduler = await _scheduler.start(self._ip, self.security, options, cleanup)
+        self.scheduler = await _scheduler.start(self._ip, self.security, self._token, options, cleanup)
+        self.scheduler.worker_plugins[PLUGIN_NAME] = await asyncio.to_thread(self._program.plugin)
         address = self.scheduler.contact_address or self.scheduler.address
         spec = await asyncio.to_thread(
             _job_spec.complete, self._job_spec, address, self._ip, job_client.folder, self._tls_files
@@ -190,13 +210,38 @@ class Cluster(distributed.deploy.cluster.Cluster):
         )
         await super()._start()
 
-        self._scaler = Scaler(self.scheduler, job_client, self._job_spec, spec, self._replacements, self._log)
-        cleanup.push_async_callback(self._scaler.stop)
-        if self._initial_workers:
-            self._scaler.set_target(_amounts.count_jobs(self._job_spec, self._initial_workers))
+        self._scaler = Scaler(
+            self.scheduler, job_client, self._job_spec, spec, self._program, self._replacements, self._log
+        )
+        cleanup.push_async_callback(self._dismiss_workers)
+        if count := _amounts.count_jobs(self._job_spec, **self._initial_amount):
+            self._scaler.set_target(count)
             await self._wait_until_submitted()
         # Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down.
-        self.scheduler.add_plugin(_scheduler.OnClose(self._begin_closing), name="anybatch")
+        callbacks = _scheduler.Callbacks(
+            on_close=self._close_with_scheduler, on_restart=self._scaler.note_program
+        )
+        self.scheduler.add_plugin(callbacks, name="anybatch")
+
+    async def _close_with_scheduler(self) -> None:
+        self._begin_closing()
+        await self._dismiss_workers()
+
+    async def _dismiss_workers(self) -> None:
+        if self._dismissing is None:
+            self._dismissing = asyncio.ensure_future(self._scaler.dismiss_workers())
+        self._exiting_jobs.update(await self._dismissing)
+
+    def _close_at_exit(self, job_client: JobClient, loop: asyncio.AbstractEventLoop) -> None:
+        """End the jobs of a cluster that was left open. `close` needs threads, which Python now refuses."""
+        if os.getpid() != self._owner_pid:  # a forked child is exiting
+            return
+        try:
+            if self._has_scaler and loop.is_running():
+                with contextlib.suppress(TimeoutError):
+                    asyncio.run_coroutine_threadsafe(self._dismiss_workers(), loop).result(_CLOSE_SECONDS)
+        finally:
+            job_client.close(exiting=self._exiting_jobs)
 
     def _begin_closing(self) -> asyncio.Future[None]:
         """Start to shut down, unless that has begun."""
@@ -220,7 +265,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
                 self.status = Status.closed
 
     def close(self, timeout: float | None = None) -> Any:
-        """Stop the scheduler, cancel every job and delete the keys. It waits up to 30 s for jobs to go."""
+        """Let the workers exit, cancel the other jobs, and delete the keys. It waits for the jobs to go."""
         closing = super().close(timeout)
         if not self.asynchronous:
             self._loop_runner.stop()
@@ -258,16 +303,16 @@ class Cluster(distributed.deploy.cluster.Cluster):
 
     def scale(
         self,
-        n: int = 0,
+        n: float | None = 0,
         *,
-        jobs: int | None = None,
-        cores: int | None = None,
-        memory: str | int | None = None,
+        jobs: float | None = None,
+        cores: float | None = None,
+        memory: str | float | None = None,
     ) -> Any:
         """Keep this many workers, rounded up to whole jobs. New jobs go out as one array.
 
         It returns once they are submitted, and raises if they are refused. In asynchronous use,
-        awaiting it is optional. After a `WorkersFailedError` it starts afresh.
+        await it or the cluster for that. After a `WorkersFailedError` it starts afresh.
 
         Args:
             n: Workers, of which each job has `processes`.
@@ -275,6 +320,9 @@ class Cluster(distributed.deploy.cluster.Cluster):
             cores: Or this many threads in all.
             memory: Or this much memory in all.
         """
+        if self.status is Status.created:  # it is asynchronous, and has not been awaited yet
+            self._initial_amount = {"workers": n, "jobs": jobs, "cores": cores, "memory": memory}
+            return _OptionalAwaitable(self._catch_up)
         self._require_status()
         count = _amounts.count_jobs(self._job_spec, n, jobs, cores, memory)
 
@@ -283,9 +331,13 @@ class Cluster(distributed.deploy.cluster.Cluster):
             is_adapting = self._adaptive and self._adaptive.periodic_callback
             if not is_adapting:
                 self._scaler.clear_errors()
+                if count > self._scaler.worker_jobs.target:
+                    self._scaler.note_program()
             self._scaler.set_target(count)
 
         return self._apply(set_target)
+
+    scale_up = scale
 
     def scale_down(self, workers: Iterable[str]) -> Any:
         """Retire the jobs of the workers with these names, and do not replace them."""
@@ -341,6 +393,7 @@ class Cluster(distributed.deploy.cluster.Cluster):
         self._require_status()
         fewest, most = _amounts.pop_bounds(self._job_spec, minimum, maximum, options)
         self.loop.add_callback(self._scaler.clear_errors)  # type: ignore[union-attr]
+        self.loop.add_callback(self._scaler.note_program)  # type: ignore[union-attr]
         return super().adapt(Adaptive, minimum=fewest, maximum=most, **options)
 
     def wait_for_workers(self, n_workers: int, timeout: float | str | None = None) -> Any:
@@ -406,17 +459,17 @@ class Cluster(distributed.deploy.cluster.Cluster):
 
     @property
     def dashboard_link(self) -> str:
-        """The dashboard's address, which is on loopback unless `dashboard_address` says otherwise."""
+        """The dashboard's address, with the token that opens it."""
         if self.status is not Status.running or not self._scheduler_options["dashboard"]:
             return ""
-        return _scheduler.dashboard_link(self.scheduler)
+        return _scheduler.dashboard_link(self.scheduler, self._token)
 
 
 class _OptionalAwaitable:
     """An awaitable that need not be awaited: unlike a coroutine, it then gives no warning."""
 
-    def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, work: Callable[[], Awaitable[object]]) -> None:
         self._work = work
 
-    def __await__(self) -> Generator[Any, None, None]:
+    def __await__(self) -> Generator[Any, None, object]:
         return self._work().__await__()

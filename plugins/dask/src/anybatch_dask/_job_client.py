@@ -2,11 +2,10 @@
 
 import contextlib
 import logging
-import os
 import shutil
 import threading
 import uuid
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from anybatch import AnybatchError, Client, Job, JobSpec, Snapshot, SpecError, Watch
 from anybatch_dask import _credentials, _failure
@@ -14,6 +13,7 @@ from anybatch_dask import _credentials, _failure
 logger = logging.getLogger("anybatch.dask")
 
 _LOG_BYTES = 64_000
+_EXIT_SECONDS = 15.0  # for a job to end by itself once its workers are told to
 
 
 class JobClient:
@@ -33,7 +33,6 @@ class JobClient:
         self.jobs: dict[str, Job] = {}
         self._submit_lock = threading.Lock()
         self._closed = False
-        self._owner_pid = os.getpid()
 
     def submit(self, spec: JobSpec, count: int) -> list[str]:
         """Submit this many copies as one array, and return their ids. After `close` it submits none."""
@@ -65,15 +64,22 @@ class JobClient:
                 logs[job_id] = log
         return logs
 
-    def close(self, wait_seconds: float = 0) -> None:
-        """Submit no more, cancel every job, wait a while for them to go, and delete the keys."""
-        if os.getpid() != self._owner_pid:  # a forked child is exiting
-            return
+    def close(self, wait_seconds: float = 0, exiting: Collection[str] = ()) -> None:
+        """Submit no more, end every job, wait a while for them to go, and delete the keys.
+
+        Args:
+            exiting: These jobs are about to end by themselves, and are cancelled only if they do not.
+        """
         with self._submit_lock:
             self._closed = True
         try:
             open_ids = [job.id for job in self.snapshots(self.jobs).values() if not job.state.ended]
-            self.cancel(open_ids)
+            self.cancel(job_id for job_id in open_ids if job_id not in exiting)
+            if spared := [job_id for job_id in open_ids if job_id in exiting]:
+                try:
+                    self.wait(spared, _EXIT_SECONDS)
+                finally:
+                    self.cancel(spared)
             self.wait(open_ids, wait_seconds)
         except AnybatchError as error:
             logger.warning("The worker jobs cannot be cancelled now; the next client will do it: %s", error)

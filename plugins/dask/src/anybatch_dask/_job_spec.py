@@ -28,6 +28,7 @@ class WorkerJobSpec:
 
     Attributes:
         template: The job's fields, with a stand-in for its command.
+        follows_cwd: No folder was chosen, so workers run in the program's.
         program: The words that stand for `dask worker`.
         worker_args: The user's further arguments for it.
         processes: The workers in each job.
@@ -38,6 +39,7 @@ class WorkerJobSpec:
 
     template: JobSpec
     cwd: Path
+    follows_cwd: bool
     inputs: tuple[str, ...]
     shared_filesystem: bool
     program: Sequence[str]
@@ -55,7 +57,7 @@ def prepare(client: Client, options: WorkerOptions) -> WorkerJobSpec:
     """Check the options against the backend, the configuration and the site's policies. It blocks."""
     _options.check_fields(options.fields)
     worker_args = _options.worker_args(options)
-    program = _options.worker_program(options)
+    program = _options.worker_program(options, shared_filesystem=client.capabilities.shared_filesystem)
     processes = whole_number(options.processes, "processes", minimum=1, maximum=_MAX_PROCESSES)
     threads = None
     if options.threads is not None:
@@ -70,9 +72,11 @@ def prepare(client: Client, options: WorkerOptions) -> WorkerJobSpec:
         template = template.replace(join_output=True)
 
     time_limit = _time_limit(resolved)
+    cwd = Path(resolved.cwd or Path.cwd())
     return WorkerJobSpec(
         template=template,
-        cwd=Path(resolved.cwd or Path.cwd()),
+        cwd=cwd,
+        follows_cwd=client.capabilities.shared_filesystem and template.cwd is None and cwd == Path.cwd(),
         inputs=resolved.inputs,
         shared_filesystem=client.capabilities.shared_filesystem,
         program=program,

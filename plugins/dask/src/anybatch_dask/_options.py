@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from anybatch import SpecError
+from anybatch_dask._program import START_WORKER
 
 Words = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -63,14 +64,16 @@ def check_fields(fields: Mapping[str, Any]) -> None:
             raise SpecError(f"a Dask cluster takes no {name}: {_REFUSED_FIELDS[name]}")
 
 
-def worker_program(options: WorkerOptions) -> list[str]:
+def worker_program(options: WorkerOptions, *, shared_filesystem: bool) -> list[str]:
     """Return the words that stand for `dask worker`."""
     if options.worker_command is not None:
         if options.python is not None:
             raise SpecError("give python or worker_command, not both")
         return _program(options.worker_command, "worker_command")
-    python = sys.executable if options.python is None else options.python
-    return [*_program(python, "python"), "-m", "distributed.cli.dask_worker"]
+    python = _program(sys.executable if options.python is None else options.python, "python")
+    if python == [sys.executable] and shared_filesystem:  # so this program's `sys.path` holds there
+        return [*python, "-P", "-c", START_WORKER]
+    return [*python, "-m", "distributed.cli.dask_worker"]
 
 
 def worker_args(options: WorkerOptions) -> list[str]:

@@ -13,14 +13,16 @@ from distributed import Scheduler
 from distributed.scheduler import WorkerState
 
 from anybatch import AnybatchError, JobSpec, Snapshot, State, UnavailableError
-from anybatch_dask import _failure, _workers
+from anybatch_dask import _closing, _failure, _workers
 from anybatch_dask._job_client import JobClient, logger
 from anybatch_dask._job_spec import WorkerJobSpec
+from anybatch_dask._program import PLUGIN_NAME, Program
 from anybatch_dask._worker_jobs import WorkerJob, WorkerJobs
 
 _WORKER_CHECK_SECONDS = 0.2
 _ROUND_SECONDS = 1.0
 _EXIT_SECONDS = 15.0  # for a job to end by itself once its workers are closed
+_PYTHON_EXITS = "cannot schedule new futures after"  # from then on, no thread can be had
 _RETIRING_SHARE = 0.8  # of `retire_within`; the rest is for the processes to exit
 
 
@@ -40,6 +42,7 @@ class Scaler:
         job_client: JobClient,
         job_spec: WorkerJobSpec,
         spec_to_submit: JobSpec,
+        program: Program,
         replacements: int,
         add_to_cluster_log: Callable[[str], None],
     ) -> None:
@@ -49,6 +52,7 @@ class Scaler:
         self._job_client = job_client
         self._job_spec = job_spec
         self._spec_to_submit = spec_to_submit
+        self._program = program
         self._add_to_cluster_log = add_to_cluster_log
         self._workers_failed: Exception | None = None
         self._ids_to_cancel: set[str] = set()
@@ -57,6 +61,7 @@ class Scaler:
         self._next_round_done = asyncio.Event()
         self._tasks: set[asyncio.Task[None]] = set()
         self._stopped = False
+        self._program_is_noted = True
         self._arrivals = _workers.Arrivals()
         scheduler.add_plugin(self._arrivals, name="anybatch-arrivals")
         self._spawn(self._worker_loop())
@@ -74,6 +79,18 @@ class Scaler:
         if jobs != self.worker_jobs.target:
             self.worker_jobs.target = jobs
             self._round_wanted.set()
+
+    def note_program(self) -> None:
+        """Have the next round read the program's modules anew, for the workers that connect after it."""
+        self._program.forget_modules()
+        self._program_is_noted = False
+        self._round_wanted.set()
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the next round will add or remove jobs."""
+        jobs = self.worker_jobs
+        return not self.refusal and (jobs.shortfall() > 0 or len(jobs.active) > jobs.target)
 
     def clear_errors(self) -> None:
         """Submit again after a refusal, or after too many deaths."""
@@ -107,6 +124,12 @@ class Scaler:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
         self._next_round_done.set()
+
+    async def dismiss_workers(self) -> set[str]:
+        """Stop, and tell the workers to exit. Return the jobs that will now end without a cancel."""
+        await self.stop()
+        jobs = self.worker_jobs.by_id.values()
+        return await _closing.dismiss_workers(self._scheduler, jobs, self._arrivals, self._job_spec.processes)
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -207,6 +230,8 @@ class Scaler:
                 await self._round()
                 last_warning = None
             except Exception as error:  # such as a locked journal: the next round tries again
+                if isinstance(error, RuntimeError) and _PYTHON_EXITS in str(error):
+                    return
                 warning = f"Cannot manage the worker jobs for now: {error}"
                 if warning != last_warning:
                     self._log(logging.WARNING, warning)
@@ -219,6 +244,8 @@ class Scaler:
 
     async def _round(self) -> None:
         jobs = self.worker_jobs
+        if not self._program_is_noted:
+            await self._send_program()
         if jobs.by_id:
             snapshots = await asyncio.to_thread(self._job_client.snapshots, list(jobs.by_id))
             for job in list(jobs.by_id.values()):
@@ -230,9 +257,16 @@ class Scaler:
         # A wait is what tells of an expired login, or of answers that cannot be read.
         await asyncio.to_thread(self._job_client.wait, list(jobs.by_id), 0)
 
+    async def _send_program(self) -> None:
+        self._program_is_noted = True
+        self._scheduler.worker_plugins[PLUGIN_NAME] = await asyncio.to_thread(self._program.plugin)
+
     async def _submit(self, count: int) -> None:
+        await self._send_program()
+        variables = await asyncio.to_thread(self._program.variables)
+        spec = self._spec_to_submit.replace(env={**variables, **self._spec_to_submit.env})
         try:
-            ids = await asyncio.to_thread(self._job_client.submit, self._spec_to_submit, count)
+            ids = await asyncio.to_thread(self._job_client.submit, spec, count)
         except UnavailableError:
             raise  # no refusal: the next round tries again
         except AnybatchError as error:

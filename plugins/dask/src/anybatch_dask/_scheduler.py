@@ -4,16 +4,16 @@
 
 import contextlib
 import inspect
-import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from types import ModuleType
 from typing import Any
+from urllib.parse import urlsplit
 
 from distributed import Scheduler, SchedulerPlugin, Security
 from distributed.utils import format_dashboard_link
 
 from anybatch import SpecError
-from anybatch_dask import _network, _restarts, _tls_errors
+from anybatch_dask import _http, _network, _node_plugins, _restarts, _tls_errors
 from anybatch_dask._options import whole_number
 
 _MAX_PORT = 65535
@@ -37,14 +37,15 @@ def arguments(port: int, dashboard_address: str | None, user_options: Mapping[st
 
 
 async def start(
-    ip: str, security: Security, options: Mapping[str, Any], cleanup: contextlib.AsyncExitStack
+    ip: str, security: Security, token: str, options: Mapping[str, Any], cleanup: contextlib.AsyncExitStack
 ) -> Scheduler:
-    """Start a scheduler, which `cleanup` will close."""
+    """Start a scheduler, which `cleanup` will close. Its HTTP server and the workers' ask for `token`."""
     encrypted = options["protocol"] == "tls"
     if encrypted:
         _tls_errors.isolate()
     try:
         scheduler = Scheduler(host=_network.bracketed(ip), security=security, **options)
+        _http.require_token(scheduler.http_application, token)  # before the loop can serve a request
         cleanup.push_async_callback(scheduler.close)
         await scheduler
     except (OSError, RuntimeError) as error:
@@ -55,45 +56,37 @@ async def start(
     if encrypted:
         await _send_to_nodes(scheduler, "anybatch-tls", _tls_errors)
     await _send_to_nodes(scheduler, "anybatch-restarts", _restarts)
+    guard = _node_plugins.pickled(_http, "ForWorkers", token=token)
+    await scheduler.register_worker_plugin(None, guard, "anybatch-http", idempotent=True)
     return scheduler
 
 
 async def _send_to_nodes(scheduler: Scheduler, name: str, module: ModuleType) -> None:
     """Have each worker and nanny that connects run the module's plugin, `ForWorkers` or `ForNannies`."""
-    for_workers = pickle.dumps(_AsSource(module, "ForWorkers"))
-    for_nannies = pickle.dumps(_AsSource(module, "ForNannies"))
+    for_workers = _node_plugins.pickled(module, "ForWorkers")
+    for_nannies = _node_plugins.pickled(module, "ForNannies")
     await scheduler.register_worker_plugin(None, for_workers, name, idempotent=True)
     await scheduler.register_nanny_plugin(None, for_nannies, name, idempotent=True)
 
 
-class _AsSource:
-    """Unpickles as a new instance of a class, from the text of its module.
-
-    Nodes need not have anybatch, and pickled code would tie them to this version of Python.
-    """
-
-    def __init__(self, module: ModuleType, class_name: str) -> None:
-        self._module, self._class_name = module, class_name
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Unpickling calls `eval` with these globals. `exec` defines the class in them and returns `None`, so
-        # the value is what follows `or`. It has to be one expression, since a pickle can only make calls.
-        names = {"__name__": self._module.__name__, "source": inspect.getsource(self._module)}
-        return eval, (f"exec(source) or {self._class_name}()", names)
-
-
-def dashboard_link(scheduler: Scheduler) -> str:
+def dashboard_link(scheduler: Scheduler, token: str) -> str:
     """Return the dashboard's URL. One that listens everywhere is reached by the scheduler's address."""
     server: Any = scheduler.http_server
     host = scheduler.ip if server.address in ("0.0.0.0", "::") else server.address
-    return str(format_dashboard_link(_network.bracketed(host), server.port))
+    link = urlsplit(str(format_dashboard_link(_network.bracketed(host), server.port)))
+    query = f"{link.query}&token={token}" if link.query else f"token={token}"
+    return link._replace(query=query).geturl()
 
 
-class OnClose(SchedulerPlugin):
-    """Calls back when the scheduler closes."""
+class Callbacks(SchedulerPlugin):
+    """Calls back when the scheduler closes, and when a client restarts the workers."""
 
-    def __init__(self, callback: Callable[[], object]) -> None:
-        self._callback = callback
+    def __init__(self, on_close: Callable[[], Awaitable[None]], on_restart: Callable[[], object]) -> None:
+        self._on_close = on_close
+        self._on_restart = on_restart
 
     async def before_close(self) -> None:
-        self._callback()
+        await self._on_close()
+
+    def restart(self, scheduler: Scheduler) -> None:
+        self._on_restart()

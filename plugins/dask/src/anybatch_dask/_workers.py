@@ -14,6 +14,7 @@ from anybatch_dask._worker_jobs import Load
 
 _POLL_SECONDS = 0.1
 _HEARTBEAT_SECONDS = 1.0
+_SECONDS_BEFORE_LOSS = 1.0  # `scale(0)` is often followed by `close`, and then no data is missed
 _SHARE_FOR_TASKS = 0.75  # of a retirement; the rest is kept so that one long task does not cost the data
 
 
@@ -31,14 +32,22 @@ def by_job(scheduler: Scheduler) -> dict[str, list[WorkerState]]:
 
 
 class Arrivals(SchedulerPlugin):
-    """Notes the job of each worker that connects, since one can come and go between two looks."""
+    """Notes each worker that connects, since one can come and go between two looks.
+
+    Attributes:
+        job_ids: The jobs with an arrival that the scaler has not seen.
+        names: The workers that each job has ever had.
+    """
 
     def __init__(self) -> None:
         self.job_ids: set[str] = set()
+        self.names: dict[str, set[object]] = {}
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         if state := scheduler.workers.get(worker):
-            self.job_ids.add(job_id_of(state.name))
+            job_id = job_id_of(state.name)
+            self.job_ids.add(job_id)
+            self.names.setdefault(job_id, set()).add(state.name)
 
 
 def load(workers: Collection[WorkerState]) -> Load:
@@ -82,10 +91,17 @@ async def retire(
         if scheduler.running:  # so there is a worker to take the data
             addresses = [worker.address for worker in remaining]
             handover = asyncio.ensure_future(scheduler.retire_workers(addresses, close_workers=True))
-            with contextlib.suppress(TimeoutError):  # it ends by itself once the workers are removed
-                await asyncio.wait_for(asyncio.shield(handover), deadline - time.time())
-        elif not others_are_coming() or not any(worker.has_what for worker in remaining):
-            break
+            try:
+                with contextlib.suppress(TimeoutError):  # it ends by itself once the workers are removed
+                    await asyncio.wait_for(asyncio.shield(handover), deadline - time.time())
+            except asyncio.CancelledError:  # the cluster closes
+                handover.cancel()
+                await asyncio.gather(handover, return_exceptions=True)
+                raise
+        else:
+            may_be_wanted = others_are_coming() or time.time() < began + _SECONDS_BEFORE_LOSS
+            if not (may_be_wanted and any(worker.has_what for worker in remaining)):
+                break
         await asyncio.sleep(_POLL_SECONDS)
 
     for worker in connected():
