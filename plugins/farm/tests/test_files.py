@@ -8,35 +8,24 @@ import warnings
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from plugins.farm.tests.reading import read
 
 from anybatch import SpecError
 from anybatch_farm._graph.graph import Graph
-from anybatch_farm._input import job_files, sheets
+from anybatch_farm._input import job_files
 from anybatch_farm._input.items import tasks_from_items
-from anybatch_farm._input.rows import tasks_from_sheet
-from anybatch_farm._input.steps import Step
-from anybatch_farm._input.steps import parse as parse_steps
-from anybatch_farm._input.text import read_text, warn_of_typography
+from anybatch_farm._input.text import decode, read_bytes, warn_of_typography
 
-ECHO = [Step(None, {"command": "echo {sample} {reads}"}, "--cmd")]
 ROWS = [{"sample": "007", "reads": "1.50"}, {"sample": "é b", "reads": "1e3"}]
 CLEAN = "sample,reads\n007,1.50\né b,1e3\n"
 
 
-def decode(data):
-    return read_text(io.BytesIO(data))
-
-
-def sheet(data, steps=ECHO):
-    return tasks_from_sheet(decode(data.encode() if isinstance(data, str) else data), steps, {})
+def sheet(data, steps=None, **options):
+    return read(data, "echo {sample} {reads}" if steps is None else None, steps=steps, **options)
 
 
 def graph(text, limit=None):
     return Graph.of(tasks_from_items(job_files.parse(text), limit), {}).tasks
-
-
-def steps(text):
-    return parse_steps(text, "steps.toml")
 
 
 @pytest.mark.parametrize(
@@ -67,7 +56,6 @@ def test_a_sheet_reads_like_a_clean_one(data):
     assert [task.own for task in tasks] == [task.own for task in sheet(CLEAN)]
 
 
-@pytest.mark.filterwarnings("ignore:.*starts with #")
 @given(
     st.lists(st.tuples(*[st.text("a0 ,;\t|\"'\n#é", max_size=6)] * 2), min_size=1, max_size=4),
     st.sampled_from(",;\t"),
@@ -75,12 +63,12 @@ def test_a_sheet_reads_like_a_clean_one(data):
 def test_quoted_cells_come_back_as_written(rows, delimiter):
     rows = [[f"{a}x", f"y{b}"] for a, b in rows]
     csv.writer(text := io.StringIO(), delimiter=delimiter, quoting=csv.QUOTE_ALL).writerows([ROWS[0], *rows])
-    assert [list(task.item.values()) for task in sheet(text.getvalue())] == rows
+    assert [list(task.item.values()) for task in sheet(text.getvalue(), comments="run")] == rows
 
 
 def test_one_column_under_a_title():
-    found = sheets.parse("My samples\nsample\n007\nsample\n", ["sample"])
-    assert (found.header, list(found.rows)) == (["sample"], [(3, ["007"]), (4, ["sample"])])
+    tasks = read("My samples\nsample\n007\nsample\n", "echo {sample}")
+    assert [(task.line, task.item) for task in tasks] == [(3, {"sample": "007"}), (4, {"sample": "sample"})]
 
 
 def test_an_empty_cell_in_a_command_gets_a_warning():
@@ -88,19 +76,14 @@ def test_an_empty_cell_in_a_command_gets_a_warning():
         assert sheet("sample,reads\na,1\nb,\nc,\n")[1].own["command"].endswith('"$_cell2"')
 
 
-def test_a_row_that_looks_like_a_comment_gets_a_warning():
-    with pytest.warns(UserWarning, match="line 3 starts with #, and runs too"):
-        assert len(sheet("sample,reads\na,1\n#b,2\n")) == 2
-
-
 def test_a_row_that_a_second_shell_would_read_is_invalid_alone():
-    good, bad = sheet("sample\na\nb c\n", steps("[s]\ncmd = ['sh', '-c', 'wc {sample}']"))
+    good, bad = sheet("sample\na\nb c\n", "[s]\ncmd = ['sh', '-c', 'wc {sample}']")
     assert (good.error, good.own["command"]) == (None, ["sh", "-c", "wc a"])
     assert "'b c' would not stay one word" in bad.error
 
 
 def test_counts_and_switches_as_tables_write_them():
-    recipe = steps("[s]\ncmd = 'echo {n}'\ncpus = '{n}'\njoin_output = '{both}'")
+    recipe = "[s]\ncmd = 'echo {n}'\ncpus = '{n}'\njoin_output = '{both}'"
     two, many = sheet("n,both\n2.0,TRUE\n2.000,no\n", recipe)
     assert two.own == {"name": "s", "command": "echo '2.0'", "cpus": 2, "join_output": True}
     assert (many.own["cpus"], many.own["join_output"]) == ("2.000", False)
@@ -146,7 +129,7 @@ def test_a_row_that_does_not_fit_is_invalid_alone():
         ("", "empty"),
         ("sample,reads\n", "no rows"),
         ('sample,reads\na,1\n"b,2\nc,3\n', "line 3: this row cannot be read"),
-        ("sample,reads,Sample\n1,2,3\n", "line 1: two columns are named sample"),
+        ("sample,reads,sample\n1,2,3\n", "2 columns in line 1 are named sample: write {sample#1}"),
         ("sample,raeds\n1,2\n", "did you mean {raeds}"),
         (CLEAN.encode("cp1252"), "line 3: this is not utf-8.*--encoding"),
         (b"sample,reads\n\0", "line 2: .*NUL"),
@@ -164,18 +147,18 @@ def test_utf_16_that_is_not_recognised_is_told_its_encoding(column, encoding):
     data = text.encode(encoding)
     with pytest.raises(SpecError, match="--encoding utf-16-le"):
         decode(data)
-    assert read_text(io.BytesIO(data), encoding) == text
+    assert decode(data, encoding) == text
 
 
 def test_utf_16_in_the_wrong_byte_order_is_refused():
     with pytest.raises(SpecError, match=r"other byte order.*utf-16-be"):
-        read_text(io.BytesIO("true\n".encode("utf-16-be")), "utf-16-le")
+        decode("true\n".encode("utf-16-be"), "utf-16-le")
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr("anybatch_farm._input.text.MAX_BYTES", 1 << 20)
     with open("/dev/zero", "rb") as endless, pytest.raises(SpecError, match="limit of 1 MiB"):
-        read_text(endless)
+        read_bytes(endless)
 
 
 def test_plain_text():
@@ -271,12 +254,12 @@ def test_one_command_on_several_hosts_keeps_its_keys_in_any_order():
 def test_steps_for_each_row_and_once():
     tasks = sheet(
         "sample,ram\na,1G\nb,\n",
-        steps("""
+        """
             merge = {cmd = "merge", once = true}
             sort = {cmd = ["sort", "{sample}"], after = "align", out = "{sample}.{id}", memory = "{ram}"}
             align = {cmd = "align {sample}", after = "index"}
             index = {cmd = "index", once = true}
-        """),
+        """,
     )
     index, align_a, align_b, sort_a, sort_b, merge = tasks
     assert (index.parents, align_b.parents, sort_b.parents) == ({}, {index: True}, {align_b: True})
@@ -298,14 +281,14 @@ def test_steps_for_each_row_and_once():
         ("[a]\ncmd = 'x'\nzzz = 1", "unknown key 'zzz'; choose from .*queue"),
         ("[a]\ncmd = 'x'\nafter = 'b'", "line 1: step a: after names 'b'"),
         ("[a]\ncmd = 'x'\nafter = 'b'\n[b]\ncmd = 'x'\nafter = 'a'", "waits for itself: a after b after a"),
-        ("[a]\ncmd = 'x {sample}'\nonce = true", "every step runs once"),
-        ("[a]\ncmd = 'x {sample}'\n[b]\ncmd = 'x {sample}'\nonce = true", "line 3: step b: .* runs once"),
+        ("[a]\ncmd = 'x'\nonce = true", "no command uses a column"),
+        ("[a]\ncmd = 'x {sample}'\n[b]\ncmd = 'x > {sample}'\nonce = true", "line 3: step b: .* runs once"),
         ("[a]\ncmd = 'x'", "no command uses a column"),
     ],
 )
 def test_bad_steps(text, message):
     with pytest.raises(SpecError, match=message):
-        sheet(CLEAN, steps(text))
+        sheet(CLEAN, text)
 
 
 PIECES = [
@@ -315,6 +298,8 @@ PIECES = [
     '"cmd"',
     '"after"',
     '"name"',
+    "Total",
+    "[Data]\n",
     "null",
     "[a]\n",
     "cmd='{reads}'\n",
@@ -324,7 +309,7 @@ PIECES = [
 @settings(max_examples=400)
 @given(st.binary(max_size=30) | st.lists(st.sampled_from(PIECES), max_size=25).map("".join).map(str.encode))
 def test_any_bytes_give_jobs_or_our_error(data):
-    readers = [graph, sheet, lambda text: sheet(CLEAN, steps(text))]
+    readers = [graph, sheet, lambda text: sheet(CLEAN, text), lambda text: read(text, "echo {}")]
     for reader in readers:
         with contextlib.suppress(SpecError), warnings.catch_warnings(action="ignore"):
             assert all(task.error or "command" in task.own for task in reader(decode(data)))

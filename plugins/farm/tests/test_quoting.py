@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from anybatch import SpecError
+from anybatch_farm._input.columns import Columns
 from anybatch_farm._input.templates import Templates
 
-COLUMNS = {"a": 0, "sample_id": 1}
+COLUMNS = Columns(["a", "sample_id"])
 NASTY = [
     "",
     " ",
@@ -64,14 +65,19 @@ PLACES = {
 
 
 def fill(template, cell="x"):
-    return Templates(COLUMNS).compile(template, shell=True)([cell, "s"])
+    return Templates(COLUMNS).compile("command", template)([[cell, "s"]])
 
 
-@settings(max_examples=60)
+def typed(template, cell):
+    return Templates(COLUMNS).compile("command", template).typed([[cell, "s"]])
+
+
+@pytest.mark.parametrize("write", [fill, typed])
+@settings(max_examples=50)
 @given(CELLS)
-def test_bash_gets_the_cell_as_one_word(tmp_path_factory, cell):
+def test_bash_gets_the_cell_as_one_word(tmp_path_factory, write, cell):
     folder = tmp_path_factory.mktemp("bash")
-    script = "V=v; p() { printf '%s\\0' \"$#:$1\"; }\n" + "\n".join(fill(place, cell) for place in PLACES)
+    script = "V=v; p() { printf '%s\\0' \"$#:$1\"; }\n" + "\n".join(write(place, cell) for place in PLACES)
     ran = subprocess.run(["bash", "-c", script], cwd=folder, capture_output=True, check=True)
     assert ran.stdout.decode().split("\0")[:-1] == [
         f"1:{word.replace('@', cell)}" for word in PLACES.values()
@@ -80,8 +86,39 @@ def test_bash_gets_the_cell_as_one_word(tmp_path_factory, cell):
     assert not list(folder.iterdir())
 
 
-def test_a_number_before_a_redirection_is_no_descriptor(tmp_path):
-    subprocess.run(["bash", "-c", fill("echo {a}>out", "2")], cwd=tmp_path, check=True)
+@settings(max_examples=40)
+@given(st.lists(CELLS, min_size=1, max_size=4))
+def test_a_job_of_many_rows_gets_one_word_for_each_cell(tmp_path_factory, cells):
+    folder = tmp_path_factory.mktemp("bash")
+    command = """p -I {a}.bam "<{a}>" end; x=('{a}'); p "${x[@]}"; for x in {a}; do p "$x"; done"""
+    filler = Templates(COLUMNS, once_per=[], repeat_flags=["-I"]).compile("command", command)
+    distinct = list(dict.fromkeys(cells))
+    flagged = [word for cell in distinct for word in ("-I", f"{cell}.bam")]
+    for write in (filler, filler.typed):
+        script = "p() { printf '%s\\0' \"$@\"; }\n" + write([[cell] for cell in cells])
+        words = subprocess.check_output(["bash", "-c", script], cwd=folder).decode().split("\0")[:-1]
+        assert words == [*flagged, *(f"<{cell}>" for cell in distinct), "end", *distinct, *distinct]
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("template", "cell", "shown"),
+    [
+        ("gzip {a}.fq", "007", "gzip 007.fq"),
+        ("gzip {a}.fq", "café", "gzip café.fq"),
+        ("gzip {a}.fq", "liver 2", "gzip 'liver 2'.fq"),
+        ("gzip {a}", "o'brien", 'gzip "o\'brien"'),
+        ('gzip "{a}.fq"', "liver 2", 'gzip "liver 2.fq"'),
+        ("gzip {a}", "", "gzip ''"),
+    ],
+)
+def test_a_command_is_shown_with_no_needless_quotes(template, cell, shown):
+    assert typed(template, cell) == shown
+
+
+@pytest.mark.parametrize("write", [fill, typed])
+def test_a_number_before_a_redirection_is_no_descriptor(tmp_path, write):
+    subprocess.run(["bash", "-c", write("echo {a}>out", "2")], cwd=tmp_path, check=True)
     assert (tmp_path / "out").read_text() == "2\n"
 
 
@@ -150,10 +187,10 @@ def test_refusals(text, message):
     ],
 )
 def test_only_a_plain_cell_goes_into_code_for_a_second_shell(command):
-    filler = Templates(COLUMNS).compile(command, shell=isinstance(command, str))
-    assert "007.fq" in str(filler(["007.fq"]))
+    filler = Templates(COLUMNS).compile("command", command)
+    assert "007.fq" in str(filler([["007.fq"]]))
     with pytest.raises(SpecError, match=r"\{a\} stands in code for a second shell"):
-        filler(["x; touch boom"])
+        filler([["x; touch boom"]])
 
 
 @pytest.mark.parametrize(
@@ -168,7 +205,7 @@ def test_only_a_plain_cell_goes_into_code_for_a_second_shell(command):
     ],
 )
 def test_what_a_second_shell_may_be_given(command, tmp_path):
-    script = Templates(COLUMNS).compile(command, shell=True)(["x y", "echo x y"])
+    script = Templates(COLUMNS).compile("command", command)([["x y", "echo x y"]])
     assert subprocess.check_output(["bash", "-c", script], cwd=tmp_path) == b"x y\n"
 
 

@@ -2,11 +2,11 @@
 
 import enum
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 
 from anybatch import SpecError
-from anybatch_farm._input.placeholders import PLACEHOLDER
+from anybatch_farm._input.placeholders import match_at
 
 _HERE_DOCUMENT = re.compile(
     r"""<<(?P<dash>-?)[ \t]*(?P<delimiter>(?:'[^']*'|"[^"]*"|\\.|[^\s;&|<>()'"\\])+)"""
@@ -16,6 +16,9 @@ _ESCAPE_IN_BACKTICKS = re.compile(r'\\[\\`$"]')
 _SHELL_PROGRAM = re.compile(r"(?:.*/)?(?:ba|da|k|z)?sh")
 _COMMAND_FLAG = re.compile(r"-[a-zA-Z]*c[a-zA-Z]*")  # a shell's -c, also as in -ec
 _INTEGER_FLAG = re.compile(r"-\w*i\w*")  # of `declare`
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*(?:\[[^\]]*\])?\+?=")
+_ENDS_IN_REDIRECTION = re.compile(r"(?:[<>]|>[|&])\s*\Z")
+_DECLARATIONS = ("export", "declare", "typeset", "local", "readonly")
 _METACHARACTERS = " \t\n;&|<>()"
 _ARITHMETIC_TESTS = {"-eq", "-ne", "-lt", "-le", "-gt", "-ge", "-v"}  # `[[` evaluates their operands
 _WORDS_BEFORE_A_COMMAND = {
@@ -42,6 +45,23 @@ class Hazard(enum.Enum):
     ESCAPED_BACKTICKS = "between backticks, beside a backslash"
 
 
+@dataclass(frozen=True, slots=True)
+class Word:
+    """One word of a command.
+
+    Attributes:
+        start: The offset of its first character.
+        end: The offset after its last one.
+        previous: The offsets of the word before it in the same command.
+        can_repeat: Several words could stand in its place: it is an argument, or an element of an array.
+    """
+
+    start: int
+    end: int
+    previous: tuple[int, int] | None
+    can_repeat: bool
+
+
 @dataclass(slots=True)
 class Placeholder:
     """One placeholder of a command.
@@ -52,6 +72,7 @@ class Placeholder:
         doubled: It is written `{{name}}`.
         depth: How many lists of commands enclose it, as `$(...)` does.
         in_second_shell: It is in a word that another shell will read as code.
+        word: The innermost word that holds it. One in a here-document has none.
     """
 
     start: int
@@ -62,26 +83,39 @@ class Placeholder:
     hazard: Hazard | None
     depth: int
     in_second_shell: bool = False
+    in_backticks: bool = False
+    word: Word | None = None
 
 
-def find_placeholders(command: str) -> list[Placeholder]:
+def find_placeholders(command: str, columns: Container[str]) -> list[Placeholder]:
     """Return every placeholder outside comments, in order."""
-    scanner = _Scanner(command)
+    return _scan(command, columns).found
+
+
+def first_program(command: str, columns: Container[str]) -> str | None:
+    """Return the word that names the first program, as it is written."""
+    return _scan(command, columns).program
+
+
+def _scan(command: str, columns: Container[str]) -> "_Scanner":
+    scanner = _Scanner(command, columns)
     try:
         scanner.scan_commands(closer=None, hazard=None)
     except RecursionError:
         raise SpecError("the command is nested too deeply: put it in a script") from None
-    return scanner.found
+    return scanner
 
 
-def is_code_for_second_shell(earlier_words: Sequence[str], word: str) -> bool:
+def is_code_for_second_shell(earlier_words: Sequence[str], word: str, columns: Container[str]) -> bool:
     """Return True if a second shell reads this word of a command as code around a placeholder.
 
     That is so after `eval` and `apptainer exec x.sif sh -c`. In `sh -c {column}`, the cell is meant as code.
     """
     if not earlier_words:
         return False
-    is_lone_placeholder = PLACEHOLDER.fullmatch(word.strip("'\"")) is not None
+    unquoted = word.strip("'\"")
+    placeholder = match_at(unquoted, 0, columns)
+    is_lone_placeholder = placeholder is not None and placeholder[0] == unquoted
     if earlier_words[0] == "eval":
         return not is_lone_placeholder or len(earlier_words) > 1
     if is_lone_placeholder or not _COMMAND_FLAG.fullmatch(earlier_words[-1]):
@@ -108,16 +142,32 @@ class _CommandList:
         in_last_word: The placeholders of the word before this one.
         open_cases: How many `case`s still lack their `esac`.
         in_test: We are between `[[` and `]]`.
+        is_array: These are the elements of `x=(...)`, and no commands.
+        has_program: The present command has had a word that is no assignment and no redirection.
+        last_word: The offsets of the present command's last word.
     """
 
     words: list[str] = field(default_factory=list)
     in_last_word: list[Placeholder] = field(default_factory=list)
     open_cases: int = 0
     in_test: bool = False
+    is_array: bool = False
+    has_program: bool = False
+    last_word: tuple[int, int] | None = None
 
     def end_command(self) -> None:
         if not self.in_test:  # where `&&`, `||` and a new line only join conditions
             self.words = []
+            self.has_program = False
+            self.last_word = None
+
+    def takes_several(self, word: str) -> bool:
+        """Return True if several words could stand in the place of this next one."""
+        if self.is_array:
+            return True
+        if not self.has_program or self.in_test or self.words[0] == "case":
+            return False
+        return not (self.words[0] in _DECLARATIONS and _ASSIGNMENT.match(word))
 
     def add_word(self, word: str, placeholders: list[Placeholder]) -> None:
         """Note the next word, and mark the placeholders that it shows to be in arithmetic."""
@@ -161,19 +211,22 @@ class _Scanner:
     Its `hazard` is that of the enclosing construct, which holds for all that is inside it.
     """
 
-    def __init__(self, text: str, position: int = 0, depth: int = 0) -> None:
+    def __init__(self, text: str, columns: Container[str], position: int = 0, depth: int = 0) -> None:
         self.found: list[Placeholder] = []
+        self.program: str | None = None
         self._text = text
+        self._columns = columns
+        self._substitutions = 0  # how many `$(...)` are open
         self._position = position
         self._depth = depth
         self._pending_documents: list[_HereDocument] = []  # their bodies begin on the next line
 
-    def scan_commands(self, closer: str | None, hazard: Hazard | None) -> None:
+    def scan_commands(self, closer: str | None, hazard: Hazard | None, *, is_array: bool = False) -> None:
         """Scan a list of commands, up to `closer` or else to the end of the text."""
-        commands = _CommandList()
+        commands = _CommandList(is_array=is_array)
         self._depth += 1
         while self._goes_on(None if commands.open_cases else closer):  # in a `case`, a lone ) ends a pattern
-            if self._take(" ", "\t", "\\\n", "<<<"):
+            if self._take(" ", "\t", "\\\n", "<<<", ">&", "<&"):
                 continue
             if self._take("#"):
                 self._position = self._end_of_line()
@@ -182,7 +235,7 @@ class _Scanner:
             elif self._take("(("):
                 self._scan_arithmetic("(", ")", depth=2)
             elif self._take("("):
-                self.scan_commands(")", hazard)
+                self.scan_commands(")", hazard, is_array=self._text.endswith("=(", 0, self._position))
             elif self._take("\n"):
                 self._scan_here_document_bodies()
                 commands.end_command()
@@ -197,13 +250,22 @@ class _Scanner:
         self._scan_word(hazard)
         word = self._text[start : self._position]
         placeholders = self.found[found_before:]
-        if placeholders and is_code_for_second_shell(commands.words, word):
-            is_redirection_target = self._text[:start].rstrip().endswith(("<", ">"))
+        is_redirection_target = _ENDS_IN_REDIRECTION.search(self._text, max(start - 80, 0), start) is not None
+        if placeholders and is_code_for_second_shell(commands.words, word, self._columns):
             for placeholder in placeholders:
                 # One in a `$(...)` of this word is read by the first shell.
                 if placeholder.depth == self._depth and not is_redirection_target:
                     placeholder.in_second_shell = True
+        can_repeat = commands.takes_several(word) and not is_redirection_target
+        for placeholder in placeholders:
+            if placeholder.word is None:
+                placeholder.word = Word(start, self._position, commands.last_word, can_repeat)
         commands.add_word(word, placeholders)
+        commands.last_word = (start, self._position)
+        if commands.words and not (commands.is_array or is_redirection_target or _ASSIGNMENT.match(word)):
+            commands.has_program = True
+            if self.program is None and not self._substitutions:
+                self.program = word
 
     def _scan_word(self, hazard: Hazard | None) -> None:
         if subscript := _ASSIGNED_SUBSCRIPT.match(self._text, self._position):
@@ -226,7 +288,9 @@ class _Scanner:
             while self._goes_on("}"):
                 self._scan_piece(quoting, hazard or Hazard.PARAMETER_EXPANSION)
         elif self._take("$("):
+            self._substitutions += 1
             self.scan_commands(")", hazard)
+            self._substitutions -= 1
         elif self._take("`"):
             self._scan_backticks(hazard)
         elif self._take('"'):
@@ -266,12 +330,14 @@ class _Scanner:
             self._position += 1
         end = self._position - 1
         inside = self._text[start:end]
-        if not PLACEHOLDER.search(inside):
+        if not any(match_at(inside, position, self._columns) for position in range(len(inside))):
             return
         if hazard is None and _ESCAPE_IN_BACKTICKS.search(inside):
             hazard = Hazard.ESCAPED_BACKTICKS
-        inner = _Scanner(self._text[:end], start, self._depth)
+        inner = _Scanner(self._text[:end], self._columns, start, self._depth)
         inner.scan_commands(None, hazard)
+        for placeholder in inner.found:
+            placeholder.in_backticks = True
         self.found += inner.found
 
     def _scan_here_document_delimiter(self, redirection: re.Match[str]) -> None:
@@ -308,7 +374,7 @@ class _Scanner:
 
     def _take_placeholder(self, quoting: Quoting, hazard: Hazard | None) -> bool:
         """Note and pass the placeholder that comes next. Return False if none does."""
-        match = PLACEHOLDER.match(self._text, self._position)
+        match = match_at(self._text, self._position, self._columns)
         if match is None:
             return False
         doubled = match["doubled"] is not None

@@ -5,10 +5,14 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from anybatch import SpecError
 from anybatch_farm._errors import LineError
+from anybatch_farm._input import directives
+
+SHEET_SUFFIXES = (".csv", ".tsv")
+IS_A_SHEET = "this is a sheet: say what to run for each row, with --cmd or --steps"
 
 # A line that opens an object, also a badly written one. A shell's `{ a; b; }` does not match.
 _OPENS_OBJECT = re.compile(
@@ -23,31 +27,52 @@ _OPENS_OBJECT = re.compile(
 )
 _OPENS_LIST = re.compile(r"\[(?=\s*+[{\]])")
 _BETWEEN_OBJECTS = re.compile(r"(?:[\s,]++|(?:#|//).*+)*+")  # spaces, commas and comments
+_HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
+
+
+class _Line(NamedTuple):
+    """A command or a comment, with the number and the offset of its first line."""
+
+    number: int
+    offset: int
+    text: str
 
 
 def parse(text: str, file_name: str = "") -> Iterator[tuple[int, Any]]:
     """Yield each job's line number and object. The file's name and its text decide the format."""
     file_name = file_name.lower()
-    if file_name.endswith((".csv", ".tsv")):
-        raise SpecError("this is a sheet: say what to run for each row, with --cmd or --steps")
+    if file_name.endswith(SHEET_SUFFIXES):
+        raise SpecError(IS_A_SHEET)
     if file_name.endswith(".toml"):
         raise SpecError("steps need a sheet: give that as FILE, and this file as --steps")
     if file_name.endswith((".yaml", ".yml")):
         raise SpecError('YAML is not read: write one command a line, or jobs like {"cmd": "make all"}')
-    if file_name.endswith((".json", ".jsonl", ".ndjson")) or _OPENS_OBJECT.search(text):
+    is_json = file_name.endswith((".json", ".jsonl", ".ndjson"))
+    lines = list(_whole_lines(text))
+    _refuse_here_documents(lines)
+    for line in lines:
+        directives.check(line.number, line.text)
+    if is_json or any(_OPENS_OBJECT.match(text, line.offset) for line in lines):
         return _json_objects(text)
     if text.startswith("#!"):
         message = "each line of this script runs alone, in any order: for one job, use `anybatch submit`"
         warnings.warn(message, stacklevel=2)
-    return _plain_commands(text)
+    return ((line.number, {"cmd": line.text}) for line in lines if not line.text.startswith("#"))
 
 
-def _plain_commands(text: str) -> Iterator[tuple[int, Any]]:
+def _whole_lines(text: str) -> Iterator[_Line]:
+    """Yield each comment, and each command with the lines that continue it."""
     continued: list[str] = []  # the lines so far of a command that goes on
+    start = end = 0
     lines = [*text.split("\n"), ""]  # the extra line ends a command whose last line has a backslash
     for number, line in enumerate(lines, 1):
+        if not continued:
+            start = end
+        end += len(line) + 1
         trimmed = line.rstrip()
         if not continued and (not trimmed or trimmed.lstrip().startswith("#")):
+            if trimmed:
+                yield _Line(number, start, trimmed.lstrip())
             continue
         backslashes = len(trimmed) - len(trimmed.rstrip("\\"))
         ends_in_escape = backslashes % 2 == 1
@@ -55,9 +80,21 @@ def _plain_commands(text: str) -> Iterator[tuple[int, Any]]:
             continued.append(line)
             continue
         last_line = line if ends_in_escape else trimmed  # an escaped space is part of the command
-        command = "\n".join([*continued, last_line]).lstrip()
-        yield number - len(continued), {"cmd": command}
+        yield _Line(number - len(continued), start, "\n".join([*continued, last_line]).lstrip())
         continued = []
+
+
+def _refuse_here_documents(lines: list[_Line]) -> None:
+    """The lines of a here-document would each run as a command."""
+    opened_on: dict[str, int] = {}  # by delimiter
+    for line in lines:
+        if line.text in opened_on:
+            raise LineError(
+                f"line {opened_on[line.text]}: this here-document goes on to line {line.number}, "
+                "but each line runs alone: put the command in a script"
+            )
+        if "<<" in line.text and not line.text.startswith("#"):
+            opened_on.update(dict.fromkeys(_HERE_DOCUMENT.findall(line.text), line.number))
 
 
 def _json_objects(text: str) -> Iterator[tuple[int, Any]]:

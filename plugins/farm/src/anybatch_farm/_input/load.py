@@ -4,48 +4,67 @@ import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from anybatch import SpecError
 from anybatch_farm._errors import LineError
 from anybatch_farm._graph.graph import Graph
-from anybatch_farm._input import job_files, placeholders
+from anybatch_farm._input import bash, job_files, placeholders
+from anybatch_farm._input.columns import column_key, looks_like_column
 from anybatch_farm._input.items import tasks_from_items
-from anybatch_farm._input.rows import tasks_from_sheet
+from anybatch_farm._input.rows import tasks_from_table
 from anybatch_farm._input.steps import Step
 from anybatch_farm._input.steps import parse as parse_steps
-from anybatch_farm._input.text import read_file, read_text, warn_of_typography
+from anybatch_farm._input.tables import delimited, grid, names, table, workbooks
+from anybatch_farm._input.tables.table import Table, TableOptions
+from anybatch_farm._input.templates import CORE_PLACEHOLDERS
+from anybatch_farm._input.text import decode, read_bytes, warn_of_typography
 
 STDIN = "-"
-_PROGRAM = re.compile(r"\s*(?:\S*/)?(?P<name>[^\s/]{1,200})")  # a command's first word, without its folder
+_LONGEST_DEFAULT_NAME = 200
+_TAKES_BRACES = re.compile(r"\b(?:find|fd|xargs|parallel)\b")  # these give `{}` a meaning of their own
 
 
 def load(
-    path: str,
+    path: str | None,
     defaults: Mapping[str, Any],
     *,
-    cmd: str | None,
-    steps: str | None,
-    limit: int | None,
-    encoding: str | None,
+    cmd: str | None = None,
+    steps: str | None = None,
+    limit: int | None = None,
+    encoding: str | None = None,
+    options: TableOptions | None = None,
 ) -> Graph:
-    """Read a job file, or a sheet if there is a `cmd` or a file of `steps`."""
+    """Read a job file, or rows if there is a `cmd` or a file of `steps`. A grid needs no `path`."""
     if steps is not None:
-        sheet_steps = _load_steps(steps)
+        row_steps = _load_steps(steps)
     elif cmd is not None:
         warn_of_typography(cmd, "--cmd")
-        sheet_steps = [Step(None, {"command": cmd}, "--cmd")]
+        row_steps = [Step(None, {"command": cmd}, "--cmd")]
     else:
-        return _load_job_file(path, defaults, limit, encoding)
+        return _load_job_file(STDIN if path is None else path, defaults, limit, encoding)
 
-    row_defaults, fixed_defaults = placeholders.split_fields(defaults)
-    if cmd and (program := _PROGRAM.match(cmd)):
-        # The core names a job after its first word, which in a row's command may be an assignment.
-        fixed_defaults.setdefault("name", program["name"])
+    options = options or TableOptions()
+    axes = grid.parse(options.grid)
     with _name_in_errors(path):
-        tasks = tasks_from_sheet(_read(path, encoding), sheet_steps, row_defaults, limit)
-        return Graph.of(tasks, fixed_defaults)
+        if path is None:
+            _refuse_list_placeholders(row_steps)
+            rows = table.of_nothing()
+        else:
+            rows = _read_table(path, encoding, _named_columns(row_steps, defaults, axes), options)
+        if rows.is_list:
+            _refuse_other_placeholders_of_parallel(row_steps)
+        rows = table.finish(rows, axes, options.key, limit)
+        varying = {
+            name: value for name, value in defaults.items() if placeholders.names_in(value, rows.columns)
+        }
+        fixed = {name: value for name, value in defaults.items() if name not in varying}
+        tasks = tasks_from_table(rows, row_steps, varying)
+        if cmd is not None:
+            # The core names a job after its first word, which in a row's command may be an assignment.
+            fixed.setdefault("name", _program_name(cmd, rows))
+        return Graph.of(tasks, fixed)
 
 
 def regular_file(path: str) -> str | None:
@@ -58,7 +77,10 @@ def regular_file(path: str) -> str | None:
 
 def _load_job_file(path: str, defaults: Mapping[str, Any], limit: int | None, encoding: str | None) -> Graph:
     with _name_in_errors(path):
-        text = _read(path, encoding)
+        data = _read(path)
+        if workbooks.is_workbook(data):
+            raise SpecError(job_files.IS_A_SHEET)
+        text = decode(data, encoding, path)
         warn_of_typography(text, _display_name(path))
         items = job_files.parse(text, regular_file(path) or path)
         return Graph.of(tasks_from_items(items, limit), defaults)
@@ -66,17 +88,91 @@ def _load_job_file(path: str, defaults: Mapping[str, Any], limit: int | None, en
 
 def _load_steps(path: str) -> list[Step]:
     with _name_in_errors(path):
-        text = _read(path, encoding=None)
+        text = decode(_read(path), None, path)
     warn_of_typography(text, path)
     return parse_steps(text, path)
 
 
-def _read(path: str, encoding: str | None) -> str:
+def _named_columns(steps: list[Step], defaults: Mapping[str, Any], axes: Collection[str]) -> list[str]:
+    """Return what the steps and the flags may mean as columns of the file."""
+    named = placeholders.possible_names([defaults, *(step.fields for step in steps)])
+    named += [name for step in steps for name in step.once_per]
+    in_grid = set(map(column_key, axes))
+    return [name for name in named if column_key(name) not in in_grid]
+
+
+def _read_table(path: str, encoding: str | None, named: list[str], options: TableOptions) -> Table:
+    data = _read(path)
+    wanted = table.wanted_keys(named, options.key)
+    if workbooks.is_workbook(data):
+        return table.of_sheet(
+            workbooks.parse(data, wanted, options.worksheet, options.section), wanted, options
+        )
+    if options.worksheet is not None:
+        raise SpecError("--worksheet goes with a workbook, and this is none: leave it out")
+    text = decode(data, encoding, path)
+    del data
+    has_sheets_name = (regular_file(path) or path).lower().endswith(job_files.SHEET_SUFFIXES)
+    if not has_sheets_name and options.section is None and _is_list(text, named):
+        return table.of_names(text)
+    return table.of_sheet(delimited.parse(text, wanted, options.section), wanted, options)
+
+
+def _is_list(text: str, named: list[str]) -> bool:
+    """Return True if the command has `{}` or its like, and names no column: beside one, `{}` is find's."""
+    if not any(name in names.PLACEHOLDERS for name in named):
+        return False
+    others = [name for name in named if name not in names.PLACEHOLDERS and not name.isdigit()]
+    if any(looks_like_column(name) and len(name) > 1 and name not in CORE_PLACEHOLDERS for name in others):
+        return False
+    wanted = table.wanted_keys(others, None)
+    try:
+        return not (wanted and delimited.parse(text, wanted).count(wanted))
+    except SpecError:
+        return True
+
+
+def _refuse_list_placeholders(steps: list[Step]) -> None:
+    """With a grid and no file, a pipe is not read, so `{}` would silently stay as it is."""
+    if place := _first_unquoted(steps, names.PLACEHOLDERS):
+        raise SpecError(f"{place} needs a list of names: give it as FILE, or - for stdin")
+
+
+def _refuse_other_placeholders_of_parallel(steps: list[Step]) -> None:
+    if place := _first_unquoted(steps, names.UNSUPPORTED):
+        raise SpecError(
+            f"{place} of GNU parallel is not filled in: "
+            "use $ANYBATCH_INDEX for a number, and a sheet or --grid for several values"
+        )
+
+
+def _first_unquoted(steps: list[Step], wanted: Collection[str]) -> str | None:
+    """Name the first of these placeholders that stands outside quotes, and is not for another program."""
+    for step in steps:
+        command = step.fields["command"]
+        if isinstance(command, str) and not _TAKES_BRACES.search(command):
+            for each in bash.find_placeholders(command, wanted):
+                if each.name in wanted and not each.doubled and each.quoting is bash.Quoting.NONE:
+                    return f"{step.where}: {{{each.name}}}"
+    return None
+
+
+def _program_name(command: str, rows: Table) -> str:
+    """Return the first program without its folder. For `{tool} x`, that is `tool`."""
+    word = bash.first_program(command, rows.columns) or ""
+    for name in names.PLACEHOLDERS:
+        word = word.replace(f"{{{name}}}", "")
+    plain = re.sub(r"""[{}"'\\$`()]""", "", word.rpartition("/")[2])
+    return plain[:_LONGEST_DEFAULT_NAME].strip(". ") or "job"
+
+
+def _read(path: str) -> bytes:
     if path != STDIN:
-        return read_file(path, encoding)
+        with open(path, "rb") as file:
+            return read_bytes(file)
     if sys.stdin is None:  # it was closed when Python started
-        return ""
-    return read_text(sys.stdin.buffer, encoding)
+        return b""
+    return read_bytes(sys.stdin.buffer)
 
 
 def _display_name(path: str) -> str:
@@ -84,8 +180,11 @@ def _display_name(path: str) -> str:
 
 
 @contextlib.contextmanager
-def _name_in_errors(path: str) -> Iterator[None]:
+def _name_in_errors(path: str | None) -> Iterator[None]:
     """Start each error of the block with the file's name: `jobs: ...`, or `jobs, line 3: ...`."""
+    if path is None:
+        yield
+        return
     name = _display_name(path)
     try:
         yield

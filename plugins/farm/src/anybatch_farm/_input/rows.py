@@ -1,109 +1,87 @@
-"""Makes a task of each step for each row of a sheet."""
+"""Makes the tasks of each step from the rows of a table, and links them."""
 
-import itertools
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from anybatch import SpecError
+from anybatch import JobSpec, SpecError
 from anybatch_farm._errors import LineError
 from anybatch_farm._graph.defaults import with_defaults
 from anybatch_farm._graph.task import Task, all_of
-from anybatch_farm._input import placeholders, sheets
-from anybatch_farm._input.fields import MAX_JOBS, convert
-from anybatch_farm._input.sheets import Row, Sheet, column_key
+from anybatch_farm._input import placeholders
+from anybatch_farm._input.fields import MAX_JOBS
+from anybatch_farm._input.recipes import Recipe, RowTask
 from anybatch_farm._input.steps import Step
-from anybatch_farm._input.templates import Columns, Filler, Templates
+from anybatch_farm._input.tables import tags
+from anybatch_farm._input.tables.table import TOO_MANY, Table
+
+_Places = Sequence[int]
+"""The rows of one job, by their place in the table."""
 
 
-@dataclass(frozen=True, slots=True)
-class _CompiledStep:
-    """A step that is ready for rows.
-
-    Attributes:
-        fillers: What makes each field's value from a row.
-        used_columns: The columns that it reads, by index, each as its placeholder spells it.
-    """
-
-    step: Step
-    fillers: dict[str, Filler]
-    used_columns: dict[int, str]
-
-
-def tasks_from_sheet(
-    text: str, steps: list[Step], row_defaults: Mapping[str, Any], limit: int | None = None
-) -> list[Task]:
-    """Return the tasks of a sheet's first `limit` rows, step by step.
+def tasks_from_table(table: Table, steps: list[Step], row_defaults: Mapping[str, Any]) -> list[Task]:
+    """Return the tasks, step by step.
 
     `steps` come parents first. `row_defaults` are the defaults that hold placeholders.
     """
-    step_fields = [step.fields if step.once else with_defaults(row_defaults, step.fields) for step in steps]
-    sheet = sheets.parse(text, placeholders.names_in(step_fields))
-    keys = [column_key(name) for name in sheet.header]
-    columns = {key: index for index, key in enumerate(keys) if key}
-    compiled = [_compile(step, fields, columns) for step, fields in zip(steps, step_fields, strict=True)]
-
+    recipes = [_compile(step, row_defaults, table) for step in steps]
     used_columns: dict[int, str] = {}
-    for each in reversed(compiled):  # so the first step's spelling of a column wins
-        used_columns.update(each.used_columns)
-    if not used_columns:
-        example = next(iter(columns), "x")
-        raise SpecError(f"no command uses a column: write one in braces, such as {{{example}}}")
-    for index, name in used_columns.items():
-        if keys.count(keys[index]) > 1:
-            raise LineError(f"line {sheet.header_line}: two columns are named {name}: rename one")
+    for recipe in reversed(recipes):  # so the first step's spelling of a column wins
+        used_columns.update(recipe.used_columns)
+    _check_use(table, used_columns)
+    if len(table.rows) * max(sum(step.is_per_row for step in steps), 1) > MAX_JOBS:
+        raise SpecError(TOO_MANY)
+    _warn_of_empty_cells(table, steps)
 
-    rows = _take_rows(sheet, steps, limit)
-    _warn_of_empty_cells(rows, steps, columns)
-    _warn_of_comments(rows)
-    item_keys = _item_keys([used_columns.get(index, name) for index, name in enumerate(sheet.header)])
-    items = [_item(item_keys, row) for row in rows]
-
-    tasks_by_step: dict[str | None, list[Task]] = {}
-    for each in compiled:
-        if each.step.once:
-            tasks = [_task(each, sheet, line=None, cells=[], item={})]
+    item_keys = _item_keys(table, used_columns)
+    places = list(range(len(table.rows)))  # the steps share these numbers, which take 32 bytes each
+    tasks: list[Task] = []
+    task_of_row: dict[str | None, list[Task]] = {}  # by step
+    for recipe in recipes:
+        recipe.item_keys = item_keys
+        recipe.parents = [(task_of_row[name], must) for name, must in recipe.step.parents.items()]
+        if recipe.step.is_per_row:
+            made: list[Task] = [RowTask(recipe, place) for place in places]
+            task_of_row[recipe.step.name] = made
         else:
-            tasks = [_task(each, sheet, *row, item) for row, item in zip(rows, items, strict=True)]
-        tasks_by_step[each.step.name] = tasks
-    _link(steps, tasks_by_step)
-    return list(itertools.chain.from_iterable(tasks_by_step.values()))
+            made, task_of_row[recipe.step.name] = _tasks_of_groups(recipe)
+        tasks += made
+        if len(tasks) > MAX_JOBS + len(steps):
+            raise SpecError(TOO_MANY)
+    return tasks
 
 
-def _compile(step: Step, fields: Mapping[str, Any], columns: Columns) -> _CompiledStep:
-    templates = Templates(columns, once=step.once)
-    fillers = {}
+def _compile(step: Step, row_defaults: Mapping[str, Any], table: Table) -> Recipe:
     try:
-        for name, value in fields.items():
-            is_bash = name == "setup" or (name == "command" and isinstance(value, str))
-            fillers[name] = templates.compile(value, shell=is_bash)
+        return Recipe(
+            step, with_defaults(row_defaults, step.fields) if step.is_per_row else step.fields, table
+        )
     except SpecError as error:
         raise SpecError(f"{step.where}: {error}") from None
-    return _CompiledStep(step, fillers, templates.used_columns)
 
 
-def _take_rows(sheet: Sheet, steps: list[Step], limit: int | None) -> list[Row]:
-    max_rows = MAX_JOBS // sum(not step.once for step in steps)
-    count = max_rows + 1  # one more than fits, to learn whether there are too many
-    if limit:
-        count = min(limit, count)
-    rows = list(itertools.islice(sheet.rows, count))
-    if len(rows) > max_rows:
-        raise SpecError(f"there are more than {MAX_JOBS:,} jobs: split the rows over several sheets")
-    if not rows:
-        raise SpecError(f"the sheet has no rows below its header on line {sheet.header_line}")
-    return rows
+def _check_use(table: Table, used_columns: Mapping[int, str]) -> None:
+    if not used_columns:
+        example = " ".join(table.columns.names[0].split())
+        message = f"no command uses a column: write one in braces, such as {{{example:.60}}}"
+        if example and not table.grid_width:
+            message += ", or {} for each line of a list with no header"
+        raise SpecError(message)
+    for index, name in enumerate(table.columns.names[: table.grid_width]):
+        if index not in used_columns:
+            message = f"nothing uses {{{name}}} of --grid, so its values only repeat the jobs"
+            warnings.warn(message, stacklevel=2)
 
 
-def _warn_of_empty_cells(rows: list[Row], steps: list[Step], columns: Columns) -> None:
+def _warn_of_empty_cells(table: Table, steps: list[Step]) -> None:
     """An empty cell is a valid word, but `rm -r {folder}/` was seldom meant to get one."""
     commands = [step.fields["command"] for step in steps]
-    for name in dict.fromkeys(placeholders.names_in(commands)):
-        index = columns.get(column_key(name))
-        if index is None:
+    for name in dict.fromkeys(placeholders.names_in(commands, table.columns)):
+        matches = table.columns.matches(name)
+        if len(matches) != 1 or matches[0] < table.grid_width:
             continue
-        lines = [row.line for row in rows if index < len(row.cells) and not row.cells[index]]
+        index = matches[0]
+        lines = sorted({row.line for row in table.rows if index < len(row.cells) and not row.cells[index]})
         if lines:
             message = f"{{{name}}} is empty in line {lines[0]}"
             if len(lines) > 1:
@@ -111,72 +89,87 @@ def _warn_of_empty_cells(rows: list[Row], steps: list[Step], columns: Columns) -
             warnings.warn(message, stacklevel=2)
 
 
-def _warn_of_comments(rows: list[Row]) -> None:
-    for row in rows:
-        if row.cells[0].startswith("#"):
-            message = f"line {row.line} starts with #, and runs too: a sheet has no comments"
-            warnings.warn(message, stacklevel=2)
-            return
-
-
-def _item_keys(header: list[str]) -> list[str]:
+def _item_keys(table: Table, used_columns: Mapping[int, str]) -> dict[int, str]:
     """Give each column a key in the output that hides no other column, and not `result`."""
-    keys = []
+    keys = {}
     taken = {"result"}
-    for number, name in enumerate(header, 1):
-        while not name or name in taken:
-            name = f"{name or 'column'}_{number}"
-        taken.add(name)
-        keys.append(name)
+    for index, label in enumerate(table.labels):
+        if label is None:
+            continue
+        key = used_columns.get(index) or label
+        while key in taken:
+            key = f"{key}_{index + 1 - table.grid_width}"
+        taken.add(key)
+        keys[index] = key
     return keys
 
 
-def _item(keys: list[str], row: Row) -> dict[str, str]:
-    """Return the object that comes back with a row's results. A short row is padded with empty cells."""
-    padded = itertools.chain(row.cells, itertools.repeat(""))
-    return dict(zip(keys, padded, strict=False))
+def _tasks_of_groups(recipe: Recipe) -> tuple[list[Task], list[Task]]:
+    """Return the tasks of a step that runs once, or once for each value. Then the task of each row."""
+    groups = _groups(recipe)
+    group_tags = tags.unique(map(tags.joined, groups))
+    tasks = []
+    task_at: dict[int, Task] = {}
+    for (values, places), tag in zip(groups.items(), group_tags, strict=True):
+        item = {
+            recipe.item_keys.get(index, ""): value
+            for index, value in zip(recipe.once_per or (), values, strict=True)
+        }
+        task = Task(None, item, {}, step=recipe.step.name, tag=tag if values else None, is_row=True)
+        _fill(task, recipe, places)
+        _link(task, recipe, places)
+        tasks.append(task)
+        task_at.update(dict.fromkeys(places, task))
+    return tasks, [task_at[place] for place in range(len(task_at))]
 
 
-def _task(
-    compiled: _CompiledStep, sheet: Sheet, line: int | None, cells: list[str], item: dict[str, str]
-) -> Task:
-    task = Task(line, item, {}, step=compiled.step.name, is_row=True)
+def _groups(recipe: Recipe) -> dict[tuple[str, ...], list[int]]:
+    """Return the places of the rows that share each value of `once_per`, in the order of the sheet."""
+    groups: dict[tuple[str, ...], list[int]] = {}
+    for place, row in enumerate(recipe.table.rows):
+        values = tuple(row.cells[index] if index < len(row.cells) else "" for index in recipe.once_per or ())
+        if values and not any(values) and row.line:
+            name, step = recipe.step.once_per[0], recipe.step.name
+            raise LineError(
+                f"line {row.line}: {name} is empty, and step {step} runs once for each: fill it in"
+            )
+        groups.setdefault(values, []).append(place)
+    return groups
+
+
+def _fill(task: Task, recipe: Recipe, places: _Places) -> None:
+    """Set the fields of a job with many rows. A fault of the step is refused before any row runs."""
+    rows = [recipe.table.rows[place] for place in places]
+    for row in rows if recipe.used_columns else ():
+        try:
+            recipe.check_width(row.cells)
+        except SpecError as error:
+            task.error = f"line {row.line}: {error}"
+            return
+    cells = [row.cells for row in rows]
     try:
-        _check_width(cells, sheet.header, compiled.used_columns)
-        task.own = _fill(compiled.fillers, cells)
+        task.own = recipe.fields(cells)
+        _check_size(task.own["command"], len(rows))
     except SpecError as error:
-        task.error = str(error)
-    return task
+        raise SpecError(f"{recipe.step.where}: {error}") from None
+    task.shown = recipe.shown(cells, task.own["command"])
 
 
-def _check_width(cells: list[str], header: list[str], used_columns: Mapping[int, str]) -> None:
-    if any(cells[len(header) :]):
-        raise SpecError(
-            f"the row has more cells than the header's {len(header)}: quote a cell that holds the delimiter"
-        )
-    for index, name in used_columns.items():
-        if index >= len(cells):
-            raise SpecError(f"the row ends before the column {name}")
+def _check_size(command: Any, rows: int) -> None:
+    try:
+        JobSpec(command)
+    except SpecError as error:
+        if rows > 1 and "limit" in str(error):
+            raise SpecError(
+                f"with the words of {rows:,} rows, the {str(error).partition(':')[0]}: "
+                "join the rows in parts first, with once_per, or have the command read the sheet"
+            ) from None
 
 
-def _fill(fillers: Mapping[str, Filler], cells: list[str]) -> dict[str, Any]:
-    fields = {}
-    for name, fill in fillers.items():
-        value = convert(name, fill(cells))
-        if value != "" or name == "command":  # an empty field takes its default
-            fields[name] = value
-    return fields
-
-
-def _link(steps: list[Step], tasks_by_step: Mapping[str | None, list[Task]]) -> None:
-    """Make each task wait for the same row's task of a parent step, or for all if either runs once."""
-    once = {step.name for step in steps if step.once}
-    for step in steps:
-        tasks = tasks_by_step[step.name]
-        for parent_step, must_succeed in step.parents.items():
-            parents = tasks_by_step[parent_step]
-            if step.once or parent_step in once:
-                barrier = all_of(parents, f"all of {parent_step}", must_succeed=must_succeed)
-                parents = [barrier] * len(tasks)
-            for task, parent in zip(tasks, parents, strict=True):
-                task.parents[parent] = must_succeed
+def _link(task: Task, recipe: Recipe, places: _Places) -> None:
+    """Make a job wait for each parent step's jobs of its own rows."""
+    for name, (task_of_row, must_succeed) in zip(recipe.step.parents, recipe.parents, strict=True):
+        parents = list(dict.fromkeys(task_of_row[place] for place in places))
+        if recipe.step.once:
+            parents = [all_of(parents, f"all of {name}", must_succeed=must_succeed)]
+        task.parents.update(dict.fromkeys(parents, must_succeed))

@@ -12,19 +12,21 @@ from anybatch_farm._input import fields, placeholders
 from anybatch_farm._input.fields import DEPENDENCY_KEYS
 
 _EXAMPLE = 'write a step as [align] with cmd = "align {sample}" below it'
-_KEYS = (*fields.FIELD_OF_KEY, "once")
+_KEYS = (*fields.FIELD_OF_KEY, "once", "once_per", "repeat_flags")
 _SUGGESTION_SIMILARITY = 0.6  # difflib's default
 
 
 @dataclass(slots=True)
 class Step:
-    """One command for each row, or one for the whole sheet.
+    """One command for each row, for each value of a column, or for the whole sheet.
 
     Attributes:
         name: Its table's name. The step that `--cmd` gives has none.
         fields: Its jobs' fields, with their placeholders still in them.
         where: How a message names it.
         once: It makes one job for the whole sheet.
+        once_per: It makes one job for each value of these columns.
+        repeat_flags: The flags that stand again before each row's word, in a job of many rows.
         parents: The steps that it waits for: True if one must succeed, False if it only has to end.
     """
 
@@ -32,7 +34,13 @@ class Step:
     fields: dict[str, Any]
     where: str
     once: bool = False
+    once_per: tuple[str, ...] = ()
+    repeat_flags: tuple[str, ...] = ()
     parents: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def is_per_row(self) -> bool:
+        return not (self.once or self.once_per)
 
 
 def parse(text: str, path: str) -> list[Step]:
@@ -50,8 +58,6 @@ def parse(text: str, path: str) -> list[Step]:
             steps[name] = _step(name, table, where, tables.keys())
         except SpecError as error:
             raise SpecError(f"{where}: {error}") from None
-    if all(step.once for step in steps.values()):
-        raise SpecError(f"{path}: every step runs once, so none uses the sheet: take `once` off one")
     _make_final_steps_wait(steps, tables)
     return _parents_first(steps)
 
@@ -75,9 +81,15 @@ def _step(name: str, table: Any, where: str, step_names: Collection[str]) -> Ste
         raise SpecError(f"there is no cmd: {_EXAMPLE}")
     once = table.get("once", False)
     if not isinstance(once, bool):
-        raise SpecError(f"once must be true or false, not {once!r:.60}")
+        raise SpecError(f"once must be true or false, not {once!r:.60}; for a column, write once_per")
+    once_per = tuple(re.sub(r"^\{(.+)\}$", r"\1", each) for each in _texts(table, "once_per", '"patient"'))
+    if once and once_per:
+        raise SpecError("once and once_per do not go together: leave one out")
+    repeat_flags = _texts(table, "repeat_flags", '"-I"')
+    if repeat_flags and not (once or once_per):
+        raise SpecError("repeat_flags goes with once or once_per")
 
-    step = Step(name, {"name": name, **fields.job_fields(table)}, where, once)
+    step = Step(name, {"name": name, **fields.job_fields(table)}, where, once, once_per, repeat_flags)
     for key in ("after_any", "after"):  # `after` is last, so it wins for a step that is in both
         for parent in fields.parent_names(step.fields.pop(key, None)):
             if parent not in step_names:
@@ -85,9 +97,19 @@ def _step(name: str, table: Any, where: str, step_names: Collection[str]) -> Ste
             step.parents[parent] = key == "after"
 
     # Check now what is the same for every row: that gives one message, and not one for each row.
-    _, fixed = placeholders.split_fields(step.fields)
+    fixed = {key: value for key, value in step.fields.items() if not placeholders.possible_names(value)}
     JobSpec(**{"command": None, **fixed})
     return step
+
+
+def _texts(table: Mapping[str, Any], key: str, example: str) -> tuple[str, ...]:
+    if key not in table:
+        return ()
+    value = table[key]
+    texts = value if isinstance(value, list) else [value]
+    if not texts or not all(text and isinstance(text, str) for text in texts):
+        raise SpecError(f"{key} takes text or a list of texts, such as {example}, not {value!r:.60}")
+    return tuple(texts)
 
 
 def _unknown_key(key: str) -> SpecError:
@@ -97,16 +119,22 @@ def _unknown_key(key: str) -> SpecError:
 
 
 def _make_final_steps_wait(steps: Mapping[str, Step], tables: Mapping[str, Any]) -> None:
-    """Make a `once` step that says nothing of parents wait for all rows, unless the rows wait for it."""
-    row_steps = [name for name, step in steps.items() if not step.once]
-    rows_and_ancestors = set(row_steps)
-    for step in reversed(_parents_first(steps)):
-        if step.name in rows_and_ancestors:
-            rows_and_ancestors.update(step.parents)
-    for name, step in steps.items():
-        names_its_parents = any(key in tables[name] for key in DEPENDENCY_KEYS)
-        if name not in rows_and_ancestors and not names_its_parents:
-            step.parents = dict.fromkeys(row_steps, True)
+    """Make a step that says nothing of parents wait for all finer steps, unless one of those waits for it.
+
+    Rows are finer than `once_per`, and both are finer than `once`.
+    """
+    per_row = [name for name, step in steps.items() if step.is_per_row]
+    per_value = [name for name, step in steps.items() if step.once_per]
+    once = [name for name, step in steps.items() if step.once]
+    for coarser, finer in ((per_value, per_row), (once, per_row + per_value)):
+        finer_and_ancestors = set(finer)
+        for step in reversed(_parents_first(steps)):
+            if step.name in finer_and_ancestors:
+                finer_and_ancestors.update(step.parents)
+        for name in coarser:
+            names_its_parents = any(key in tables[name] for key in DEPENDENCY_KEYS)
+            if name not in finer_and_ancestors and not names_its_parents:
+                steps[name].parents = dict.fromkeys(finer, True)
 
 
 def _parents_first(steps: Mapping[str, Step]) -> list[Step]:

@@ -1,41 +1,20 @@
-"""Puts the cells of a row into a command, or into another field."""
+"""Compiles the placeholders of a command, or of another field, against a sheet's columns."""
 
-import difflib
 import re
-import shlex
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from anybatch import SpecError
-from anybatch_farm._input import bash
+from anybatch_farm._input import bash, placeholders
 from anybatch_farm._input.bash import Hazard, Placeholder, Quoting
-from anybatch_farm._input.placeholders import PLACEHOLDER, follows_dollar
-from anybatch_farm._input.sheets import column_key
+from anybatch_farm._input.columns import Columns, looks_like_column
+from anybatch_farm._input.fillers import Bash, BashSlot, Cells, Filler, Slot, Stretch, Text
+from anybatch_farm._input.quoting import Place
 
-Columns = Mapping[str, int]
-"""Each column's index, by its `column_key`."""
-
-Filler = Callable[[Sequence[str]], Any]
-"""Makes a value from a row's cells. Raises `SpecError` if that row cannot be run."""
-
-# A plain cell is written into the command. Any other goes through a variable, whose value bash never
-# reads as code: so even a mistake about the quotes around a placeholder cannot make a cell run.
-_PLAIN_CELL = re.compile(r"[A-Za-z0-9_./:@+-]+")
-_EXPANSIONS = {  # of the variable %s as one word, which leave the same quotes open as before
-    Quoting.NONE: '"$%s"',
-    Quoting.DOUBLE: "${%s}",
-    Quoting.SINGLE: "'\"$%s\"'",
-    Quoting.ANSI_C: "'\"$%s\"$'",
-}
-# After `"$x` or `$'\x4`, a plain cell would go on with the name or the escape.
-_ENDS_IN_NAME_OR_ESCAPE = re.compile(r"[$\\]\w*\Z")
-
-_AWK_STATEMENTS = {"print", "next", "nextfile", "exit", "getline", "break", "continue"}
-_CORE_PLACEHOLDERS = {"id", "index", "name"}  # the core fills these in, in the paths of streams
-_COLUMN_SIMILARITY = 0.75
+CORE_PLACEHOLDERS = {"id", "index", "name"}  # the core fills these in, in the paths of streams
+_LISTS_OF_FILES = ("inputs", "outputs")
 _FIXES = {
     Hazard.ARITHMETIC: "Bash would run what a cell holds there: compare with [ ], or compute with expr",
     Hazard.HERE_DOCUMENT: "Set a variable first, as in x={0}, and use $x",
@@ -44,212 +23,236 @@ _FIXES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class _BashSlot:
-    """A place for a cell in a bash command.
+class Meant:
+    """The names that a user may have meant as columns. Other braces are another program's."""
 
-    Attributes:
-        text_before: The command's text since the slot before.
-        variable: The shell variable that carries a cell which cannot be written in.
-        needs_variable: Not even a plain cell can be written in here.
-    """
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
 
-    text_before: str
-    column: int
-    placeholder: Placeholder
-    variable: str
-    needs_variable: bool
-
-
-@dataclass(frozen=True, slots=True)
-class _TextSlot:
-    """A place for a cell in a value that the job's shell does not read."""
-
-    text_before: str
-    column: int
+    def __contains__(self, name: object) -> bool:
+        if not isinstance(name, str):
+            return False
+        return name in self._columns or looks_like_column(name) or self._columns.nearest(name) is not None
 
 
 class Templates:
-    """Compiles the values of one step against a sheet's header.
+    """Compiles the values of one step.
+
+    Args:
+        once_per: For a step whose jobs have many rows, the columns that those share. Empty for `once`.
+        repeat_flags: The flags that are repeated with the word after them.
 
     Attributes:
         used_columns: The columns that the values read, by index, each as its first placeholder spells it.
+        repeated_flags: Those of `repeat_flags` that stand before a placeholder.
+        has_second_shell: A cell stands in code for a second shell, so it can make its row invalid.
     """
 
-    def __init__(self, columns: Columns, *, once: bool = False) -> None:
+    def __init__(
+        self, columns: Columns, *, once_per: Collection[int] | None = None, repeat_flags: Collection[str] = ()
+    ) -> None:
         self._columns = columns
-        self._once = once
+        self._meant = Meant(columns)
+        self._once_per = once_per
+        self._repeat_flags = repeat_flags
         self.used_columns: dict[int, str] = {}
+        self.repeated_flags: set[str] = set()
+        self.has_second_shell = False
 
-    def compile(self, value: Any, *, shell: bool) -> Filler:
-        """Return what makes this value for a row. With `shell`, its text is bash."""
+    def compile(self, field: str, value: Any) -> Filler:
+        """Return what makes this field's value for a job."""
+        if field in _LISTS_OF_FILES and self._has_placeholders(value):
+            return self._compile_files([value] if isinstance(value, str) else value)
+        if field == "command" and isinstance(value, list | tuple):
+            return self._compile_words(value)
+        return self._compile_value(value, shell=field in ("command", "setup"))
+
+    def _has_placeholders(self, value: Any) -> bool:
+        if isinstance(value, str):  # one path stays text, unless it has to become several
+            return self._once_per is not None and bool(placeholders.names_in(value, self._meant))
+        return isinstance(value, list | tuple) and all(isinstance(path, str | PurePath) for path in value)
+
+    def _compile_value(self, value: Any, *, shell: bool) -> Filler:
         if isinstance(value, Mapping):
-            by_key = {key: self.compile(item, shell=shell) for key, item in value.items()}
-            return lambda cells: {key: fill(cells) for key, fill in by_key.items()}
+            by_key = {key: self._compile_value(item, shell=shell) for key, item in value.items()}
+            return lambda rows: {key: fill(rows) for key, fill in by_key.items()}
         if isinstance(value, list | tuple):
-            return self._compile_list(value, shell=shell)
+            if not shell:
+                return self._compile_words(value, repeat=False)
+            lines = [self._compile_value(item, shell=True) for item in value]
+            return lambda rows: [fill(rows) for fill in lines]
         if not isinstance(value, str | PurePath) or "{" not in str(value):
-            return lambda cells: value
+            return lambda rows: value
         if shell:
             return self._compile_bash(str(value))
-        return self._compile_text(str(value))
+        return self._compile_text(str(value), may_be_stream=True)
 
-    def _compile_list(self, items: Sequence[Any], *, shell: bool) -> Filler:
+    def _compile_files(self, paths: Sequence[Any]) -> Filler:
+        """An empty cell names no file, as the second read of a single-end sample does not."""
+        texts = [self._compile_text(str(path)) for path in paths]
+        return lambda rows: [path for text in texts for path in text.for_each(rows) if path or not text.slots]
+
+    def _compile_words(self, items: Sequence[Any], *, repeat: bool = True) -> Filler:
         words = [str(item) for item in items]
-        fillers = []
+        fillers: list[Filler] = []
+        repeated: dict[int, tuple[Text, list[str]]] = {}  # by position: the word, and the flag that it takes
         for index, item in enumerate(items):
-            is_template_word = not shell and isinstance(item, str) and "{" in item
-            if is_template_word and bash.is_code_for_second_shell(words[:index], item):
-                fillers.append(self._compile_text(item, in_second_shell=True))
-            else:
-                fillers.append(self.compile(item, shell=shell))
-        return lambda cells: [fill(cells) for fill in fillers]
+            if not isinstance(item, str) or "{" not in item:
+                fillers.append(self._compile_value(item, shell=False))
+                continue
+            is_code = bash.is_code_for_second_shell(words[:index], item, self._meant)
+            text = self._compile_text(item, in_second_shell=is_code, may_be_stream=not repeat)
+            fillers.append(text)
+            if repeat and self._once_per is not None and index and text.slots and not is_code:
+                repeated[index] = (text, [words[index - 1]] if self._is_repeated(words[index - 1]) else [])
 
-    def _compile_bash(self, command: str) -> Filler:
-        """Compile a command in which each cell is to be one word."""
-        slots: list[_BashSlot] = []
+        def fill(rows: Sequence[Cells]) -> list[Any]:
+            filled: list[Any] = []
+            for index, filler in enumerate(fillers):
+                if index not in repeated:
+                    filled.append(filler(rows))
+                    continue
+                text, flag = repeated[index]
+                first, *others = text.for_each(rows)
+                filled.append(first)
+                for word in others:
+                    filled += [*flag, word]
+            return filled
+
+        return fill
+
+    def _is_repeated(self, flag: str) -> bool:
+        if flag in self._repeat_flags:
+            self.repeated_flags.add(flag)
+        return flag in self._repeat_flags
+
+    def _compile_bash(self, command: str) -> Bash:
+        found = bash.find_placeholders(command, self._meant)
         variables: dict[int, str] = {}  # numbered by use, so that moving a column changes no command
-        text, position = "", 0
-        for placeholder in bash.find_placeholders(command):
+        stretches = []
+        position = 0
+        for start, end in self._repeated_words(command, found):
+            stretches.append(self._stretch(command, position, start, found, variables, repeats=False))
+            stretches.append(self._stretch(command, start, end, found, variables, repeats=True))
+            position = end
+        stretches.append(self._stretch(command, position, len(command), found, variables, repeats=False))
+        return Bash(stretches)
+
+    def _repeated_words(self, command: str, found: list[Placeholder]) -> list[tuple[int, int]]:
+        """Return the offsets of the words that stand once for each row, with their flags, in order."""
+        if self._once_per is None:
+            return []
+        ours = [each for each in found if not each.doubled and each.name in self._columns]
+        spans = set()
+        for placeholder in ours:
+            word = placeholder.word
+            if word is None or not word.can_repeat or placeholder.in_second_shell:
+                continue
+            if any(word.start <= other.start < word.end and other.word != word for other in ours):
+                continue  # it holds a `$(...)` with placeholders, whose words repeat in its stead
+            if word.previous and self._is_repeated(command[slice(*word.previous)]):
+                spans.add((word.previous[0], word.end))
+            else:
+                spans.add((word.start, word.end))
+        return sorted(spans)
+
+    def _stretch(
+        self,
+        command: str,
+        start: int,
+        end: int,
+        found: list[Placeholder],
+        variables: dict[int, str],
+        *,
+        repeats: bool,
+    ) -> Stretch:
+        slots: list[BashSlot] = []
+        text, position = "", start
+        for placeholder in found:
+            if not start <= placeholder.start < end:
+                continue
             text += command[position : placeholder.start]
             position = placeholder.end
-            written = command[placeholder.start : placeholder.end]
-            is_column = column_key(placeholder.name) in self._columns
+            name, written = placeholder.name, command[placeholder.start : placeholder.end]
             if placeholder.doubled:
-                is_escape = is_column or _looks_like_column(placeholder.name)
-                text += written[1:-1] if is_escape else written
-            elif not is_column:
+                text += written[1:-1] if name in self._meant else written
+            elif name not in self._columns:
                 self._check_other_braces(placeholder, command)
                 text += written
             elif hazard := placeholder.hazard:
                 raise SpecError(f"{written} stands {hazard.value}. {_FIXES[hazard].format(written)}")
             else:
-                column = self._use_column(placeholder.name)
+                column = self._use_column(name)
                 variable = variables.setdefault(column, f"_cell{len(variables) + 1}")
-                is_quoted = placeholder.quoting is not Quoting.NONE
-                needs_variable = is_quoted and _ENDS_IN_NAME_OR_ESCAPE.search(text) is not None
-                slots.append(_BashSlot(text, column, placeholder, variable, needs_variable))
+                self.has_second_shell |= placeholder.in_second_shell
+                place = Place.of(placeholder, text, command)
+                slots.append(BashSlot(text, column, name, placeholder.in_second_shell, place, variable))
                 text = ""
-        tail = text + command[position:]
-        return lambda cells: _fill_bash(slots, tail, cells)
+        return Stretch(slots, text + command[position:end], repeats)
 
     def _check_other_braces(self, placeholder: Placeholder, command: str) -> None:
         """Refuse braces that name no column and were surely meant to. Warn if they may have been."""
         name = placeholder.name
-        if not _looks_like_column(name):
+        if name not in self._meant:
             return
         is_quoted = placeholder.quoting is not Quoting.NONE
         is_descriptor = command.startswith(("<", ">"), placeholder.end)  # exec {fd}>file
-        if self._nearest_column(name) or not (is_quoted or is_descriptor):
+        if self._resembles_column(name) or not (is_quoted or is_descriptor):
             raise self._unknown_column(name)
         if is_quoted and len(name) > 1:  # one letter is more often a command of sed
             message = f"{{{name}}} is no column, so it stays as it is {_how_to_escape(name)}"
             warnings.warn(message, stacklevel=2)
 
-    def _compile_text(self, value: str, *, in_second_shell: bool = False) -> Filler:
+    def _compile_text(
+        self, value: str, *, in_second_shell: bool = False, may_be_stream: bool = False
+    ) -> Text:
         """Compile a value that the job's shell does not read, though a second shell may."""
-        slots: list[_TextSlot] = []
+        slots: list[Slot] = []
         text, position = "", 0
-        for match in PLACEHOLDER.finditer(value):
-            if not self._is_ours(match):
+        for match in placeholders.find_all(value, self._meant):
+            if not self._is_ours(match, may_be_stream=may_be_stream):
                 continue
             text += value[position : match.start()]
             position = match.end()
             if match["doubled"]:
                 text += match[0][1:-1]
             else:
-                slots.append(_TextSlot(text, self._use_column(match["name"])))
+                self.has_second_shell |= in_second_shell
+                slots.append(Slot(text, self._use_column(match["name"]), match["name"], in_second_shell))
                 text = ""
-        tail = text + value[position:]
+        return Text(slots, text + value[position:])
 
-        def fill(cells: Sequence[str]) -> str:
-            parts = []
-            for slot in slots:
-                if in_second_shell:
-                    _require_plain(self.used_columns[slot.column], cells[slot.column])
-                parts += [slot.text_before, cells[slot.column]]
-            return "".join(parts) + tail
-
-        return fill
-
-    def _is_ours(self, match: re.Match[str]) -> bool:
+    def _is_ours(self, match: re.Match[str], *, may_be_stream: bool) -> bool:
         """Return True if these braces, in a value that is not bash, are ours to replace.
 
         Raises `SpecError` if they were surely meant to name a column, and name none.
         """
         name = match["name"]
-        if follows_dollar(match):
-            return False
-        is_column = column_key(name) in self._columns
-        if name in _CORE_PLACEHOLDERS:
-            return is_column and not self._once
-        if is_column:
+        if name in self._columns:
+            if name in CORE_PLACEHOLDERS and may_be_stream and self._once_per is not None:
+                return self._columns.index(name) in self._once_per
             return True
-        if not _looks_like_column(name):
+        if name in CORE_PLACEHOLDERS or name not in self._meant:
             return False
         if match["doubled"]:
             return True
-        may_be_program_text = re.search(r"\s", match.string) is not None  # such as awk's, in a list of words
-        if may_be_program_text and not self._nearest_column(name):
+        around = match.string.replace(match[0], "")
+        may_be_program_text = re.search(r"\s", around) is not None  # such as awk's, in a list of words
+        if may_be_program_text and not self._resembles_column(name):
             return False
         raise self._unknown_column(name)
 
     def _use_column(self, name: str) -> int:
-        if self._once:
-            raise SpecError(_no_row(name))
-        column = self._columns[column_key(name)]
+        column = self._columns.index(name)
         self.used_columns.setdefault(column, name)
         return column
 
-    def _nearest_column(self, name: str) -> str | None:
-        close = difflib.get_close_matches(column_key(name), self._columns, n=1, cutoff=_COLUMN_SIMILARITY)
-        return close[0] if close else None
+    def _resembles_column(self, name: str) -> bool:
+        return self._columns.nearest(name) is not None or self._columns.has_family_of(name)
 
     def _unknown_column(self, name: str) -> SpecError:
-        if not self._columns:
-            return SpecError(f"{_no_row(name)} {_how_to_escape(name)}")
-        if near := self._nearest_column(name):
-            hint = f"did you mean {{{near}}}?"
-        else:
-            hint = f"the columns are {', '.join(self._columns):.300}"
+        hint = self._columns.hint(name)
         return SpecError(f"the sheet has no column for {{{name}}}; {hint} {_how_to_escape(name)}")
-
-
-def _fill_bash(slots: list[_BashSlot], tail: str, cells: Sequence[str]) -> str:
-    """Return the command for one row, after the assignments of the variables that it needs."""
-    assignments = {}
-    parts = []
-    for slot in slots:
-        cell, quoting = cells[slot.column], slot.placeholder.quoting
-        if slot.placeholder.in_second_shell:
-            _require_plain(slot.placeholder.name, cell)
-        if slot.needs_variable or not _PLAIN_CELL.fullmatch(cell):
-            assignments[slot.variable] = f"{slot.variable}={shlex.quote(cell)}; "
-            word = _EXPANSIONS[quoting] % slot.variable
-        elif quoting is Quoting.NONE:
-            word = f"'{cell}'"  # or a cell such as `2` or `if` could be syntax
-        else:
-            word = cell
-        parts += [slot.text_before, word]
-    return "".join([*assignments.values(), *parts, tail])
-
-
-def _require_plain(name: str, cell: str) -> None:
-    """Refuse a cell for code that a second shell reads, where no quoting of ours reaches."""
-    if not _PLAIN_CELL.fullmatch(cell):
-        raise SpecError(
-            f"{{{name}}} stands in code for a second shell, where {cell!r:.60} would not stay one word: "
-            f"pass it as an argument, as in bash -c 'wc \"$1\"' _ {{{name}}}"
-        )
-
-
-def _looks_like_column(name: str) -> bool:
-    """Return False for what other programs write in braces, such as `{1..5}`, `{3}` or `{print x}`."""
-    return name.isidentifier() and name not in _AWK_STATEMENTS
-
-
-def _no_row(name: str) -> str:
-    return f"{{{name}}} has no value in a step that runs once"
 
 
 def _how_to_escape(name: str) -> str:

@@ -20,7 +20,9 @@ _KIND_BY_SUFFIX = {
     ".xz": "compressed: unpack it, or pipe it in through xzcat",
     ".zst": "compressed: unpack it, or pipe it in through zstdcat",
     ".zip": "an archive: unpack it with unzip",
-    ".xlsx": "a workbook: save it as CSV",
+    ".xlsx": "a workbook: save it as CSV",  # one that is damaged, or has a password
+    ".xls": "a workbook of the old format: save it as .xlsx or CSV",
+    ".ods": "an OpenDocument workbook: save it as .xlsx or CSV",
 }
 _TYPOGRAPHY = re.compile(
     r"""
@@ -40,22 +42,25 @@ _CHARACTER_NAMES = {
 }
 
 
-def read_file(path: str, encoding: str | None) -> str:
-    """Like `read_text`, but if the file's name tells why it is no text, the error says that."""
-    with open(path, "rb") as file:
-        try:
-            return read_text(file, encoding)
-        except SpecError:
-            if kind := _KIND_BY_SUFFIX.get(PurePath(path).suffix.lower()):
-                raise SpecError(f"by its name, the file is {kind}") from None
-            raise
-
-
-def read_text(file: BinaryIO, encoding: str | None = None) -> str:
-    """Read all of a file, up to the limit. Raises `SpecError` if it is no text in that encoding."""
+def read_bytes(file: BinaryIO) -> bytes:
+    """Read all of a file, up to the limit."""
     data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
         raise SpecError(f"the file is larger than the limit of {MAX_BYTES // _MIB} MiB: split it")
+    return data
+
+
+def decode(data: bytes, encoding: str | None = None, file_name: str = "") -> str:
+    """Raises `SpecError` if this is no text in that encoding. If the file's name tells why, it says that."""
+    try:
+        return _decode(data, encoding)
+    except SpecError:
+        if kind := _KIND_BY_SUFFIX.get(PurePath(file_name).suffix.lower()):
+            raise SpecError(f"by its name, the file is {kind}") from None
+        raise
+
+
+def _decode(data: bytes, encoding: str | None) -> str:
     try:
         text = decode_text(data, encoding)
     except SpecError as error:

@@ -1,0 +1,1 @@
+"""Where rows come from: sheets, workbooks, lists of names and grids."""
