@@ -234,6 +234,10 @@ def _table(rows: list[Row], wanted: Collection[str]) -> Sheet | None:
 def _refuse_tall_header(sheet: Sheet, layout: _Layout) -> None:
     """The lower row of a header that spans two would run as a sample."""
     sheet.rows = rows = list(sheet.rows)
-    tall = (bottom for left, _, top, bottom in layout.merged if top <= sheet.header_line and left < len(sheet.header))
+    tall = (
+        bottom
+        for left, _, top, bottom in layout.merged
+        if top <= sheet.header_line and left < len(sheet.header)
+    )
     if rows and rows[0].line <= max(tall, default=0):
         raise LineError(f"line {rows[0].line}: this row is merged with the header: make the header one row")
