@@ -137,4 +137,6 @@ def test_a_name_keeps_a_failure_that_only_the_keeper_has_seen(user):
     user.submit("--name", "align", "--", "true")
     assert user.run("run", "--after", "align", "--", "true").returncode == 125
     first, second = user.run("wait", "align"), user.run("wait", "align")
-    assert (first.returncode, failed in first.stdout, second.returncode) == (1, True, 0)
+    assert (first.returncode, failed in first.stdout, second.returncode) == (1, True, 1)
+    user.submit("--name", "align", "--", "true")  # by somebody who knows of that failure
+    assert user.run("wait", "align").returncode == 0

@@ -6,6 +6,7 @@ The names here, in `anybatch.cli` and in `anybatch.testing` are the public API. 
 import importlib
 from typing import TYPE_CHECKING
 
+from anybatch._model.caption import Caption
 from anybatch._model.inheritance import Inheritance
 from anybatch._model.log import unknown_state
 from anybatch._model.spec import JobSpec
@@ -47,6 +48,7 @@ _LAZY = {
     "Client": "anybatch._client.client",
     "Job": "anybatch._client.job",
     "Problem": "anybatch._engine.problems",
+    "Receipt": "anybatch._client.receipts",
     "Snapshot": "anybatch._client.snapshots",
     "Submitter": "anybatch._spool.submitter",
     "Watch": "anybatch._client.watch",
@@ -55,6 +57,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from anybatch._client.client import Client
     from anybatch._client.job import Job
+    from anybatch._client.receipts import Receipt
     from anybatch._client.snapshots import Attempt, Snapshot
     from anybatch._client.watch import Watch
     from anybatch._engine.problems import Problem
@@ -77,6 +80,7 @@ __all__ = [
     "Attempt",
     "Batch",
     "Capabilities",
+    "Caption",
     "Client",
     "ConfigError",
     "Defaults",
@@ -88,6 +92,7 @@ __all__ = [
     "Problem",
     "QueueClosedError",
     "QueueFullError",
+    "Receipt",
     "RejectedError",
     "Reply",
     "Request",

@@ -10,7 +10,7 @@ from anybatch import Client, JobSpec, State
 from anybatch._engine import keeper
 
 KEYS = "id name backend native_id state exit_code signal reason host submitted started ended attempts"
-KEYS = [*KEYS.split(), "stdout", "stderr", "usage"]
+KEYS = [*KEYS.split(), "stdout", "stderr", "usage", "tag", "replaced_by"]
 
 
 @pytest.mark.parametrize(

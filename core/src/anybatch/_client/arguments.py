@@ -2,13 +2,16 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from anybatch._client import lookup
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
+from anybatch._client.receipts import Receipt
 from anybatch._client.selection import Selection
 from anybatch._journal import spans
 from anybatch._model import fields
+from anybatch._model.caption import Caption
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool.submitter import Submitter
@@ -120,6 +123,50 @@ def user_keys(given: Iterable[str] | None, size: int) -> list[str] | None:
     found = [fields.text(key, "a key") for key in given]
     if len(found) != size:
         raise SpecError(f"there are {size:,} jobs and {len(found):,} keys")
+    return found
+
+
+def captions(given: Iterable[Caption] | None, specs: Sequence[JobSpec]) -> list[Caption] | None:
+    """A caption for each of these jobs."""
+    if given is None:
+        return None
+    found = _one_for_each(given, len(specs), "captions")
+    for caption, spec in zip(found, specs, strict=True):
+        if not isinstance(caption, Caption):
+            raise SpecError(f"expected a Caption, not {caption!r:.60}")
+        if caption.tag is not None:
+            fields.CHECKS["name"](caption.tag, "a tag")
+        if caption.command is not None:
+            fields.text(caption.command, "a caption's command")
+        if caption.hidden and getattr(spec, "command", None) is not None:
+            raise SpecError("only a barrier can be hidden")
+    return found
+
+
+def replaced(
+    context: Context, given: Iterable[Job | Receipt | None] | None, size: int
+) -> list[int | None] | None:
+    """The key of the job or the receipt that each of so many jobs replaces."""
+    if given is None:
+        return None
+    found: list[int | None] = []
+    for item in _one_for_each(given, size, "jobs to replace"):
+        if not isinstance(item, Job | Receipt | None):
+            raise SpecError(f"replaces takes a Job, a Receipt or None for each job, not {item!r:.60}")
+        if isinstance(item, Job):
+            found += keys(context, item)
+        else:
+            found.append(None if item is None else item._pk)
+    named = [pk for pk in found if pk is not None]
+    if len(set(named)) < len(named):
+        raise SpecError("two jobs would replace the same one")
+    return found
+
+
+def _one_for_each(given: Iterable[Any], size: int, what: str) -> list[Any]:
+    found = list(itertools.islice(given, size + 1))
+    if len(found) != size:
+        raise SpecError(f"there are {size:,} jobs and {'more' if len(found) > size else len(found)} {what}")
     return found
 
 

@@ -1,10 +1,12 @@
 """Forgets groups that have ended, and deletes their files in the spool."""
 
 import contextlib
+import itertools
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from anybatch._client import in_use
+from anybatch._client import in_use, receipts
 from anybatch._engine import job_files
 from anybatch._journal import Journal, locks
 from anybatch._journal.rows import GroupRow, Route
@@ -13,13 +15,26 @@ from anybatch._spool import event_log, files, layout, settings_files
 _GROUPS_PER_TRANSACTION = 1000
 
 
+def whole_series(journal: Journal, groups: Sequence[GroupRow]) -> list[GroupRow]:
+    """Those whose whole series is among them. What is left of one would tell a wrong story."""
+    chosen = Counter(group.series for group in groups)
+    sizes = journal.tries.series_sizes(chosen)
+    return [group for group in groups if chosen[group.series] == sizes.get(group.series)]
+
+
+def count_jobs(journal: Journal, groups: Sequence[GroupRow]) -> int:
+    return sum(group.size for group in groups) - journal.tries.count_hidden(group.pk for group in groups)
+
+
 def clean(journal: Journal, groups: Sequence[GroupRow], *, dry_run: bool) -> int:
     """Remove those of these groups that no live client needs. Returns the number of their jobs."""
     count = 0
-    for start in range(0, len(groups), _GROUPS_PER_TRANSACTION):
-        with _unused(journal, groups[start : start + _GROUPS_PER_TRANSACTION]) as page:
-            count += sum(group.size for group in page)
+    for candidates in _pages(groups):
+        with _unused(journal, candidates) as unused:
+            page = whole_series(journal, unused)
+            count += count_jobs(journal, page)
             if not dry_run:
+                receipts.keep(journal, page)
                 remove_groups(journal, page)
                 _remove_label_folders(journal, page)
     if count and not dry_run:
@@ -29,6 +44,28 @@ def clean(journal: Journal, groups: Sequence[GroupRow], *, dry_run: bool) -> int
         remove_unused_settings(journal, {group.route for group in groups})
         journal.shrink()
     return count
+
+
+def _pages(groups: Iterable[GroupRow]) -> Iterator[list[GroupRow]]:
+    """They come by series, and none is split."""
+    page: list[GroupRow] = []
+    for _, series in itertools.groupby(groups, lambda group: group.series):
+        page += series
+        if len(page) >= _GROUPS_PER_TRANSACTION:
+            yield page
+            page = []
+    if page:
+        yield page
+
+
+def forget_receipts(journal: Journal, submitted_before: float) -> None:
+    """Of the labels that have no jobs left, and that no live client needs."""
+    for label in journal.receipts.idle_labels(submitted_before):
+        with locks.holding(journal.folder, in_use.lock_of_label(label)) as locked:
+            if locked:
+                files.remove(layout.lasting_folder(journal.folder, label))
+                journal.receipts.forget(label)
+    journal.shrink()
 
 
 @contextlib.contextmanager

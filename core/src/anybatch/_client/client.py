@@ -14,6 +14,7 @@ from anybatch._client.arguments import Jobs
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
 from anybatch._client.overview import Overview
+from anybatch._client.receipts import Receipt, receipts_of_jobs, receipts_with_label
 from anybatch._client.resolve import Resolver
 from anybatch._client.selection import Selection
 from anybatch._client.snapshots import Snapshot
@@ -21,6 +22,7 @@ from anybatch._client.watch import Watch
 from anybatch._engine import cancels, control, keeper, problems
 from anybatch._engine.problems import Problem
 from anybatch._model import fields
+from anybatch._model.caption import Caption
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import parse_duration
 from anybatch._model.values import Capabilities, ExitInfo, State
@@ -78,6 +80,11 @@ class Client:
         """What that backend can do here. It may raise `UnavailableError`."""
         return self._context.cluster().capabilities
 
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """The fields that the configuration gives each job."""
+        return self._context.config.defaults
+
     # Submitting
 
     def submit(self, spec: JobSpec) -> Job:
@@ -94,6 +101,9 @@ class Client:
         label: str | None = None,
         keys: Iterable[str] | None = None,
         submitter: Submitter | None = None,
+        captions: Iterable[Caption] | None = None,
+        replaces: Iterable[Job | Receipt | None] | None = None,
+        receipts: bool = False,
     ) -> list[Job]:
         """Submit up to 1,000,000 jobs as one group. Those with equal resources go out as arrays.
 
@@ -108,6 +118,10 @@ class Client:
             label: Any text, by which `jobs` finds them again.
             keys: Any text for each job, given back as `Snapshot.key`.
             submitter: What the jobs inherit. The default is what this process has now.
+            captions: How the commands are to show each job.
+            replaces: For each job, the earlier one whose next try it is, or `None`. That one is not
+                cancelled.
+            receipts: Have `clean` leave a `Receipt` of each job. It needs a `label`.
         """
         specs = arguments.specs(specs)
         options = submit.Options(
@@ -117,7 +131,12 @@ class Client:
             pack=arguments.pack(pack),
             max_running=arguments.count(max_running, "max_running"),
             submitter=arguments.submitter(submitter),
+            captions=arguments.captions(captions, specs),
+            replaces=arguments.replaced(self._context, replaces, len(specs)),
+            receipts=bool(receipts),
         )
+        if receipts and label is None:
+            raise SpecError("receipts are found by their label: give one")
         if not specs:
             return []
         return submit.submit_group(self._context, self._context.cluster(), specs, options)
@@ -140,36 +159,55 @@ class Client:
         max_running: int | None = None,
         pack: int | None = None,
         indices: Iterable[int] | None = None,
+        captions: Iterable[Caption] | None = None,
     ) -> str:
         """What `submit_many` would send, as text for a person. Nothing is submitted."""
         specs = arguments.specs(specs)
         numbers = arguments.indices(indices, len(specs))
         cluster = self._context.cluster()
         group = draft.make(Resolver(cluster), self._context.journal, specs, numbers)
+        for position, caption in enumerate(arguments.captions(captions, specs) or ()):
+            if caption.command is not None:
+                group.specs[position] = fields.encode(
+                    fields.decode(group.specs[position]) | {"command": caption.command}
+                )
         lines = preview.lines(
             cluster, group, arguments.pack(pack), arguments.count(max_running, "max_running")
         )
         return "\n".join(lines)
 
     def retry(self, jobs: Jobs, **changes: Any) -> list[Job]:
-        """Make new jobs of those that ended and did not succeed, with these fields changed.
+        """Make new jobs of those whose latest try ended and did not succeed, with these fields changed.
 
-        Dependencies among them are kept, and so are their indices, labels, keys, `pack` and `max_running`.
+        They wait for the latest tries of their parents. They keep their indices, labels, keys, captions,
+        `pack` and `max_running`, and from now on their names and groups stand for the new jobs.
         """
         self._context.step_if_due()
         return resubmit.resubmit(
             self._context, arguments.keys(self._context, jobs), fields.normalise(changes)
         )
 
+    def unite(self, jobs: Jobs, *, drop_others: bool = False) -> str | None:
+        """Make one piece of work of these jobs' groups, for a tool that adds to its work over time.
+
+        Each group's id, and each name in them, then stands for the jobs of all. Returns the first's id.
+
+        Args:
+            jobs: The jobs.
+            drop_others: Ids and names no longer stand for the other ended jobs of those groups.
+        """
+        return self.select(jobs).unite(drop_others=drop_others)
+
     # Finding jobs, and asking about them
 
     def get(self, id: str) -> Job:
         """The one job with this id or name. `"last"` is the latest."""
         pks = lookup.find(self._context.journal, id)
-        (first,) = jobs_for(self._context, pks[:1])
         if len(pks) > 1:
-            raise SpecError(f"{id} stands for {len(pks):,} jobs: name one, such as {first.id}")
-        return first
+            (first,) = self._context.journal.jobs.load(pks[:1])
+            example = first.id if first.tag is None else first.title
+            raise SpecError(f"{id} stands for {len(pks):,} jobs: name one, such as {example}")
+        return jobs_for(self._context, pks)[0]
 
     def jobs(
         self,
@@ -181,7 +219,7 @@ class Client:
         """The journal's jobs in the order of submission: all, or those that match every argument.
 
         Args:
-            ids: Ids of jobs or groups, names, or `"last"`.
+            ids: Ids of jobs or groups, names, or `"last"`. All but a job's id mean latest tries.
             state: One state or several.
             label: The label that they were submitted with.
             since: They were submitted at this time or later.
@@ -204,6 +242,15 @@ class Client:
         if usage:
             selection.fetch_usage()
         return selection.told_snapshots()
+
+    def receipts(self, jobs: Jobs = (), *, label: str | None = None) -> Iterator[Receipt]:
+        """What became of these jobs, or of the latest try of each job with this label. It takes no step.
+
+        Jobs that were submitted with `receipts` are found by their label after `clean` too.
+        """
+        if label is None:
+            return receipts_of_jobs(self._context, arguments.keys(self._context, jobs))
+        return receipts_with_label(self._context, fields.text(label, "label"))
 
     def counts(self, jobs: Jobs) -> Counter[State]:
         """How many of these jobs are in each state."""
@@ -284,23 +331,35 @@ class Client:
 
     # Files
 
-    def folder(self, label: str) -> Path:
-        """A private folder in the spool for the jobs with this label. `clean` removes it with them."""
-        return files.make_label_folder(self._context.config.spool_dir, fields.text(label, "label"))
+    def folder(self, label: str, *, lasting: bool = False) -> Path:
+        """A private folder in the spool for the jobs with this label. `clean` removes it with them.
+
+        A `lasting` one lies beside the journal, where nodes may not reach, and stays as long as receipts do.
+        """
+        config = self._context.config
+        if lasting:
+            return files.make_lasting_folder(config.state_dir, fields.text(label, "label"))
+        return files.make_label_folder(config.spool_dir, fields.text(label, "label"))
 
     def clean(
-        self, older_than: str | timedelta | None = None, *, backend: str | None = None, dry_run: bool = False
+        self,
+        older_than: str | timedelta | None = None,
+        *,
+        backend: str | None = None,
+        dry_run: bool = False,
+        receipts: bool = False,
     ) -> int:
         """Forget ended groups and delete their files in the spool. Returns the number of jobs.
 
         It never touches an open job, a job that an open one waits for, or a file that a job named. It
         also spares what a live client needs: the jobs that one waits for or watches, and those that another
-        has submitted and whose ends it has yet to report.
+        has submitted and whose ends it has yet to report. The tries of a job go together.
 
         Args:
             older_than: Only groups that ended at least this long ago.
             backend: Only the groups of this backend.
             dry_run: Count them, and remove nothing.
+            receipts: Also forget the receipts of the labels that have no jobs left.
         """
         if backend is not None and backend not in self._context.journal.groups.backends():
             self._context.clusters.get(backend, None)  # refuses a misspelt name
@@ -310,7 +369,10 @@ class Client:
         removable = self._context.journal.groups.removable(ended_before=time.time() - age)
         groups = [group for group in removable if backend in (None, group.backend)]
         self._context.in_use.let_go_of_submitted()
-        return clean.clean(self._context.journal, groups, dry_run=dry_run)
+        count = clean.clean(self._context.journal, groups, dry_run=dry_run)
+        if receipts and not dry_run:
+            clean.forget_receipts(self._context.journal, submitted_before=time.time() - age)
+        return count
 
     # For the commands. These are not in the manual, so they may change.
 
@@ -335,11 +397,6 @@ class Client:
     def read_records(self) -> None:
         """Learn what the spool says of starts and ends. It neither asks a scheduler nor sends a job."""
         self._context.loop.records.read(journal_changed=True)
-
-    @property
-    def defaults(self) -> Mapping[str, Any]:
-        """The fields that the configuration gives each job."""
-        return self._context.config.defaults
 
     @property
     def found_no_scheduler(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
+from anybatch._client import clean
 from anybatch._client.context import Context
 from anybatch._client.selection import Selection
 from anybatch._engine import keeper, problems
@@ -38,6 +39,7 @@ class Overview:
     def __init__(self, context: Context, backend: str | None) -> None:
         self._context = context
         self._groups = context.journal.groups
+        self._tries = context.journal.tries
         self._backend = backend
         self._newest_seen: int | None = None
 
@@ -45,19 +47,28 @@ class Overview:
         return [group for group in groups if self._backend in (None, group.backend)]
 
     def _select(self, groups: Iterable[GroupRow]) -> Selection:
-        return Selection(self._context, (group.job_pks for group in groups))
+        return Selection(self._context, self._tries.current_or_open([group.pk for group in groups]))
 
-    def recent(self, ended: int | None) -> Recent:
-        """Every open group, and so many of the last that have ended, or all of them."""
+    def recent(self, ended: int | None, *, earlier_tries: bool = False) -> Recent:
+        """Every open group, and so many of the last that have ended, or all. Each brings its series."""
         last = self._groups.last_ended(self._backend, ended)
-        older = 0 if ended is None else self._groups.count_ended(self._backend) - len(last)
-        return Recent(self._select(self._of_backend(self._groups.open()) + last), older)
+        series = {group.series for group in self._of_backend(self._groups.open()) + last}
+        groups = self._of_backend(self._groups.load(self._tries.groups_in(series)))
+        older = self._groups.count_ended(self._backend) - sum(not group.open_jobs for group in groups)
+        if earlier_tries:
+            return Recent(Selection(self._context, self._tries.visible([g.pk for g in groups])), older)
+        return Recent(self._select(groups), max(0, older))
 
-    def open_or_in_states(self, states: Collection[State]) -> Selection:
+    def open_or_in_states(self, states: Collection[State], *, earlier_tries: bool = False) -> Selection:
         """Every open group, and the jobs in these states."""
-        pks = self._context.journal.jobs.matching(None, states, backend=self._backend)
-        open_runs = [group.job_pks for group in self._of_backend(self._groups.open())]
-        return Selection(self._context, open_runs + spans.of(pks))
+        jobs = self._context.journal.jobs
+        pks = jobs.matching(None, states, backend=self._backend)
+        runs = spans.of(pks)
+        if not earlier_tries:
+            current = self._tries.current_or_open(jobs.group_keys(pks))
+            runs = [part for run in runs for part in spans.clip(current, run)]
+        open_groups = [group.pk for group in self._of_backend(self._groups.open())]
+        return Selection(self._context, self._tries.current_or_open(open_groups) + runs)
 
     def with_unshown_ends(self) -> Selection:
         """The ended groups in which a job did not succeed, and nobody has been told."""
@@ -71,7 +82,8 @@ class Overview:
     def count_removable(self, age: timedelta) -> int:
         """The jobs that `clean` would remove if no live client needed them."""
         groups = self._groups.removable(ended_before=time.time() - age.total_seconds())
-        return sum(group.size for group in self._of_backend(groups))
+        journal = self._context.journal
+        return clean.count_jobs(journal, clean.whole_series(journal, self._of_backend(groups)))
 
     def has_journal(self) -> bool:
         return os.path.exists(self._context.journal.path)

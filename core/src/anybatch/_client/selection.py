@@ -2,15 +2,16 @@
 
 import itertools
 import os
+import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anybatch._client import snapshots
 from anybatch._client.context import Context
 from anybatch._client.snapshots import Snapshot
 from anybatch._journal import spans
-from anybatch._journal.groups import Tally
+from anybatch._journal.groups import NameTally, Tally
 from anybatch._journal.jobs import PAGE
 from anybatch._journal.rows import GroupRow
 from anybatch._model.values import State
@@ -75,6 +76,23 @@ class Selection:
         """Call it on what `unshown` gave before they were read, since more may have ended meanwhile."""
         self._context.mark_shown(list(self._pks()))
 
+    def latest_tries(self) -> "Selection":
+        """The latest try of each."""
+        return self._of(self._context.journal.tries.latest(self._pks()).values())
+
+    def unite(self, *, drop_others: bool) -> str | None:
+        """See `Client.unite`."""
+        journal = self._context.journal
+        with journal.changing() as change:
+            groups = {tally.group_pk for tally in journal.groups.tally(self._spans)}
+            if not groups:
+                return None
+            series = journal.tries.join_series(groups)
+            change.take_back(self._spans)
+            if drop_others:
+                change.drop(journal.tries.listed_outside(series, self._spans))
+            return journal.groups.load([series])[0].id
+
     def fetch_usage(self) -> None:
         """Ask accounting what those that have ended used."""
         self._context.accountant.complete(list(self._pks()))
@@ -88,20 +106,40 @@ class Selection:
         journal = self._context.journal
         tallies = journal.groups.tally(self._spans)
         groups = {group.pk: group for group in journal.groups.load({tally.group_pk for tally in tallies})}
+        set_aside = journal.tries.count_set_aside(groups)
+        later = {group.series for group in groups.values() if group.series != group.pk}
+        series_ids = {first.pk: first.id for first in journal.groups.load(later)} if later else {}
         return [
-            self._summarise(groups[pk], list(of_group))
+            self._summarise(groups[pk], list(of_group), set_aside.get(pk, 0), series_ids)
             for pk, of_group in itertools.groupby(tallies, lambda tally: tally.group_pk)
             if pk in groups  # or else it was cleaned just now
         ]
 
-    def _summarise(self, group: GroupRow, tallies: Sequence[Tally]) -> "GroupSummary":
+    def by_name(self, most: int) -> list["NameSummary"]:
+        """One for each name, in the order of submission, or none if there are more names than that."""
+        by_name: dict[str, list[NameTally]] = {}
+        for tally in self._context.journal.groups.tally_by_name(self._spans, most):
+            by_name.setdefault(tally.name, []).append(tally)
+        found = []
+        for name, tallies in by_name.items():
+            counts = sum((Counter({tally.state: tally.size}) for tally in tallies), Counter[State]())
+            examples = {tally.state: self._of([tally.first_pk]) for tally in reversed(tallies)}
+            found.append(NameSummary(name, counts, examples, _seconds_at_work(tallies)))
+        return found
+
+    def _summarise(
+        self, group: GroupRow, tallies: Sequence[Tally], set_aside: int, series_ids: Mapping[int, str]
+    ) -> "GroupSummary":
         by_state = {tally.state: tally for tally in tallies}
         lowest_name = min(tally.lowest_name for tally in tallies)
         return GroupSummary(
             id=group.id,
             backend=group.backend,
             profile=group.profile,
-            size=group.size,
+            series=series_ids.get(group.series, group.id),
+            is_labelled=group.label is not None,
+            is_retry=group.retry_changes is not None,
+            size=group.size - set_aside,
             submitted=group.created,
             ended=None if group.open_jobs else group.last_end_at,
             jobs=Selection(self._context, spans.clip(self._spans, group.job_pks)),
@@ -117,7 +155,8 @@ class GroupSummary:
     """The selected jobs of one group.
 
     Attributes:
-        size: All of the group's jobs, selected or not.
+        series: The id of the first group of its series.
+        size: All of the jobs that the group still stands for, selected or not.
         submitted: In seconds since the epoch.
         ended: When the last of all its jobs did.
         jobs: The selected ones. The fields below are about these.
@@ -129,6 +168,9 @@ class GroupSummary:
     id: str
     backend: str
     profile: str | None
+    series: str
+    is_labelled: bool
+    is_retry: bool
     size: int
     submitted: float
     ended: float | None
@@ -140,14 +182,39 @@ class GroupSummary:
 
     @property
     def state(self) -> State:
-        """The one state that says most: it is `succeeded` only if all did."""
-        for state in _OPEN_BY_WEIGHT:
-            if self.counts[state]:
-                return state
-        causes = [state for state in self.counts if state not in (State.SUCCEEDED, State.SKIPPED)]
-        if causes:  # a skipped job is only the echo of another's end
-            return max(causes, key=lambda state: self.counts[state])
-        return State.SKIPPED if self.counts[State.SKIPPED] else State.SUCCEEDED
+        return overall_state(self.counts)
+
+
+@dataclass(frozen=True)
+class NameSummary:
+    """The selected jobs of one name. `seconds` run from the first start to the last end, in each group."""
+
+    name: str
+    counts: Counter[State]
+    examples: dict[State, Selection]
+    seconds: float | None
+
+
+def _seconds_at_work(tallies: Sequence[NameTally]) -> float | None:
+    starts: dict[int, float] = {}
+    ends: dict[int, float] = {}
+    for tally in tallies:
+        if tally.started is not None:
+            starts[tally.group_pk] = min(tally.started, starts.get(tally.group_pk, tally.started))
+            end = tally.ended or tally.started if tally.state.ended else time.time()
+            ends[tally.group_pk] = max(end, ends.get(tally.group_pk, end))
+    return sum(ends[group] - start for group, start in starts.items()) if starts else None
+
+
+def overall_state(counts: Counter[State]) -> State:
+    """The one state that says most: it is `succeeded` only if all did."""
+    for state in _OPEN_BY_WEIGHT:
+        if counts[state]:
+            return state
+    causes = [state for state in counts if state not in (State.SUCCEEDED, State.SKIPPED)]
+    if causes:  # a skipped job is only the echo of another's end
+        return max(causes, key=lambda state: counts[state])
+    return State.SKIPPED if counts[State.SKIPPED] else State.SUCCEEDED
 
 
 def total(summaries: Iterable[GroupSummary]) -> Counter[State]:

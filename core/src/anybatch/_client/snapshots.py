@@ -1,10 +1,12 @@
 """What the journal says about a job, as values."""
 
 import os
-from collections.abc import Iterable, Iterator
+import shlex
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from anybatch._client.context import Context
 from anybatch._client.status import Statuses
@@ -37,7 +39,10 @@ class Snapshot:
     Attributes:
         id: The job's id.
         name: Its name, or else its program's.
+        tag: That of its `Caption`.
+        command: Its command as a person would type it, or its caption's. A barrier has none.
         key: What `submit_many` was given for it in `keys`.
+        replaced_by: The id of its latest try, if `retry` or a tool has made one.
         backend: The backend's name.
         native_id: The scheduler's id of the latest attempt, once there is one.
         state: Its state.
@@ -54,7 +59,10 @@ class Snapshot:
 
     id: str
     name: str
+    tag: str | None = None
+    command: str | None = None
     key: str | None
+    replaced_by: str | None = None
     backend: str
     native_id: str | None
     state: State
@@ -73,16 +81,26 @@ class Snapshot:
         """The id of its group, which stands for all the jobs of that call."""
         return group_id(self.id)
 
+    @property
+    def title(self) -> str:
+        """How a person knows it: `align.S17`, or its name if it has no tag."""
+        return self.name if self.tag is None else f"{self.name}.{self.tag}"
+
 
 def group_id(job_id: str) -> str:
     """`k3f9x2` for `k3f9x2.17`."""
     return job_id.partition(".")[0]
 
 
-def _streams(job: JobRow, attempt: int) -> Streams:
+def _streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
     if job.is_barrier:
         return Streams(os.devnull, os.devnull)
-    return job_files.streams(job, job.submitted_fields(), attempt)
+    return job_files.streams(job, fields, attempt)
+
+
+def _command(job: JobRow, fields: Mapping[str, Any]) -> str | None:
+    command = job.caption or fields.get("command")
+    return shlex.join(command) if isinstance(command, tuple) else command
 
 
 def take(journal: Journal, pks: Iterable[int]) -> Iterator[Snapshot]:
@@ -93,11 +111,16 @@ def take(journal: Journal, pks: Iterable[int]) -> Iterator[Snapshot]:
 def of_rows(journal: Journal, jobs: Iterable[JobRow]) -> Iterator[Snapshot]:
     statuses = Statuses(journal)
     for job in jobs:
-        info, status, streams = job.exit_info(), statuses.of(job), _streams(job, job.attempt)
+        fields = job.submitted_fields()
+        info, status, streams = job.exit_info(), statuses.of(job), _streams(job, fields, job.attempt)
+        successors = journal.jobs.ids([job.latest_try]) if job.latest_try else ()
         yield Snapshot(
             id=job.id,
             name=job.name,
+            tag=job.tag,
+            command=_command(job, fields),
             key=job.key,
+            replaced_by=next((id for _, id in successors), None),
             backend=job.group.backend,
             native_id=job.native_id,
             state=status.state,
@@ -117,7 +140,7 @@ def attempts(journal: Journal, job: JobRow) -> list[Attempt]:
     """A job's attempts, the latest last."""
     found = []
     for stored in journal.jobs.attempts(job):
-        streams = _streams(job, stored.number)
+        streams = _streams(job, job.submitted_fields(), stored.number)
         found.append(
             Attempt(
                 number=stored.number,

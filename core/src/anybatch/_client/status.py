@@ -6,6 +6,7 @@ from anybatch._journal.sites import Failure, FailureKind
 from anybatch._model.values import State, Status
 
 NOT_SENT = "not sent yet"
+WAITS_FOR_OTHERS = "waits for"
 
 
 class Statuses:
@@ -20,7 +21,7 @@ class Statuses:
             return Status(job.state, job.reason)
         if job.phase is Phase.UNSENT and job.open_parents:
             noun = "job" if job.open_parents == 1 else "jobs"
-            return Status(job.state, f"waits for {job.open_parents:,} other {noun} to end")
+            return Status(job.state, f"{WAITS_FOR_OTHERS} {job.open_parents:,} other {noun} to end")
         alike = job.group.pk, job.phase, job.request
         if alike not in self._delays:
             self._delays[alike] = self._why_unsent(job) if job.phase is Phase.UNSENT else self._why_no_id(job)

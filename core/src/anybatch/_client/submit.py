@@ -15,7 +15,8 @@ from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
 from anybatch._journal.groups import NewGroup
 from anybatch._journal.rows import GroupRow
-from anybatch._journal.transitions import Dependant, root_cause
+from anybatch._journal.transitions import Dependant, Transitions, root_cause
+from anybatch._model.caption import Caption
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool import files, group_folder, layout, settings_files
@@ -35,6 +36,8 @@ class Options:
         indices: `None` for a single job, whose id has no index.
         index_range: That of the array which these jobs are a retry of. The default is that of `indices`.
         submit_folder: That of the jobs which these are a retry of. The default is the submitter's.
+        replaces: For each job, the key of the job or the receipt whose next try it is.
+        retry_changes: For a retry, the fields that it and those before it have changed.
         use_defaults: False for jobs that have been given the configured defaults before.
     """
 
@@ -45,7 +48,11 @@ class Options:
     pack: int | None = None
     max_running: int | None = None
     label: str | None = None
-    keys: Sequence[str] | None = None
+    keys: Sequence[str | None] | None = None
+    captions: Sequence[Caption] | None = None
+    replaces: Sequence[int | None] | None = None
+    receipts: bool = False
+    retry_changes: Sequence[str] | None = None
     use_defaults: bool = True
 
 
@@ -68,12 +75,16 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
                 checked = check()  # with another id, which is in the jobs' fields too
             jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
             if refusal := _send(context, cluster, group, outage):
+                with context.journal.changing() as change:
+                    change.undo_replace(group)
                 clean.remove_groups(context.journal, [group])
                 context.in_use.told(group.job_pks)
                 raise refusal
         except (KeyboardInterrupt, SystemExit):  # the caller will never have these jobs, so none may run
             _cancel_if_entered(context.journal, checked.id)
             raise
+    if options.replaces:  # whoever tries a job again knows how it did
+        context.told([pk for pk in options.replaces if pk is not None])
     return jobs
 
 
@@ -162,12 +173,17 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
                     indices=checked.indices,
                     names=checked.names,
                     keys=options.keys,
+                    captions=options.captions,
+                    retry_changes=options.retry_changes,
+                    receipts=options.receipts,
                     specs=checked.specs,
                     envs=checked.envs,
                     requests=checked.requests,
                 )
             )
             change.wait_for_parents(_dependants(checked, group, earlier))
+            if options.replaces:
+                _replace(journal, change, group, options.replaces)
             context.in_use.submitted(group)
     except BaseException as error:
         # An interruption may come just after the commit.
@@ -177,6 +193,19 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
                 context.in_use.told(group.job_pks)  # the next group gets its keys
         raise
     return group
+
+
+def _replace(journal: Journal, change: Transitions, group: GroupRow, earlier: Sequence[int | None]) -> None:
+    """Make the group's jobs the next tries of these, in one series with them."""
+    successors = {old: new for old, new in zip(earlier, group.job_pks, strict=True) if old is not None}
+    overtaken = [latest for pk, latest in journal.tries.latest(successors).items() if latest != pk]
+    if overtaken:
+        _, id = journal.jobs.ids(overtaken[:1])[0]
+        raise SpecError(
+            f"another command has just tried one of these jobs again, as {id}: look at that first"
+        )
+    change.replace(successors)
+    journal.tries.join_series([group.pk, *journal.jobs.group_keys(successors)])
 
 
 class _EarlierJobs:

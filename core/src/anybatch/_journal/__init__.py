@@ -12,8 +12,10 @@ from anybatch._journal.database import Database
 from anybatch._journal.errors import JournalError
 from anybatch._journal.groups import Groups
 from anybatch._journal.jobs import Jobs
+from anybatch._journal.receipts import Receipts
 from anybatch._journal.sites import Sites
 from anybatch._journal.transitions import Transitions
+from anybatch._journal.tries import Tries
 
 _FREE_SHARE = 0.25
 
@@ -29,6 +31,8 @@ class Journal:
         self.groups = Groups(self._db)
         self.batches = Batches(self._db)
         self.sites = Sites(self._db)
+        self.tries = Tries(self._db)
+        self.receipts = Receipts(self._db)
 
     def open(self) -> None:
         """Make the file and its folder now."""

@@ -22,8 +22,9 @@ def _to_seconds(moment: datetime | None) -> float | None:
     return None if moment is None else moment.timestamp()
 
 
+# Where a query finds `started` and `ended` in an encoded `ExitInfo`.
 STARTED_PATH = "$[5]"
-"""Where a query finds `started` in an encoded `ExitInfo`."""
+ENDED_PATH = "$[6]"
 
 
 def encode_info(info: ExitInfo) -> str:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 from anybatch._journal import spans
 from anybatch._journal.database import IN, Database, many
+from anybatch._journal.encoding import ENDED_PATH, STARTED_PATH
 from anybatch._journal.rows import OPEN, SUBMITTED, UNSENT, GroupRow, Route, columns
 from anybatch._journal.spans import WITHIN, Spans
+from anybatch._model.caption import Caption
 from anybatch._model.values import State
 
 _SELECT = f"SELECT {columns(GroupRow, 'g')} FROM groups g"
@@ -35,6 +37,7 @@ _COLUMNS_WITH_JOBS = (
     ("edges", "child"),
     ("attempts", "job"),
     ("given_up", "job"),
+    ("receipts", "latest_try"),
     ("jobs", "pk"),
 )
 
@@ -58,9 +61,12 @@ class NewGroup:
     max_running: int | None
     parent_groups: Collection[int]
     needs_client: bool
+    retry_changes: Sequence[str] | None
+    receipts: bool
     indices: Sequence[int]
     names: Sequence[bytes]
-    keys: Sequence[str] | None
+    keys: Sequence[str | None] | None
+    captions: Sequence[Caption] | None
     specs: Sequence[str]
     envs: Sequence[int | None]
     requests: Sequence[str | None]
@@ -75,6 +81,22 @@ class Tally(NamedTuple):
     first_pk: int
     lowest_name: bytes
     highest_name: bytes
+
+
+class NameTally(NamedTuple):
+    """A group's jobs of one name in one state: how many, the first, the earliest start and the last end."""
+
+    name: str
+    group_pk: int
+    state: State
+    size: int
+    first_pk: int
+    started: float | None
+    ended: float | None
+
+
+def _stored(text: str | None) -> bytes | None:
+    return None if text is None else os.fsencode(text)
 
 
 def _on_route(route: Route) -> tuple[object, ...]:
@@ -97,7 +119,8 @@ class Groups:
     def add(self, new: NewGroup) -> GroupRow:
         """Enter a group, with each job unsent and pending."""
         now, size = time.time(), len(new.specs)
-        keys = map(os.fsencode, new.keys) if new.keys else itertools.repeat(None, size)
+        keys = map(_stored, new.keys) if new.keys else itertools.repeat(None, size)
+        captions = new.captions or [Caption()] * size
         with self._db.transaction():
             last_job = self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0
             pk = self._db.insert(
@@ -108,7 +131,7 @@ class Groups:
                 site=new.route.site,
                 settings=new.route.settings,
                 spool=os.fsencode(new.route.spool),
-                label=None if new.label is None else os.fsencode(new.label),
+                label=_stored(new.label),
                 created=now,
                 first_job=last_job + 1,
                 size=size,
@@ -119,11 +142,14 @@ class Groups:
                 parent_groups=many(sorted(new.parent_groups)),
                 needs_client=new.needs_client,
                 last_end_at=now,
+                retry_changes=None if new.retry_changes is None else many(new.retry_changes),
+                receipts=new.receipts,
             )
+            self._db.run("UPDATE groups SET series = pk WHERE pk = ?", pk)
             (group,) = self.load([pk])
             self._db.each(
-                f"""INSERT INTO jobs (group_pk, pk, job_index, name, key, spec, env, request)
-                VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?)""",
+                f"""INSERT INTO jobs (group_pk, pk, job_index, name, key, spec, env, request,
+                tag, caption, hidden) VALUES ({pk}, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
                 zip(
                     group.job_pks,
                     new.indices,
@@ -132,6 +158,9 @@ class Groups:
                     new.specs,
                     new.envs,
                     new.requests,
+                    (_stored(caption.tag) for caption in captions),
+                    (_stored(caption.command) for caption in captions),
+                    (caption.hidden for caption in captions),
                     strict=True,
                 ),
             )
@@ -212,8 +241,8 @@ class Groups:
         return self._select(f"WHERE pk IN (SELECT g.pk {_CANCELS})")
 
     def removable(self, ended_before: float) -> list[GroupRow]:
-        """Those that had ended by then, that are owed nothing, and that no open job needs."""
-        return self._select(f"WHERE {_REMOVABLE} ORDER BY pk", ended_before)
+        """Those that had ended by then, that are owed nothing, and that no open job needs. By series."""
+        return self._select(f"WHERE {_REMOVABLE} ORDER BY series, pk", ended_before)
 
     def parents_of(self, group: GroupRow) -> list[int]:
         """The keys of the groups that had open parents of its jobs when it came."""
@@ -253,6 +282,20 @@ class Groups:
             {WITHIN} GROUP BY j.group_pk, j.state ORDER BY j.group_pk"""
         rows = self._db.rows(query, spans.encode(chosen))
         return [Tally(group, State(state), *rest) for group, state, *rest in rows]
+
+    def tally_by_name(self, chosen: Spans, most_names: int) -> list[NameTally]:
+        """These jobs by name, group and state, or nothing if they have more names than that."""
+        names = f"SELECT count(*) FROM (SELECT DISTINCT j.name {WITHIN} LIMIT ?)"
+        if self._db.value(names, spans.encode(chosen), most_names + 1) > most_names:
+            return []
+        query = f"""SELECT j.name, j.group_pk, j.state, count(*), min(j.pk),
+            min(coalesce(json_extract(j.verdict, '{STARTED_PATH}'), j.started)),
+            max(json_extract(j.verdict, '{ENDED_PATH}'))
+            {WITHIN} GROUP BY 1, 2, 3 ORDER BY min(j.pk)"""
+        rows = self._db.rows(query, spans.encode(chosen))
+        return [
+            NameTally(os.fsdecode(name), group, State(state), *rest) for name, group, state, *rest in rows
+        ]
 
     # Where there is work. A scheduler is owed something while a cancel is unsent or a submit unanswered.
 

@@ -111,6 +111,9 @@ class Jobs:
         )
         return [decode_info(stored) if stored else None for stored in self._db.column(query, many(pks))]
 
+    def hidden_among(self, pks: Sequence[int]) -> list[JobRow]:
+        return self._select(f"j.pk {IN} AND j.hidden", many(pks)) if pks else []
+
     def attempts(self, job: JobRow) -> list[AttemptRow]:
         """A job's attempts, the current one last."""
         query = """SELECT number, native_id, request, verdict FROM attempts
@@ -152,15 +155,6 @@ class Jobs:
         low, high = self._db.rows(query, group.pk)[0]
         return low, high
 
-    def with_name(self, name: bytes) -> list[int]:
-        """Those of the latest group that has this name, and any others that are open or unshown."""
-        latest = self._db.value("SELECT group_pk FROM jobs WHERE name = ? ORDER BY pk DESC LIMIT 1", name)
-        query = f"""SELECT pk FROM jobs WHERE group_pk = ?2 AND name = ?1
-            UNION SELECT pk FROM jobs WHERE group_pk IN ({_OPEN_GROUPS}) AND {OPEN} AND name = ?1
-            UNION SELECT pk FROM jobs INDEXED BY unshown_jobs WHERE NOT shown AND name = ?1
-            ORDER BY pk"""
-        return [] if latest is None else self._db.column(query, name, latest)
-
     def with_native_id(self, native_id: str) -> JobRow | None:
         """The latest job to which a scheduler gave this id."""
         found = self._select("j.native_id = ? ORDER BY j.pk DESC LIMIT 1", native_id)
@@ -179,7 +173,7 @@ class Jobs:
         since: float | None = None,
         backend: str | None = None,
     ) -> list[int]:
-        """The keys of the jobs that pass each test that is not `None`."""
+        """The keys of the jobs that are not hidden, and pass each test that is not `None`."""
         tests: dict[str, object] = {}
         if pks is None and label is None and states is not None and State.SUCCEEDED not in states:
             pks = self._db.column(_IN_RARE_STATES, many(states))
@@ -193,7 +187,7 @@ class Jobs:
             tests["g.created >= ?"] = since
         if backend is not None:
             tests["g.backend = ?"] = backend
-        condition = " AND ".join(tests) or "1"
+        condition = " AND ".join([*tests, "NOT j.hidden"])
         query = f"SELECT j.pk FROM groups g JOIN jobs j ON g.pk = j.group_pk WHERE {condition}"
         return self._db.column(query, *tests.values())
 

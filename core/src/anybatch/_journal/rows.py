@@ -68,11 +68,15 @@ class GroupRow:
     last_end_at: float
     logged_batches: int
     settings: str | None
+    series: int
+    retry_changes: str | None
+    receipts: bool
 
     def __post_init__(self) -> None:
         self.spool = os.fsdecode(self.spool)
         self.label = None if self.label is None else os.fsdecode(self.label)
         self.numbered = bool(self.numbered)
+        self.receipts = bool(self.receipts)
 
     @property
     def route(self) -> Route:
@@ -148,6 +152,10 @@ class JobRow:
     left_queue_at: float | None
     reported: str | None
     verdict: str | None
+    tag: str | None
+    caption: str | None
+    hidden: bool
+    latest_try: int | None
 
     def __post_init__(self) -> None:
         self.name = os.fsdecode(self.name)
@@ -158,11 +166,19 @@ class JobRow:
         self.forced_state = None if self.forced_state is None else _STATES[self.forced_state]
         self.slot = self.slot or 0
         self.doubtful = bool(self.doubtful)
+        self.tag = None if self.tag is None else os.fsdecode(self.tag)
+        self.caption = None if self.caption is None else os.fsdecode(self.caption)
+        self.hidden = bool(self.hidden)
 
     @property
     def id(self) -> str:
         """`k3f9x2`, or `k3f9x2.17` in a group."""
         return f"{self.group.id}.{self.job_index}" if self.group.numbered else self.group.id
+
+    @property
+    def title(self) -> str:
+        """`align.S17`, or its name if it has no tag."""
+        return self.name if self.tag is None else f"{self.name}.{self.tag}"
 
     @property
     def batch(self) -> BatchRow:

@@ -22,8 +22,12 @@ CREATE TABLE groups (
     last_submit_at REAL,
     last_end_at REAL NOT NULL,        -- `created` until a job ends
     logged_batches INTEGER NOT NULL DEFAULT 0, -- the entries of its log in the spool that are known here
-    settings TEXT                     -- names the spool's file with what it was submitted under; NULL from format 1
+    settings TEXT,                    -- names the spool's file with what it was submitted under; NULL from format 1
+    series INTEGER NOT NULL DEFAULT 0, -- the first of the groups that belong together: see tries.py
+    retry_changes TEXT,               -- if `retry` made it, a JSON list of the fields that retries have changed
+    receipts INTEGER NOT NULL DEFAULT 0 -- whether its jobs leave receipts when they are cleaned away
 );
+CREATE INDEX series_groups ON groups (series);
 CREATE INDEX open_groups ON groups (site) WHERE open_jobs > 0;
 CREATE INDEX ended_groups ON groups (last_end_at, backend) WHERE open_jobs = 0;
 CREATE INDEX labelled_groups ON groups (label) WHERE label IS NOT NULL;
@@ -58,7 +62,13 @@ CREATE TABLE jobs (
     verdict TEXT,                     -- ours
     accounted INTEGER NOT NULL DEFAULT 0, -- whether the verdict has accounting's figures
     end_number INTEGER,               -- the order of ends
-    shown INTEGER NOT NULL DEFAULT 1  -- 0 for an end that is no success, until somebody has been told of it
+    shown INTEGER NOT NULL DEFAULT 1, -- 0 for an end that is no success, until somebody has been told of it
+    shown_after INTEGER,              -- the latest group at that moment
+    tag BLOB,                         -- these three are its Caption
+    caption BLOB,
+    hidden INTEGER NOT NULL DEFAULT 0,
+    latest_try INTEGER,               -- the last of the jobs that have replaced it, one after the other
+    dropped INTEGER NOT NULL DEFAULT 0 -- it is no longer part of its series' work
 );
 CREATE UNIQUE INDEX job_ids ON jobs (group_pk, job_index);
 CREATE INDEX unsent_jobs ON jobs (group_pk, open_parents > 0, held_for_parents * (open_parents > 0)) WHERE phase = 0;
@@ -66,7 +76,30 @@ CREATE INDEX submitted_jobs ON jobs (batch_pk, slot) WHERE phase = 1;
 CREATE INDEX forced_jobs ON jobs (group_pk) WHERE forced_state IS NOT NULL AND forced_applied = 0;
 CREATE INDEX unsuccessful_jobs ON jobs (state) WHERE phase = 2 AND state <> 'succeeded';
 CREATE INDEX unshown_jobs ON jobs (group_pk) WHERE NOT shown;
+CREATE INDEX shown_jobs ON jobs (shown_after) WHERE shown_after IS NOT NULL;
+CREATE INDEX earlier_tries ON jobs (latest_try) WHERE latest_try IS NOT NULL;
+CREATE INDEX set_aside_jobs ON jobs (group_pk) WHERE (latest_try IS NOT NULL OR dropped OR hidden);
 CREATE INDEX job_ends ON jobs (end_number) WHERE end_number IS NOT NULL;
+
+-- What stays of a job that was cleaned away. Most columns are those of its row, or of its group's.
+CREATE TABLE receipts (
+    job INTEGER PRIMARY KEY,          -- the key that it had
+    label BLOB NOT NULL,
+    id TEXT NOT NULL,
+    name BLOB NOT NULL,
+    tag BLOB,
+    key BLOB,
+    submitted REAL NOT NULL,
+    attempts INTEGER NOT NULL,
+    native_id TEXT,
+    verdict TEXT NOT NULL,
+    retry_changes TEXT,
+    files_from REAL,                  -- its start and its end, by the clock of the spool's files
+    files_until REAL,
+    latest_try INTEGER
+);
+CREATE INDEX labelled_receipts ON receipts (label);
+CREATE INDEX replaced_receipts ON receipts (latest_try) WHERE latest_try IS NOT NULL;
 
 -- Attempts before a job's last one.
 CREATE TABLE attempts (

@@ -41,3 +41,13 @@ def clip(spans: Spans, bounds: range) -> list[range]:
     first = bisect.bisect_right(spans, bounds.start, key=lambda span: span.stop)
     last = bisect.bisect_left(spans, bounds.stop, key=lambda span: span.start)
     return [range(max(span.start, bounds.start), min(span.stop, bounds.stop)) for span in spans[first:last]]
+
+
+def without(spans: Spans, pks: Iterable[int]) -> list[range]:
+    """The keys of the spans, but for these."""
+    gaps = of(pks)
+    if not gaps or not spans:
+        return list(spans)
+    starts = [spans[0].start, *(gap.stop for gap in gaps)]
+    stops = [*(gap.start for gap in gaps), spans[-1].stop]
+    return [part for a, b in zip(starts, stops, strict=True) if a < b for part in clip(spans, range(a, b))]

@@ -18,7 +18,7 @@ A job is in one of three phases. The states that users see are in brackets.
        │ end, end_as_forced           │ end (refused), end_as_forced
        │ end_as_given_up              │ end_as_given_up
        ▼                              ▼
-    ┌─────────────── ENDED ───────────────┐   add_usage, mark_shown
+    ┌─────────────── ENDED ───────────────┐   add_usage, mark_shown, drop
     │ (succeeded, failed, cancelled, …)   │   The state never changes again.
     └─────────────────────────────────────┘
 
@@ -29,8 +29,9 @@ calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `
 does that for a batch whose submit was lost.
 
 `catch_up` and `pass_over` enter a batch that the spool knows of and the journal does not, as after a
-restore. `change_request` is for any open job. `cancel_element` and `cancel_element_if_idle` note what the
-scheduler is to be told.
+restore. `replace`, `undo_replace` and `take_back` are for any job, and change only what names and groups
+stand for: see tries.py. `change_request` is for any open job. `cancel_element` and
+`cancel_element_if_idle` note what the scheduler is to be told.
 
 To add a transition, write a method here, put it in the diagram, and call it inside
 `with journal.changing() as change:`. One that takes a job out of a batch or ends it goes through
@@ -47,6 +48,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from anybatch._journal import spans
 from anybatch._journal.batches import GivenUp
 from anybatch._journal.database import IN, Database, many
 from anybatch._journal.encoding import encode_info, storable
@@ -122,10 +124,12 @@ def root_cause(parent: JobRow, state: State) -> str | None:
     """Why the children of a parent that ended so are skipped: the failure that began the chain."""
     if state is State.SKIPPED and parent.forced_reason:
         return parent.forced_reason
-    return storable(f"{parent.id} ({parent.name}) ended as {state}")
+    return storable(f"{parent.id} ({parent.title}) ended as {state}")
 
 
 def _is_no_news(job: JobRow, info: ExitInfo) -> bool:
+    if job.hidden or job.latest_try:
+        return True
     return info.state is State.SUCCEEDED or (info.state is State.CANCELLED and job.cancel_requested)
 
 
@@ -407,7 +411,35 @@ class Transitions:
 
     def mark_shown(self, pks: Iterable[int]) -> None:
         """Somebody has been told how these jobs ended."""
-        self._db.run(f"UPDATE jobs SET shown = 1 WHERE pk {IN}", many(pks))
+        statement = f"""UPDATE jobs SET shown = 1, shown_after = (SELECT max(pk) FROM groups)
+            WHERE pk {IN} AND NOT shown"""
+        self._db.run(statement, many(pks))
+
+    # Tries
+
+    def replace(self, successors: Mapping[int, int]) -> None:
+        """Each of these jobs, or its receipt, has a new try. It is also the latest of the tries before."""
+        pairs = list(successors.items())
+        for table, key in (("jobs", "pk"), ("receipts", "job")):
+            self._db.each(f"UPDATE {table} SET latest_try = ?2 WHERE {key} = ?1 OR latest_try = ?1", pairs)
+
+    def undo_replace(self, group: GroupRow) -> None:
+        """This group was refused, so the tries before its jobs are the latest again."""
+        bounds = group.job_pks[0], group.job_pks[-1]
+        query = """SELECT latest_try, max(pk) FROM (SELECT latest_try, pk FROM jobs
+            UNION ALL SELECT latest_try, job FROM receipts) WHERE latest_try BETWEEN ? AND ? GROUP BY 1"""
+        pairs = self._db.rows(query, *bounds)
+        for table, key in (("jobs", "pk"), ("receipts", "job")):
+            self._db.each(f"UPDATE {table} SET latest_try = nullif(?2, {key}) WHERE latest_try = ?1", pairs)
+
+    def drop(self, pks: Collection[int]) -> None:
+        """These ended jobs are no longer part of their series' work."""
+        self._db.run(f"UPDATE jobs SET dropped = 1, shown = 1 WHERE pk {IN}", many(pks))
+
+    def take_back(self, chosen: spans.Spans) -> None:
+        """These jobs are part of it, whether or not they were dropped."""
+        statement = f"UPDATE jobs SET dropped = 0 WHERE pk IN (SELECT j.pk {spans.WITHIN} WHERE j.dropped)"
+        self._db.run(statement, spans.encode(chosen))
 
     # What the scheduler is to be told
 

@@ -49,6 +49,17 @@ def make_label_folder(root: Path, label: str) -> Path:
     return folder
 
 
+def make_lasting_folder(state_dir: Path, label: str) -> Path:
+    """The same beside the journal."""
+    folder = layout.lasting_folder(state_dir, label)
+    try:
+        make_top_folder(state_dir, folder.parent.name)
+        make_private(folder)
+    except OSError as error:
+        raise ConfigError(f"cannot make {folder}: {error.strerror}. Mend that, or move state_dir") from None
+    return folder
+
+
 def write(path: Path | str, text: str) -> None:
     """Write a private file."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:

@@ -66,8 +66,16 @@ def log_folder(root: Path | str, group: str, position: int, attempt: int) -> str
 
 def label_folder(root: Path | str, label: str) -> Path:
     """The folder for a plugin's files that belong to the jobs with this label."""
-    digest = hashlib.sha256(os.fsencode(label)).hexdigest()
-    return Path(root, LABELS, digest[:20])
+    return Path(root, LABELS, _digest(label))
+
+
+def lasting_folder(state_dir: Path, label: str) -> Path:
+    """The folder beside the journal for what a plugin keeps as long as a label's receipts."""
+    return Path(state_dir, "receipts", _digest(label))
+
+
+def _digest(label: str) -> str:
+    return hashlib.sha256(os.fsencode(label)).hexdigest()[:20]
 
 
 def named_path(fields: Mapping[str, Any], stream: str, job: JobNames) -> str | None:

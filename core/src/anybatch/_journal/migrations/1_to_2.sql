@@ -78,3 +78,38 @@ CREATE TABLE closed_queues (
     last REAL,
     PRIMARY KEY (site, settings, request)
 ) WITHOUT ROWID;
+
+ALTER TABLE groups ADD COLUMN series INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE groups ADD COLUMN retry_changes TEXT;
+ALTER TABLE groups ADD COLUMN receipts INTEGER NOT NULL DEFAULT 0;
+-- The only jobs of format 1 that a later run builds on are those of `anybatch farm`.
+UPDATE groups SET series = pk, receipts = coalesce(CAST(label AS TEXT) GLOB 'farm *', 0);
+CREATE INDEX series_groups ON groups (series);
+ALTER TABLE jobs ADD COLUMN shown_after INTEGER;
+ALTER TABLE jobs ADD COLUMN tag BLOB;
+ALTER TABLE jobs ADD COLUMN caption BLOB;
+ALTER TABLE jobs ADD COLUMN hidden INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN latest_try INTEGER;
+ALTER TABLE jobs ADD COLUMN dropped INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX shown_jobs ON jobs (shown_after) WHERE shown_after IS NOT NULL;
+CREATE INDEX earlier_tries ON jobs (latest_try) WHERE latest_try IS NOT NULL;
+CREATE INDEX set_aside_jobs ON jobs (group_pk) WHERE (latest_try IS NOT NULL OR dropped OR hidden);
+
+CREATE TABLE receipts (
+    job INTEGER PRIMARY KEY,
+    label BLOB NOT NULL,
+    id TEXT NOT NULL,
+    name BLOB NOT NULL,
+    tag BLOB,
+    key BLOB,
+    submitted REAL NOT NULL,
+    attempts INTEGER NOT NULL,
+    native_id TEXT,
+    verdict TEXT NOT NULL,
+    retry_changes TEXT,
+    files_from REAL,
+    files_until REAL,
+    latest_try INTEGER
+);
+CREATE INDEX labelled_receipts ON receipts (label);
+CREATE INDEX replaced_receipts ON receipts (latest_try) WHERE latest_try IS NOT NULL;

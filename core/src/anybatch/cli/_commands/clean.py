@@ -13,8 +13,9 @@ from anybatch.cli._output.text import say
 @click.command()
 @click.option("--older-than", metavar="TIME", help="Only what ended at least this long ago: 12h, 30d.")
 @click.option("--dry-run", is_flag=True, help="Count what would go, and remove nothing.")
+@click.option("--receipts", is_flag=True, help="Also forget what farms have done, so that they run anew.")
 @_options.client_options
-def clean(client: Client, older_than: str | None, dry_run: bool) -> None:
+def clean(client: Client, older_than: str | None, dry_run: bool, receipts: bool) -> None:
     """Forget ended jobs, and delete their output in the spool.
 
     It never touches a group with an open job, a job that an open one waits for, what a running
@@ -23,7 +24,7 @@ def clean(client: Client, older_than: str | None, dry_run: bool) -> None:
     """
     seconds = 0 if older_than is None else _options.seconds(older_than, "--older-than")
     age, backend = timedelta(seconds=seconds), _options.typed_backend()
-    count = client.clean(age, backend=backend, dry_run=dry_run)
+    count = client.clean(age, backend=backend, dry_run=dry_run, receipts=receipts)
     click.echo(f"would remove {counted(count)}" if dry_run else f"removed {counted(count)}")
     in_use = client.overview(backend).count_removable(age) - (count if dry_run else 0)
     if in_use > 0:

@@ -1,7 +1,8 @@
 """`anybatch info`."""
 
+import contextlib
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -20,9 +21,12 @@ from anybatch.cli._output.follow import snapshot_of
 from anybatch.cli._output.json_lines import print_json
 from anybatch.cli._output.states import UNSUCCESSFUL, paint, sentence
 from anybatch.cli._output.text import echo, safe_text, saying_if_slow
+from anybatch.errors import SpecError
 
 _SHOWN_APART = ("command", "name", "stdout", "stderr", *RESOURCES)
 _SHOWN_IN_TENTHS = 60  # seconds
+_PARENTS = ("after", "after_any")
+_MOST_PARENTS = 20
 
 
 def _shown(name: str, value: Any) -> str:
@@ -56,13 +60,32 @@ def _used(usage: Usage) -> str:
     return ", ".join(parts)
 
 
-def _facts(job: Job, now: Snapshot, profile: str | None) -> Iterator[tuple[str, Any]]:
+def _parents(client: Client, ids: Sequence[str]) -> str:
+    """A tool's jobs go by their tags, and its hidden barriers by their names."""
+    shown = []
+    for id in ids[:_MOST_PARENTS]:
+        with contextlib.suppress(SpecError):  # it was cleaned away
+            jobs = client.select(id)
+            parent = next(jobs.snapshots()) if len(jobs) == 1 else None
+            if parent and (parent.tag is not None or not client.jobs(id)):
+                id = parent.title
+        shown.append(id)
+    more = f" and {len(ids) - len(shown):,} more" if len(ids) > len(shown) else ""
+    return ", ".join(shown) + more
+
+
+def _facts(client: Client, job: Job, now: Snapshot, profile: str | None) -> Iterator[tuple[str, Any]]:
     spec = vars(job.spec)
     yield "id", now.id
-    yield "name", now.name
+    yield "name", now.title
     yield "state", sentence(now)
-    yield "command", spec.get("command", "none: it is a barrier")
-    yield from ((name, value) for name, value in spec.items() if name not in _SHOWN_APART)
+    yield "latest try", now.replaced_by
+    yield "command", now.command or "none: it is a barrier"
+    for name, value in spec.items():
+        if name in _PARENTS:
+            yield name, _parents(client, value)
+        elif name not in _SHOWN_APART:
+            yield name, value
     yield "resources", _asked(now.resources)
     yield "backend", now.backend
     yield "profile", profile
@@ -85,7 +108,7 @@ def _facts(job: Job, now: Snapshot, profile: str | None) -> Iterator[tuple[str, 
 def _print_job(client: Client, job: Job) -> None:
     now = snapshot_of(client, job)
     profile = next((group.profile for group in client.select(job).summaries()), None)
-    known = ((name, value) for name, value in _facts(job, now, profile) if value not in (None, ""))
+    known = ((name, value) for name, value in _facts(client, job, now, profile) if value not in (None, ""))
     facts = {name: safe_text(_shown(name, value)) for name, value in known}
     facts["state"] = paint(now.state, facts["state"])
     width = max(map(len, facts))
@@ -94,13 +117,17 @@ def _print_job(client: Client, job: Job) -> None:
         echo(failures.stderr_tail(now))
 
 
+def _typed(job: Snapshot) -> str:
+    return job.id if job.tag is None else safe_text(shlex.quote(job.title))
+
+
 def _print_group(client: Client, jobs: Selection) -> None:
     groups = jobs.summaries()
     echo(table.lines(rows.for_groups(client, groups), table.terminal_width()))
     echo(failures.explain(client, groups))
     example = jobs.in_states(UNSUCCESSFUL, limit=1) or jobs.first(1)
     for job in example.snapshots():
-        click.echo(f"\nFor one of its jobs: anybatch info {job.id}")
+        click.echo(f"\nFor one of its jobs: anybatch info {_typed(job)}")
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import click
 
 from anybatch._client.client import Client
+from anybatch._model.values import State
 from anybatch._model.wording import counted
 from anybatch.cli import _field_options, _handover, _options
 from anybatch.cli._output.notices import announce
@@ -16,13 +17,21 @@ def _refuse_change(option: str, typed: str | None, kept: set[str | None]) -> Non
         raise SpecError(f"a retry keeps each job's {option}: leave out --{option}, or submit the job anew")
 
 
+def _mention_skipped(client: Client, series: set[str]) -> None:
+    for id in sorted(series):
+        if skipped := client.select(id).latest_tries().in_states([State.SKIPPED]):
+            say(
+                f"this leaves {counted(len(skipped), 'skipped job')} of {id}: `anybatch retry {id}` takes all"
+            )
+
+
 @click.command()
 @_options.ids_argument()
 @_options.json_option
 @_options.client_options
 @_field_options.field_options()
 def retry(client: Client, ids: list[str], as_json: bool) -> None:
-    """Make new jobs of those that did not succeed.
+    """Make new jobs of those whose latest try did not succeed.
 
     It prints their new ids. Options change the fields: `anybatch retry last -m 16G`. Each job keeps its
     backend, profile, index and dependencies, and gets this shell's environment.
@@ -34,8 +43,9 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
     with _handover.keeper_on_exit(client), saying_if_slow():
         jobs = client.retry(ids, **changes)
         if not jobs:
-            say(f"nothing to retry: {tally(client.counts(ids))}")
+            say(f"nothing to retry: {tally(client.select(ids).latest_tries().counts())}")
             return
         announce(client, jobs, as_json)
         say(f"retrying {counted(len(jobs))}")
+        _mention_skipped(client, {group.series for group in groups})
         _handover.hand_over(client, client.select(jobs))

@@ -46,6 +46,7 @@ class _Question:
     states: list[State]
     row_per_job: bool
     include_older: bool
+    include_earlier_tries: bool
 
 
 class _View:
@@ -55,12 +56,16 @@ class _View:
         self._client = client
         self._question = question
         self._overview = client.overview(_options.typed_backend())
+        earlier_tries = question.include_earlier_tries
         if question.named is not None:
             self._chosen, self._older_groups = question.named, 0
         elif question.states:
-            self._chosen, self._older_groups = self._overview.open_or_in_states(question.states), 0
+            self._chosen = self._overview.open_or_in_states(question.states, earlier_tries=earlier_tries)
+            self._older_groups = 0
         else:
-            recent = self._overview.recent(None if question.include_older else _RECENT_GROUPS)
+            recent = self._overview.recent(
+                None if question.include_older else _RECENT_GROUPS, earlier_tries=earlier_tries
+            )
             self._chosen, self._older_groups = recent.jobs, recent.older_groups
         self._unshown = self._chosen.unshown()
         self.groups = self._chosen.summaries()
@@ -84,6 +89,7 @@ class _View:
             total = len(shown)
         notes = list(self._notes())
         if height is not None:
+            shown.sort(key=lambda row: row.state.ended)  # open work first
             shown = table.fit(shown, width, height - len(notes) - _SPARE_LINES)
         if shown:
             yield from table.lines(shown, width)
@@ -175,7 +181,9 @@ def _print(client: Client, view: _View, question: _Question) -> None:
     help="List the jobs in these states, or the `open` or `unsuccessful` ones.",
 )
 @click.option("-l", "--long", "each", is_flag=True, help="Give each job of a group a row.")
-@click.option("-a", "--all", "everything", is_flag=True, help="Include older jobs.")
+@click.option(
+    "-a", "--all", "everything", is_flag=True, help="Include older jobs, and in lists, earlier tries."
+)
 @click.option("-w", "--watch", is_flag=True, help="Keep the view up to date until every job has ended.")
 @_options.json_option
 @_options.client_options
@@ -194,8 +202,13 @@ def status(
     """
     if watch and as_json:
         raise SpecError("--watch is for people: `anybatch wait --json` prints each job as it ends")
-    named = client.select(ids) if ids else None
-    question = _Question(named, parse_states(states), row_per_job=each, include_older=everything or as_json)
+    question = _Question(
+        client.select(ids) if ids else None,
+        parse_states(states),
+        row_per_job=each,
+        include_older=everything or as_json,
+        include_earlier_tries=everything and bool(each or states or as_json),
+    )
     if watch:
         with _handover.keeper_on_exit(client):
             _watch(client, question)

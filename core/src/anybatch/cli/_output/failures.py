@@ -10,6 +10,7 @@ from anybatch._client.client import Client
 from anybatch._client.selection import GroupSummary, Selection, total
 from anybatch._client.snapshots import Snapshot
 from anybatch._model.values import State
+from anybatch.cli._output import rows
 from anybatch.cli._output.states import UNSUCCESSFUL, paint, sentence
 from anybatch.cli._output.text import safe_text
 
@@ -55,9 +56,9 @@ def explain(client: Client, groups: Sequence[GroupSummary]) -> Iterator[str]:
             shown = client.select([shown, earliest.first(count)])
     yield ""
     for job in shown.snapshots():
-        yield f"{job.id} ({safe_text(job.name)}) {paint(job.state, safe_text(sentence(job)))}"
+        yield f"{job.id} ({safe_text(job.title)}) {paint(job.state, safe_text(sentence(job)))}"
         yield from stderr_tail(job)
     counts = total(groups)
     if (more := sum(counts[state] for state in examples) - len(shown)) > 0:
-        which = f" {groups[0].id}" if len(groups) == 1 else ""
+        which = f" {rows.shown_id(groups)}" if len({group.series for group in groups}) == 1 else ""
         yield f"and {more:,} more: anybatch status{which} --state {','.join(examples)}"

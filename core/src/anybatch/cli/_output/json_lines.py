@@ -35,6 +35,8 @@ def as_json(job: Snapshot) -> dict[str, Any]:
         "stdout": str(job.stdout),
         "stderr": str(job.stderr),
         "usage": asdict(info.usage),
+        "tag": job.tag,
+        "replaced_by": job.replaced_by,
     }
 
 
