@@ -42,26 +42,32 @@ def groups(futures):
         pytest.param("htcondor", CARRIED, marks=scheduler("htcondor")),
     ],
 )
-def test_the_main_cases(backend, config, tmp_path):
+def test_the_main_cases(backend, config, tmp_path, monkeypatch):
     client = Client(backend, config={"scheduler": {"poll_interval": "1s"}, **config})
     (tmp_path / "away/shipped").mkdir(parents=True)
     (tmp_path / "away/shipped/__init__.py").write_text("VALUE = 42")
     Path("given").write_text("text")
+    Path("own").mkdir()
+    Path("own/lazy.py").write_text("VALUE = 'submitted'")
+    monkeypatch.syspath_prepend("own")
     factor = 3
     with Executor(client, modules=[tmp_path / "away/shipped"], inputs=["given"]) as pool:
         value = pool.submit(lambda: (__import__("shipped").VALUE, Path("given").read_text()))
+        own = pool.submit(lambda: __import__("lazy").VALUE)
+        Path("own/lazy.py").write_text("VALUE = 'edited'")
         error = pool.submit(lambda: {}["key"])
         death = pool.submit(lambda: os.kill(os.getpid(), signal.SIGKILL))
         mapped = pool.map(lambda x: x * factor, range(5), chunksize=3)
         with Executor(client, outputs=["made"]) as other:
             other.submit(lambda: Path("made").write_text("back")).result(LONG)
-    assert value.result() == (42, "text")
+    assert (value.result(), own.result()) == ((42, "text"), "submitted")
     assert isinstance(error.exception(), KeyError) and "<lambda>" in str(error.exception().__cause__)
     assert (death.exception().info.state, death.exception().info.signal) == (State.FAILED, 9)
     assert list(mapped) == [0, 3, 6, 9, 12]
     assert Path("made").read_text() == "back"
     assert [future.job.status().state for future in (value, error)] == ["succeeded", "failed"]
     assert anybatch_futures.result(value.job.id, client) == (42, "text")
+    assert [call.value for call in anybatch_futures.sweep(pool.id, client)[-5:]] == [0, 3, 6, 9, 12]
 
 
 def test_a_burst_is_one_group_and_sends_its_function_once(client, monkeypatch):
@@ -192,7 +198,7 @@ def test_the_node_needs_only_python(client):
             [
                 sys.executable,
                 "-c",
-                "import sys; sys.version_info = 3, 6; del sys.argv[0]; exec(sys.argv.pop(1))",
+                "import sys; sys.version_info = 3, 6; del sys.argv[:2]; exec(sys.argv.pop(1))",
             ],
             "is Python 3.6, and the call needs",
         ),
@@ -281,3 +287,25 @@ multiprocessing.get_context("fork").Process(target=work).start()
     subprocess.run([sys.executable, "-c", program], check=True, timeout=LONG)
     assert [job.wait(LONG).state for job in client.jobs()] == [State.SUCCEEDED]
     assert Path("ran").exists()
+
+
+def test_what_a_call_printed_outlives_its_kill(client, monkeypatch):
+    """P4."""
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+
+    def talk():
+        print("a line\nand a half", end="")
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    with Executor(client) as pool:
+        future = pool.submit(talk)
+    assert future.job.stdout.read_text() == "a line\nand a half"
+
+
+def test_a_call_can_have_an_executor_of_its_own():
+    def outer():
+        with Executor(Client("local")) as pool:
+            return pool.submit(lambda: 7).result()
+
+    with Executor(Client("local", config={"backends": {"local": {"cpus": 2}}})) as pool:
+        assert pool.submit(outer).result(LONG) == 7

@@ -9,6 +9,7 @@ import pytest
 import anybatch_futures
 from anybatch import Client, ExitInfo, JobSpec, Resources, SpecError, State, Status, Usage, parse_size
 from anybatch_futures import Executor, JobError, results
+from anybatch_futures._unpickling import Reader
 
 STORED = Path(__file__).with_name("stored") / "0.1.0"
 
@@ -42,7 +43,8 @@ def test_a_raised_error_loads():
 
 
 def unpickle_name(module, name):
-    return results._unpickle_outcome(True, f"\x80\x04c{module}\n{name}\n.".encode("latin-1"), "").unwrap()
+    stored = (True, f"\x80\x04c{module}\n{name}\n.".encode("latin-1"), "")
+    return results.unpickle_outcomes([stored], Path("0.result"), Reader())[0].unwrap()
 
 
 def test_a_name_that_left_a_module_which_is_still_there_loads():

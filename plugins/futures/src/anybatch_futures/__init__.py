@@ -5,7 +5,8 @@ name them: a queued call may use `Executor` or `result`, and a stored result may
 """
 
 from anybatch_futures._future import JobFuture
+from anybatch_futures._sweep import Call, sweep
 from anybatch_futures.executor import Executor
 from anybatch_futures.results import JobError, result
 
-__all__ = ["Executor", "JobError", "JobFuture", "result"]
+__all__ = ["Call", "Executor", "JobError", "JobFuture", "result", "sweep"]

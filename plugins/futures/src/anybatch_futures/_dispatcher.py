@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import itertools
 import threading
 import time
 import weakref
@@ -9,10 +10,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from anybatch import AnybatchError, Client, Job, State, Submitter
+from anybatch import AnybatchError, Caption, Client, Job, State, Submitter
 from anybatch_futures import results
-from anybatch_futures._future import JobFuture
-from anybatch_futures._packing import Packer, Work
+from anybatch_futures._future import JobFuture, cancel_all, cancel_unsent
+from anybatch_futures._limit import Limit
+from anybatch_futures._packing import Packer
+from anybatch_futures._unpickling import Reader
+from anybatch_futures._work import Work
 
 # A burst ends after this long without a call, or at the latest this long after it began.
 _BURST_GAP_SECONDS = 0.1
@@ -40,17 +44,19 @@ class Dispatcher:
     A thread runs only while it has work. `_changed` guards all that the threads share.
     """
 
-    def __init__(self, client: Client, packer: Packer, *, max_running: int | None, pack: int | None) -> None:
+    def __init__(self, client: Client, packer: Packer, *, max_workers: int | None, pack: int | None) -> None:
         self._client = client
         self._packer = packer
-        self._max_running = max_running
+        self._limit = Limit(max_workers)
         self._pack = pack
+        self._reader = Reader()
         self._changed = threading.Condition()
-        self._queue: dict[Submitter, list[Request]] = {}
-        self._unresolved: set[JobFuture[Any]] = set()
+        self._queue: dict[Submitter, dict[int, Request]] = {}  # by their numbers
+        self._numbers = itertools.count()  # the order in which `sweep` gives them
+        self._unresolved: dict[JobFuture[Any], None] = {}  # in the order of the calls
         self._submitted: dict[Job, JobFuture[Any]] = {}  # the unresolved futures that have a job
         self._watch = client.watch()
-        self._jobs_to_cancel: list[Job] = []
+        self._owes_cancels = False  # to the scheduler
         self._threads: dict[str, threading.Thread] = {}
         self._last_call_at = 0.0
         self._closed = False
@@ -69,25 +75,24 @@ class Dispatcher:
             self._ensure_thread(_SUBMITTER, self._submit_bursts)
             for request in requests:
                 request.future.add_done_callback(self._on_done)
-                self._unresolved.add(request.future)
-            self._queue.setdefault(submitter, []).extend(requests)
+                self._unresolved[request.future] = None
+            self._queue.setdefault(submitter, {}).update((next(self._numbers), each) for each in requests)
             self._last_call_at = time.monotonic()
 
-    def close(self) -> None:
-        """Take no more requests, and end the present burst."""
+    def close(self, *, cancel_futures: bool = False) -> None:
+        """Take no more requests, and end the present burst. Cancel the calls that have not started."""
+        if cancel_futures:  # first, so that this burst is not submitted in vain
+            cancel_unsent(self._unresolved_futures())
         with self._changed:
             self._closed = True
             self._let_go_if_done()
             self._changed.notify_all()
+        if cancel_futures:
+            cancel_all(self._unresolved_futures())
 
-    def cancel_pending(self) -> None:
-        """Cancel the futures whose jobs have not started."""
+    def _unresolved_futures(self) -> list[JobFuture[Any]]:
         with self._changed:
-            unresolved = list(self._unresolved)
-        with contextlib.suppress(AnybatchError):
-            self._mark_running_futures()
-        for future in unresolved:
-            future.cancel()
+            return list(self._unresolved)
 
     def cancel_jobs(self) -> None:
         """Cancel every job, running ones too."""
@@ -107,13 +112,13 @@ class Dispatcher:
             self._client.detach()
 
     def _on_done(self, future: Any) -> None:
-        future._leave_pending()
         with self._changed:
-            self._unresolved.discard(future)
+            self._unresolved.pop(future, None)
             if future._job in self._submitted:
                 del self._submitted[future._job]
                 if future.cancelled():
-                    self._jobs_to_cancel.append(future._job)
+                    self._limit.ended([future._job])
+                    self._owes_cancels = True
                     self._ensure_thread(_SUBMITTER, self._submit_bursts)
 
     # The threads
@@ -150,19 +155,22 @@ class Dispatcher:
     def _submit_bursts(self) -> None:
         while True:
             with self._changed:
-                if not self._queue and not self._jobs_to_cancel:
+                if not self._queue and not self._owes_cancels:
                     self._thread_exits(_SUBMITTER)
                     return
-                self._wait_for_end_of_burst()
-                burst, self._queue = self._queue, {}
-                to_cancel, self._jobs_to_cancel = self._jobs_to_cancel, []
-            if to_cancel:
-                with contextlib.suppress(AnybatchError):  # the journal keeps a cancel through an outage
-                    self._client.cancel(to_cancel)
-            for submitter, requests in burst.items():
-                self._submit([request for request in requests if not request.future.cancelled()], submitter)
-                for request in requests:
-                    request.future._job_known.set()
+            self._submit_burst()
+
+    def _submit_burst(self) -> None:
+        with self._changed:
+            self._wait_for_end_of_burst()
+            burst, self._queue = self._queue, {}
+            owes_cancels, self._owes_cancels = self._owes_cancels, False
+        if owes_cancels:
+            with contextlib.suppress(AnybatchError):  # the journal keeps a cancel through an outage
+                self._client.poll()
+        for submitter, requests in burst.items():
+            if wanted := {number: each for number, each in requests.items() if each.future._begin_sending()}:
+                self._submit(wanted, submitter)
 
     def _wait_for_end_of_burst(self) -> None:
         """The caller holds `_changed`."""
@@ -173,28 +181,38 @@ class Dispatcher:
                 return
             self._changed.wait(seconds_left)
 
-    def _submit(self, burst: list[Request], submitter: Submitter) -> None:
+    def _submit(self, burst: dict[int, Request], submitter: Submitter) -> None:
         """Submit these as one group. Whatever goes wrong, their futures get the error."""
-        futures = [request.future for request in burst]
+        futures = [request.future for request in burst.values()]
         try:
             self._watch.keep(self._packer.label)  # later calls use the files of earlier ones
-            specs = self._packer.specs([request.work for request in burst]) if burst else []
-            jobs = self._client.submit_many(
-                specs,
+            specs = self._packer.specs({number: request.work for number, request in burst.items()})
+            with self._changed:
+                plan = self._limit.plan(list(specs.values()))
+            captions = [Caption(command=request.work.caption) for request in burst.values()]
+            hidden = len(plan.barriers)
+            made = self._client.submit_many(
+                [*plan.barriers, *plan.specs],
+                indices=[*range(len(burst), len(burst) + hidden), *range(len(burst))],
+                keys=[""] * hidden + list(specs),
+                captions=[Caption(hidden=True)] * hidden + captions,
                 label=self._packer.label,
-                max_running=self._max_running,
+                max_running=self._limit.max_workers,
                 pack=self._pack,
                 submitter=submitter,
             )
+            barriers, jobs = made[:hidden], made[hidden:]
             with self._changed:
                 for future, job in zip(futures, jobs, strict=True):
                     future._job = job
-                    if future.cancelled():  # while it was being submitted
-                        self._jobs_to_cancel.append(job)
-                    else:
-                        self._submitted[job] = future
-                self._watch.add([job for job in jobs if job in self._submitted])
+                    self._submitted[job] = future
+                self._limit.submitted(plan, barriers, jobs)
+                self._watch.add(
+                    made
+                )  # the barriers too, or this client would keep `clean` from them for good
                 self._ensure_thread(_COLLECTOR, self._collect)
+            for future in futures:
+                future._job_known.set()
         except BaseException as error:
             for future in futures:  # first, since a callback may read the job of any of them
                 future._job_known.set()
@@ -216,7 +234,11 @@ class Dispatcher:
                     self._mark_running_futures()
                     pause = _COLLECT_SECONDS + _START_CHECK_SECONDS_PER_JOB * len(self._submitted)
                     next_start_check = time.monotonic() + pause
-                for job in self._watch.ended(_COLLECT_SECONDS):
+                self._open_gates()
+                ended = self._watch.ended(_COLLECT_SECONDS)
+                with self._changed:
+                    self._limit.ended(ended)
+                for job in ended:
                     self._resolve(job)
                 failures = 0
             except Exception as error:
@@ -224,6 +246,14 @@ class Dispatcher:
                 if failures >= _MAX_COLLECT_FAILURES:
                     self._fail_submitted(error)
                 time.sleep(_RETRY_SECONDS)
+
+    def _open_gates(self) -> None:
+        with self._changed:
+            gates = self._limit.gates_to_open()
+        if gates:
+            self._client.cancel(gates.values())
+            with self._changed:
+                self._limit.opened(gates)
 
     def _fail_submitted(self, error: Exception) -> None:
         with self._changed:
@@ -235,21 +265,18 @@ class Dispatcher:
         """Make the futures of running jobs `running()`, after which they cannot be cancelled."""
         for job in self._client.jobs(state=[State.RUNNING, State.SUSPENDED], label=self._packer.label):
             if future := self._submitted.get(job):
-                future._leave_pending()
+                future._become_running()
 
     def _resolve(self, job: Job) -> None:
         """Give the result of a job that has ended to its future."""
         with self._changed:
             future = self._submitted.get(job)
-        if future is None:  # it was cancelled, or has failed
-            return
-        future._leave_pending()
-        if future.cancelled():
+        if future is None or not future._become_running():  # a barrier, or it was cancelled or has failed
             return
         try:
             info = job.wait()
             results.move_outputs(job, self._packer.cwd)
-            outcomes = results.read_outcomes(job, info)
+            outcomes = results.read_outcomes(job, info, self._reader)
         except Exception as error:
             future._fail(error)
             return

@@ -1,60 +1,57 @@
 """Writes calls to the private spool, and describes the jobs that make them.
 
-    .anybatch/runner.py, .anybatch/lib/     the runner; cloudpickle and the user's modules
-    .anybatch/N/HASH.function               a function, once for all its calls
+    .anybatch/lib/                          the runner, cloudpickle and the packages in `modules`
+    .anybatch/shared/H/HASH.KIND            a function or a part of one, once for all its calls
     .anybatch/N/K.calls, K.result           the arguments of one job, and what came of them
 
 Without a shared file system, jobs are *staged*: the scheduler carries these files to the node and back.
 """
 
-import hashlib
+import contextlib
 import importlib.util
-import itertools
 import os
 import pickle
 import secrets
 import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from anybatch import AnybatchError, Client, ConfigError, JobSpec, SpecError
+from anybatch_futures import _node
+from anybatch_futures._shared_files import SharedFiles
+from anybatch_futures._work import Work
 
 CALLS_FOLDER = ".anybatch"
+CALLS_SUFFIX = ".calls"
 RESULT_SUFFIX = ".result"
+LABEL_PREFIX = "futures:"
 Module = str | os.PathLike[str] | ModuleType
 
-_RUNNER = f"{CALLS_FOLDER}/runner.py"
 _LIBRARY = f"{CALLS_FOLDER}/lib"
 _JOBS_PER_FOLDER = 500
-_HASH_LENGTH = 20
 
-# `python -c THIS VERSION RUNNER ...`. Pickled code runs only on the same Python version, so this checks it
+# `python -c THIS VERSION LIBRARY ...`. Pickled code runs only on the same Python version, so this checks it
 # before it starts the runner. Any Python can read this line.
 _CHECK_VERSION_AND_RUN = (
-    "import runpy, sys; v = '%d.%d' % sys.version_info[:2]; v == sys.argv[1] or sys.exit("
+    "import sys; v = '%d.%d' % sys.version_info[:2]; v == sys.argv[1] or sys.exit("
     "'%s is Python %s, and the call needs Python %s: name the right one with Executor(python=...)'"
-    " % (sys.executable, v, sys.argv[1])); runpy.run_path(sys.argv[2], run_name='__main__')"
+    " % (sys.executable, v, sys.argv[1])); import os; sys.path.insert(0, os.path.abspath(sys.argv[2])); "
+    f"from {_node.NAME_ON_NODE} import runner; sys.exit(runner.main(*sys.argv[3:]))"
 )
-
-
-@dataclass(frozen=True)
-class Work:
-    """What one job does: a pickled function, and the pickled arguments of each call."""
-
-    name: str
-    function: bytes
-    calls: Sequence[bytes]
 
 
 @dataclass(frozen=True)
 class _JobFiles:
     """The files of one job, relative to its executor's folder in the spool."""
 
+    number: int
     function: str
+    parts: Sequence[str]  # that the function's file names
     calls: str
     result: str
 
@@ -75,11 +72,10 @@ class Packer:
     ) -> None:
         if "command" in fields:
             raise SpecError("an Executor makes its own command: use python= or prefix=")
-        self.label = f"futures:{secrets.token_hex(8)}"
+        self.label = LABEL_PREFIX + secrets.token_hex(8)
         self._client = client
         words = python or sys.executable
         self._python = [os.fspath(words)] if isinstance(words, str | os.PathLike) else list(words)
-        self._uses_this_python = python is None
         listed = [modules] if isinstance(modules, str | os.PathLike | ModuleType) else modules
         self._module_paths = [_module_path(module) for module in ("cloudpickle", *listed)]
         self._template = JobSpec(self._python, **fields)
@@ -87,27 +83,49 @@ class Packer:
         if isinstance(resolved, AnybatchError):
             raise resolved
         self._resolved = resolved
-        self._job_numbers = itertools.count()
+        self._installing = threading.Lock()
+        self._is_installed = False
+
+    @property
+    def shipped(self) -> set[str]:
+        """The names of the packages that are copied whole."""
+        return {path.name.removesuffix(".py") for path in self._module_paths}
 
     @property
     def cwd(self) -> Path:
         """The folder that the calls' `inputs` and `outputs` are relative to."""
         return Path(self._resolved.cwd or "")
 
-    def specs(self, works: Sequence[Work]) -> list[JobSpec]:
-        """Write the files of these jobs, and return their specs."""
-        folder = self._client.folder(self.label)
+    def copy_modules(self) -> None:
+        """Take the packages in `modules` as they are now, unless that is done."""
+        if len(self._module_paths) > 1:  # besides cloudpickle, which can wait for the first burst
+            with self._writing() as folder:
+                self._install_library(folder)
+
+    def specs(self, works: Mapping[int, Work]) -> dict[str, JobSpec]:
+        """Write the files of these jobs, by number. Returns their specs by key, as `split_key` reads it."""
         staged = self._is_staged()
-        try:
-            self._install_runner(folder, staged=staged)
+        with self._writing() as folder:
+            self._install_library(folder)
+            if staged:
+                self._link_inputs(folder)
             all_files = self._write_calls(folder, works)
+        make_spec = self._staged_spec if staged else self._shared_spec
+        return {
+            f"{self.label}/{job_files.number}": make_spec(self._name(work), folder, job_files)
+            for work, job_files in zip(works.values(), all_files, strict=True)
+        }
+
+    def _name(self, work: Work) -> str:
+        return self._template.name or work.name
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[Path]:
+        folder = self._client.folder(self.label)
+        try:
+            yield folder
         except OSError as error:
             raise ConfigError(f"cannot write the calls to the spool {folder}: {error}") from error
-        make_spec = self._staged_spec if staged else self._shared_spec
-        return [
-            make_spec(self._template.name or work.name, folder, files)
-            for work, files in zip(works, all_files, strict=True)
-        ]
 
     def _is_staged(self) -> bool:
         try:
@@ -115,62 +133,52 @@ class Packer:
         except AnybatchError:  # an outage; the jobs then wait in the journal
             return False
 
-    def _install_runner(self, folder: Path, *, staged: bool) -> None:
-        """Write what all jobs share, once. The runner goes last, and so shows that the rest is there."""
-        if (folder / _RUNNER).exists():
-            return
-        library = folder / _LIBRARY
-        library.mkdir(parents=True, exist_ok=True)
-        for source in self._module_paths:
-            if source.is_dir():
-                ignore = shutil.ignore_patterns("__pycache__", ".git")
-                shutil.copytree(source, library / source.name, ignore=ignore, dirs_exist_ok=True)
-            else:
-                shutil.copy(source, library)
-        if staged:  # only what lies in a job's `cwd` is carried, and that is this folder
-            for path in self._resolved.inputs:
-                link = folder / path
-                if not link.exists():
-                    link.parent.mkdir(parents=True, exist_ok=True)
-                    link.symlink_to(self.cwd / path)
-        shutil.copy(Path(__file__).with_name("_runner.py"), folder / _RUNNER)
+    def _install_library(self, folder: Path) -> None:
+        with self._installing:
+            if self._is_installed:
+                return
+            library = folder / _LIBRARY
+            library.mkdir(parents=True, exist_ok=True)
+            targets = {path: path.name for path in self._module_paths}
+            for source, name in {**targets, Path(_node.__file__).parent: _node.NAME_ON_NODE}.items():
+                if source.is_dir():
+                    ignore = shutil.ignore_patterns("__pycache__", ".git")
+                    shutil.copytree(source, library / name, ignore=ignore, dirs_exist_ok=True)
+                else:
+                    shutil.copy(source, library)
+            self._is_installed = True
 
-    def _write_calls(self, folder: Path, works: Sequence[Work]) -> list[_JobFiles]:
-        function_files: dict[bytes, str] = {}
+    def _link_inputs(self, folder: Path) -> None:
+        """Only what lies in a staged job's `cwd` is carried, and that is this folder."""
+        for path in self._resolved.inputs:
+            link = folder / path
+            if not link.exists():
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(self.cwd / path)
+
+    def _write_calls(self, folder: Path, works: Mapping[int, Work]) -> list[_JobFiles]:
+        shared = SharedFiles(folder / CALLS_FOLDER)
         all_files = []
-        for work in works:
-            number = next(self._job_numbers)
+        for number, work in works.items():
             subfolder = f"{CALLS_FOLDER}/{number // _JOBS_PER_FOLDER}"
             (folder / subfolder).mkdir(exist_ok=True)
-            if work.function not in function_files:
-                function_files[work.function] = self._write_function(folder, subfolder, work.function)
-            files = _JobFiles(
-                function=function_files[work.function],
-                calls=f"{subfolder}/{number}.calls",
+            function, *parts = shared.program(work)
+            job_files = _JobFiles(
+                number=number,
+                function=f"{CALLS_FOLDER}/{function}",
+                parts=[f"{CALLS_FOLDER}/{part}" for part in parts],
+                calls=f"{subfolder}/{number}{CALLS_SUFFIX}",
                 result=f"{subfolder}/{number}{RESULT_SUFFIX}",
             )
-            (folder / files.calls).write_bytes(pickle.dumps(work.calls))
-            all_files.append(files)
+            (folder / job_files.calls).write_bytes(pickle.dumps((self._name(work), function, work.calls)))
+            all_files.append(job_files)
         return all_files
-
-    def _write_function(self, folder: Path, subfolder: str, function: bytes) -> str:
-        """Store a function with the folders to search before and after the node's own `sys.path`."""
-        our_path = [os.path.abspath(entry) for entry in sys.path]
-        if self._uses_this_python:
-            search_first, search_last = our_path, []
-        else:  # another interpreter has its own packages, but can still use the script's folder
-            search_first, search_last = [], our_path[:1]
-        data = pickle.dumps((search_first, search_last, function))
-        name = f"{subfolder}/{hashlib.sha256(data).hexdigest()[:_HASH_LENGTH]}.function"
-        if not (folder / name).exists():
-            (folder / name).write_bytes(data)
-        return name
 
     def _command(self, files: _JobFiles, path_prefix: str = "") -> list[str]:
         """The result's path comes last, which is where `results` looks for it."""
         version = f"{sys.version_info.major}.{sys.version_info.minor}"
-        paths = [path_prefix + path for path in (_RUNNER, files.function, files.calls, files.result)]
-        return [*self._python, "-c", _CHECK_VERSION_AND_RUN, version, *paths]
+        paths = [path_prefix + path for path in (_LIBRARY, files.function, files.calls, files.result)]
+        return [*self._python, "-u", "-c", _CHECK_VERSION_AND_RUN, version, *paths]
 
     def _shared_spec(self, name: str, folder: Path, files: _JobFiles) -> JobSpec:
         return self._template.replace(command=self._command(files, f"{folder}/"), name=name, cwd=self.cwd)
@@ -184,10 +192,16 @@ class Packer:
             command=["env", *self._command(files)],  # behind env, the interpreter is not sent along
             name=name,
             cwd=folder,
-            inputs=[*self._resolved.inputs, _RUNNER, files.function, files.calls, _LIBRARY],
+            inputs=[*self._resolved.inputs, _LIBRARY, files.function, *files.parts, files.calls],
             outputs=[*self._resolved.outputs, files.result],
             **streams,
         )
+
+
+def split_key(key: str | None) -> tuple[str, int] | None:
+    """The label of a job's executor and the job's number there, if it is an executor's job."""
+    label, _, number = (key or "").partition("/")
+    return (label, int(number)) if label.startswith(LABEL_PREFIX) and number.isdecimal() else None
 
 
 def _module_path(module: Module) -> Path:

@@ -1,64 +1,92 @@
 """The executor: it pickles calls, and hands them to its dispatcher."""
 
+import collections
 import concurrent.futures
 import itertools
 import pickle
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from multiprocessing.context import BaseContext
 from typing import Any, Literal, ParamSpec, TypeVar
 
-import cloudpickle
-
-from anybatch import Client
+from anybatch import AnybatchError, Client, SpecError
 from anybatch_futures._dispatcher import Dispatcher, Request
-from anybatch_futures._future import JobFuture
-from anybatch_futures._packing import Module, Packer, Work
+from anybatch_futures._future import JobFuture, cancel_all
+from anybatch_futures._packing import Module, Packer
+from anybatch_futures._work import Arguments, Preparer
 from anybatch_futures.results import Outcome
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LONGEST_JOB_NAME = 200
+_Chunk = JobFuture[list[Outcome]]
+_WORKERS_WITH_NO_LIMIT = 10_000  # for libraries that ask how many calls to keep open
 
 
 class Executor(concurrent.futures.Executor):
     """Runs each call as a job. Every future resolves, with a value or with an error that says why.
 
     Args:
-        client: The default is `Client()`.
+        client: The default is `Client()`. A number here is `max_workers`, as for a process pool.
+        max_workers: The most jobs of this executor that run at once. The default is no limit.
+        mp_context: Its start method is the default for processes that a call starts.
+        initializer: It is called in each job, before the job's calls.
+        initargs: Its arguments.
+        max_tasks_per_child: Any number is kept to, since each job is a new process.
         python: The interpreter on the node, or a command that ends in one, such as
             `["apptainer", "exec", "x.sif", "python3"]`. The default is this one.
-        modules: Packages and modules to ship along, each by name, by path or as itself.
-        max_running: The most jobs of one `map` or burst that run at once.
+        modules: Packages to ship whole, with their data files: each by name, by path or as itself.
+        max_running: Another name for `max_workers`.
         pack: Run this many jobs in turn in each of the scheduler's.
         **job_fields: Any field of `JobSpec` but `command`.
     """
 
     def __init__(
         self,
-        client: Client | None = None,
+        client: Client | int | None = None,
         *,
+        max_workers: int | None = None,
+        mp_context: BaseContext | None = None,
+        initializer: Callable[..., object] | None = None,
+        initargs: Iterable[Any] = (),
+        max_tasks_per_child: int | None = None,
         python: str | Sequence[str] | None = None,
         modules: Iterable[Module] = (),
         max_running: int | None = None,
         pack: int | None = None,
         **job_fields: Any,
     ) -> None:
+        if isinstance(client, int):
+            limit, client = _the_limit(client, max_workers, max_running), None
+        else:
+            limit = _the_limit(max_workers, max_running)
+        if not isinstance(client, Client | None):
+            raise SpecError(f"expected a Client or a number of workers, not {client!r:.60}")
+        if initializer is not None and not callable(initializer):
+            raise TypeError("initializer must be a callable")
+        _check_count(max_tasks_per_child, "max_tasks_per_child")
         client = client or Client()
-        client.submit_many([], max_running=max_running, pack=pack)  # only to check the two options
-        packer = Packer(client, python, modules, job_fields)
-        self._dispatcher = Dispatcher(client, packer, max_running=max_running, pack=pack)
+        client.submit_many([], max_running=limit, pack=pack)  # only to check the two options
+        self._packer = Packer(client, python, modules, job_fields)
+        self._preparer = Preparer(
+            initializer,
+            tuple(initargs),
+            mp_context.get_start_method() if mp_context else None,
+            shipped=self._packer.shipped,
+            uses_this_python=python is None,
+        )
+        self._dispatcher = Dispatcher(client, self._packer, max_workers=limit, pack=pack)
+        self._max_workers = limit or _WORKERS_WITH_NO_LIMIT  # Dask reads this, as of the standard executors
+
+    @property
+    def id(self) -> str:
+        """By this, `sweep` finds all of its calls again. It is also its jobs' label."""
+        return self._packer.label
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> JobFuture[T]:
         """Schedule `fn(*args, **kwargs)`. Calls that follow each other closely go out as one array."""
-        future: JobFuture[T] = JobFuture()
-        try:
-            work = Work(_job_name(fn), _pickle(fn, "the function"), [_pickle((args, kwargs), "an argument")])
-        except pickle.PicklingError as error:
-            self._dispatcher.check_open()
-            future._fail(error)
-        else:
-            self._dispatcher.enqueue([Request(future, work)])
+        (future,) = self._schedule(fn, [[(args, kwargs)]], as_chunks=False)
         return future
 
     def map(
@@ -67,90 +95,117 @@ class Executor(concurrent.futures.Executor):
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
+        buffersize: int | None = None,
     ) -> Iterator[T]:
-        """Like the built-in `map`, with `chunksize` calls in each job. The function is sent once."""
+        """Like the built-in `map`, with `chunksize` calls in each job. The function is sent once.
+
+        With a `buffersize`, only so many jobs are ahead of the results that you have taken, and the
+        iterables are read no further.
+        """
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
+        _check_count(buffersize, "buffersize")
         deadline = None if timeout is None else time.monotonic() + timeout
-        works, error = _pickle_chunks(fn, zip(*iterables, strict=False), chunksize)
-        requests = [Request(JobFuture(chunk=True), work) for work in works]
+        chunks = _chunks(zip(*iterables, strict=False), chunksize)
+        futures = collections.deque(self._schedule(fn, itertools.islice(chunks, buffersize), as_chunks=True))
+
+        def refill() -> None:
+            if buffersize and (chunk := next(chunks, None)):
+                futures.extend(self._schedule(fn, [chunk], as_chunks=True))
+
+        return _values_in_order(futures, refill, deadline)
+
+    def _schedule(
+        self, function: object, chunks: Iterable[Sequence[Arguments]], *, as_chunks: bool
+    ) -> list[JobFuture[Any]]:
+        """A future for each chunk. A call that cannot be sent gets one that has failed, and is the last."""
+        self._dispatcher.check_open()
+        requests: list[Request] = []
+        prepared, error = None, None
+        for chunk in chunks:
+            try:
+                if prepared is None:
+                    self._packer.copy_modules()
+                    prepared = self._preparer.prepare(function)
+            except (pickle.PicklingError, AnybatchError) as caught:
+                error = caught
+                break
+            work, error = prepared.work(chunk)
+            if work:
+                requests.append(Request(JobFuture(chunk=as_chunks), work))
+            if error:
+                break
         futures = [request.future for request in requests]
-        if error:  # the results end here, as they do at any exception
-            failed: JobFuture[Any] = JobFuture()
-            failed._fail(error)
-            futures.append(failed)
-        self._dispatcher.enqueue(requests)
-        return _values_in_order(futures, deadline)
+        if requests:
+            self._dispatcher.enqueue(requests)
+        if error:
+            futures.append(JobFuture())
+            futures[-1]._fail(error)
+        return futures
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Take no more calls. `wait` for the open ones; `cancel_futures` cancels those not running."""
-        self._dispatcher.close()
-        if cancel_futures:
-            self._dispatcher.cancel_pending()
+        """Take no more calls. `wait` for the open ones; `cancel_futures` cancels those not started."""
+        self._dispatcher.close(cancel_futures=cancel_futures)
         if wait:
             self._dispatcher.wait_until_resolved()
+
+    def terminate_workers(self) -> None:
+        """Shut down, and cancel all jobs. The futures of calls that have started raise `JobError`."""
+        self.shutdown(wait=False, cancel_futures=True)
+        self._dispatcher.cancel_jobs()
+
+    def kill_workers(self) -> None:
+        """As `terminate_workers`: the scheduler kills a job that does not heed its request to end."""
+        self.terminate_workers()
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> Literal[False]:
         """Wait for the calls. Ctrl-C, in the block or during that wait, stops them as in a process pool."""
         if kind is not None and issubclass(kind, KeyboardInterrupt):
-            self._stop_all_calls()
+            self.terminate_workers()
             return False
         try:
             self.shutdown()
         except KeyboardInterrupt:
-            self._stop_all_calls()
+            self.terminate_workers()
             raise
         return False
 
-    def _stop_all_calls(self) -> None:
-        self.shutdown(wait=False, cancel_futures=True)
-        self._dispatcher.cancel_jobs()
+
+def _check_count(value: int | None, name: str) -> None:
+    """With the standard library's types of error."""
+    if not isinstance(value, int | None):
+        raise TypeError(f"{name} must be an integer or None")
+    if value is not None and value < 1:
+        raise ValueError(f"{name} must be None or > 0")
 
 
-def _pickle(value: object, what: str) -> bytes:
-    try:
-        return bytes(cloudpickle.dumps(value))
-    except Exception as error:
-        raise pickle.PicklingError(f"{what} cannot be pickled: {error}") from error
+def _the_limit(*given: int | None) -> int | None:
+    limits = [limit for limit in given if limit is not None]
+    if len(limits) > 1:
+        raise SpecError("max_workers and max_running are one limit: give it once")
+    if limits and not (isinstance(limits[0], int) and limits[0] > 0):
+        raise SpecError(f"max_workers must be greater than 0, and a whole number, not {limits[0]!r:.60}")
+    return limits[0] if limits else None
 
 
-def _pickle_chunks(
-    function: object, arguments: Iterator[tuple[Any, ...]], chunksize: int
-) -> tuple[list[Work], pickle.PicklingError | None]:
-    """Return the work of each job, up to the first call that cannot be pickled, and that call's error."""
-    works: list[Work] = []
-    name, pickled_function = _job_name(function), b""
-    while chunk := list(itertools.islice(arguments, chunksize)):
-        calls = []
-        try:
-            if not pickled_function:
-                pickled_function = _pickle(function, "the function")
-            for args in chunk:
-                calls.append(_pickle((args, {}), "an argument"))
-        except pickle.PicklingError as error:
-            if calls:
-                works.append(Work(name, pickled_function, calls))
-            return works, error
-        works.append(Work(name, pickled_function, calls))
-    return works, None
+def _chunks(arguments: Iterator[tuple[Any, ...]], size: int) -> Iterator[list[Arguments]]:
+    while chunk := list(itertools.islice(arguments, size)):
+        yield [(args, {}) for args in chunk]
 
 
-def _job_name(function: object) -> str:
-    inner = getattr(function, "func", function)  # of a `functools.partial`
-    name = getattr(inner, "__name__", type(function).__name__)
-    return str(name)[:_LONGEST_JOB_NAME]
-
-
-def _values_in_order(futures: list[JobFuture[list[Outcome]]], deadline: float | None) -> Iterator[Any]:
-    """Yield the values of a `map`. If the caller stops early or a call raises, cancel the rest."""
-    futures.reverse()  # so that each can be dropped from the end, and its values freed
+def _values_in_order(
+    futures: collections.deque[_Chunk], refill: Callable[[], None], deadline: float | None
+) -> Iterator[Any]:
+    """Yield the values of a `map`, and keep none. If the caller stops or a call raises, cancel the rest."""
     try:
         while futures:
+            refill()
             timeout = None if deadline is None else deadline - time.monotonic()
-            outcomes = futures[-1].result(timeout)
-            futures.pop()
-            for outcome in outcomes:
-                yield outcome.unwrap()
+            outcomes = futures[0].result(timeout)
+            futures.popleft()
+            outcomes.reverse()
+            while outcomes:
+                yield outcomes.pop().unwrap()
     finally:
-        for future in futures:
-            future.cancel()
+        if not sys.is_finalizing():  # the jobs of a program that simply ends carry on
+            cancel_all(list(futures))

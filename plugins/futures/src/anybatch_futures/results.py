@@ -1,26 +1,29 @@
-"""Reads what came of a job's calls. `_runner.py` describes the file."""
+"""Reads what came of a job's calls. `_node/files.py` describes the file."""
 
 import contextlib
-import io
+import functools
 import os
 import pickle
 import shutil
 import time
+from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import anybatch
 from anybatch import AnybatchError, Client, ExitInfo, Job, SpecError, State
-from anybatch_futures._packing import CALLS_FOLDER, RESULT_SUFFIX
+from anybatch_futures._node.files import StoredOutcome
+from anybatch_futures._packing import CALLS_FOLDER, CALLS_SUFFIX, RESULT_SUFFIX
+from anybatch_futures._unpickling import Reader
 
 _LATE_RESULT_SECONDS = 10  # a shared file system may show the exit record before the result
 _POLL_SECONDS = 0.2
 _STDERR_TAIL_BYTES = 2000
 
 
-class JobError(AnybatchError):
-    """A call's job ended without a result.
+class JobError(AnybatchError, BrokenProcessPool):
+    """A call's job ended without a result. It is what a process pool raises then, but the executor goes on.
 
     Attributes:
         info: The job's `ExitInfo`.
@@ -54,34 +57,19 @@ class Outcome:
         return self.value
 
 
-class _Unpickler(pickle.Unpickler):
-    """Finds anybatch's public names wherever they are now.
-
-    A pickle names the private module that defined a class, and another release may have written it.
-    """
-
-    def find_class(self, module: str, name: str) -> Any:
-        try:
-            return super().find_class(module, name)  # first, since a private class may share a public name
-        except (ImportError, AttributeError):
-            if module.startswith("anybatch.") and name.partition(".")[0] in anybatch.__all__:
-                return super().find_class("anybatch", name)
-            raise
-
-
 def result(job_id: str, client: Client | None = None, timeout: float | None = None) -> Any:
     """Wait for an executor's job, from any process, and return its call's value or raise its exception.
 
     A job that made several calls, for `map` with a `chunksize`, gives a list.
     """
     job = (client or Client()).get(job_id)
-    values = [outcome.unwrap() for outcome in read_outcomes(job, job.wait(timeout))]
+    values = [outcome.unwrap() for outcome in read_outcomes(job, job.wait(timeout), Reader())]
     return values[0] if len(values) == 1 else values
 
 
-def read_outcomes(job: Job, info: ExitInfo) -> list[Outcome]:
+def read_outcomes(job: Job, info: ExitInfo, reader: Reader) -> list[Outcome]:
     """Return the outcome of each call of a job that has ended. Raises `JobError` if the job died."""
-    path = _result_path(job)
+    path = result_path(job)
     if info.state is State.SUCCEEDED:
         _wait_for_file(path, _LATE_RESULT_SECONDS)
     elif info.state is State.FAILED:
@@ -89,15 +77,16 @@ def read_outcomes(job: Job, info: ExitInfo) -> list[Outcome]:
     else:
         raise _job_error(job, info)
     try:
-        attempt, stored = pickle.loads(path.read_bytes())
+        attempt, stored, *writer = pickle.loads(path.read_bytes())
     except (OSError, EOFError, pickle.UnpicklingError):
         raise _job_error(job, info) from None
     if info.state is State.FAILED:
-        is_from_last_attempt = attempt == len(job.attempts())
+        # `anybatch retry` makes a new job, which writes the same file.
+        is_from_last_attempt = attempt == len(job.attempts()) and writer in ([], [job.id])
         a_call_raised = not all(returned for returned, _, _ in stored)
         if not (is_from_last_attempt and a_call_raised):  # so the file does not explain the failure
             raise _job_error(job, info)
-    return [_unpickle_outcome(*entry) for entry in stored]
+    return unpickle_outcomes(stored, path, reader)
 
 
 def move_outputs(job: Job, cwd: Path) -> None:
@@ -114,7 +103,8 @@ def move_outputs(job: Job, cwd: Path) -> None:
             shutil.move(source, target)
 
 
-def _result_path(job: Job) -> Path:
+def result_path(job: Job) -> Path:
+    """Raises `SpecError` for a job that is no executor's."""
     spec = job.spec
     if isinstance(spec.command, tuple):
         path = Path(spec.cwd or "", spec.command[-1])
@@ -142,9 +132,17 @@ def _job_error(job: Job, info: ExitInfo) -> JobError:
     return JobError(message, info, job.id)
 
 
-def _unpickle_outcome(returned: bool, pickled: bytes, traceback: str) -> Outcome:
+def unpickle_outcomes(stored: list[StoredOutcome], path: Path, reader: Reader) -> list[Outcome]:
+    """Those that were read from this file."""
+    loads = functools.partial(reader.loads, calls_file=path.with_suffix(CALLS_SUFFIX))
+    return [_unpickle_outcome(loads, *entry) for entry in stored]
+
+
+def _unpickle_outcome(
+    loads: Callable[[bytes], Any], returned: bool, pickled: bytes, traceback: str
+) -> Outcome:
     try:
-        value = _Unpickler(io.BytesIO(pickled)).load()
+        value = loads(pickled)
     except BaseException as cause:
         what = "result" if returned else f"exception ({traceback.strip().splitlines()[-1]})"
         error = pickle.UnpicklingError(f"the call's {what} cannot be unpickled here: {cause!r}")
