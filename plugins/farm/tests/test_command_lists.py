@@ -43,7 +43,7 @@ def test_a_directive_is_refused_by_line(line, job):
     ],
 )
 def test_a_comment_stays_one(line):
-    assert commands(f"a\n{line}\nb & wait\n") == ["a", "b & wait"]
+    assert commands(f"a\n{line}\nb & wait\nwait\n") == ["a", "b & wait", "wait"]
 
 
 @pytest.mark.parametrize("rest", ['{"a":1}', "  {a:1} x", '[{"a": 1}]', "{}", "wait"])

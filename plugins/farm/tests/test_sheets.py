@@ -161,6 +161,8 @@ def test_a_second_table_is_refused_by_line():
         ("Exported from the LIMS on Monday,,", "comments"),
         ("------,---,---", "comments"),
         ("[batch 2],,", "comments"),
+        ("```", "comments"),
+        ("3,Total,1500", "totals"),
         ("Total,,1500", "totals"),
         ("TOTAL:,2,99", "totals"),
         ("Grand Total,,", "totals"),
@@ -183,6 +185,12 @@ def test_nothing_runs_until_the_user_says_what_a_row_is(row, option):
     assert len(read(text, "echo {sample}", **{option: "run"})) == 3
 
 
+@pytest.mark.parametrize("row", [",mg,", "-,[mg],(name)", "unit,-,"])
+def test_a_row_of_units_needs_an_answer(row):
+    with pytest.raises(SpecError, match=r"line 2: .*--comments skip"):
+        read(f"sample,dose,drug\n{row}\na,5,x\n", "echo {sample}")
+
+
 def test_subtotals_and_a_mean_below_the_total():
     text = "sample,n\na,1\nb,2\nA total,3\nc,4\nd,6\nSubtotal,10\nTotal,13\nMean,3.25\n"
     assert tags(text, "echo {sample}", totals="skip") == ["a", "b", "c", "d"]
@@ -194,6 +202,8 @@ def test_subtotals_and_a_mean_below_the_total():
         "1,1\n2,2\n3,3",
         "nuclear,a.fq\ntotal,b.fq",
         "nuclear,3\ntotal,8\ncytosol,4",
+        "1,nuclear\n1,total",
+        "a,NA\nb,5",
         "mRNA,3\nTotal RNA,8",
         "a,1\nb,2\ntotal_1,3",
         "max,5\nmin,5\nsum,5\nmean,5",

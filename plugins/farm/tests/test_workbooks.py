@@ -166,6 +166,8 @@ def test_merged_cells():
 
 
 def test_a_small_file_cannot_take_the_machine(monkeypatch):
+    with pytest.raises(SpecError, match="limit of 8 MiB"):
+        read(saved(book(*ROWS), b"</row></sheetData>", b"<c/>" * (3 << 20) + b"</row></sheetData>"), ECHO)
     monkeypatch.setattr("anybatch_farm._input.tables.workbooks.MAX_UNPACKED_BYTES", 1 << 20)
     monkeypatch.setattr("anybatch_farm._input.tables.workbooks.MAX_CELLS", 10_000)
     end = b"</sheetData>"

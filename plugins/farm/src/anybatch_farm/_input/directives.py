@@ -22,13 +22,15 @@ _DIRECTIVES = [
         f"{_FLAGS}. If the file is one job's script, use `anybatch submit`",
     ),
     (r"\#!\S*(?:/|/env\s+)parallel\s", "a command for GNU parallel", "give it as --cmd, and remove the line"),
-    (r"(?:wait|barrier)\s*;?\s*(?:\s\#.*)?$", "meant to hold back the lines below", _ORDER),
+    (r"(?:wait|barrier);?(?:\s+\#.*)?$", "a barrier", _ORDER),
 ]
 _ANY = re.compile("|".join(f"(?P<kind{index}>{each[0]})" for index, each in enumerate(_DIRECTIVES)))
 
 
-def check(number: int, line: str) -> None:
+def check(number: int, line: str, *, is_last: bool) -> None:
     """Raise `SpecError` if this line, which continues no other, is a directive."""
+    if is_last and line == "wait":  # it holds nothing back
+        return
     if match := _ANY.match(line.strip()):
         _, what, fix = _DIRECTIVES[int(str(match.lastgroup).removeprefix("kind"))]
         raise LineError(f"line {number}: {line.strip()!r:.60} is {what}, which a farm does not follow: {fix}")

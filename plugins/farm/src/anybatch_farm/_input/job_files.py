@@ -51,7 +51,7 @@ def parse(text: str, file_name: str = "") -> Iterator[tuple[int, Any]]:
     lines = list(_whole_lines(text))
     _refuse_here_documents(lines)
     for line in lines:
-        directives.check(line.number, line.text)
+        directives.check(line.number, line.text, is_last=line is lines[-1])
     if is_json or any(_OPENS_OBJECT.match(text, line.offset) for line in lines):
         return _json_objects(text)
     if text.startswith("#!"):

@@ -10,20 +10,18 @@ from typing import Any
 from anybatch import SpecError
 from anybatch_farm._errors import LineError
 from anybatch_farm._graph.graph import Graph
-from anybatch_farm._input import bash, job_files, placeholders
-from anybatch_farm._input.columns import column_key, looks_like_column
+from anybatch_farm._input import bash, job_files, lists, placeholders
+from anybatch_farm._input.columns import column_key
 from anybatch_farm._input.items import tasks_from_items
 from anybatch_farm._input.rows import tasks_from_table
 from anybatch_farm._input.steps import Step
 from anybatch_farm._input.steps import parse as parse_steps
 from anybatch_farm._input.tables import delimited, grid, names, table, workbooks
 from anybatch_farm._input.tables.table import Table, TableOptions
-from anybatch_farm._input.templates import CORE_PLACEHOLDERS
 from anybatch_farm._input.text import decode, read_bytes, warn_of_typography
 
 STDIN = "-"
 _LONGEST_DEFAULT_NAME = 200
-_TAKES_BRACES = re.compile(r"\b(?:find|fd|xargs|parallel)\b")  # these give `{}` a meaning of their own
 
 
 def load(
@@ -49,12 +47,12 @@ def load(
     axes = grid.parse(options.grid)
     with _name_in_errors(path):
         if path is None:
-            _refuse_list_placeholders(row_steps)
+            lists.refuse_without_list(row_steps)
             rows = table.of_nothing()
         else:
             rows = _read_table(path, encoding, _named_columns(row_steps, defaults, axes), options)
         if rows.is_list:
-            _refuse_other_placeholders_of_parallel(row_steps)
+            lists.refuse_unsupported(row_steps)
         rows = table.finish(rows, axes, options.key, limit)
         varying = {
             name: value for name, value in defaults.items() if placeholders.names_in(value, rows.columns)
@@ -113,48 +111,9 @@ def _read_table(path: str, encoding: str | None, named: list[str], options: Tabl
     text = decode(data, encoding, path)
     del data
     has_sheets_name = (regular_file(path) or path).lower().endswith(job_files.SHEET_SUFFIXES)
-    if not has_sheets_name and options.section is None and _is_list(text, named):
+    if not has_sheets_name and options.section is None and lists.is_list(text, named):
         return table.of_names(text)
     return table.of_sheet(delimited.parse(text, wanted, options.section), wanted, options)
-
-
-def _is_list(text: str, named: list[str]) -> bool:
-    """Return True if the command has `{}` or its like, and names no column: beside one, `{}` is find's."""
-    if not any(name in names.PLACEHOLDERS for name in named):
-        return False
-    others = [name for name in named if name not in names.PLACEHOLDERS and not name.isdigit()]
-    if any(looks_like_column(name) and len(name) > 1 and name not in CORE_PLACEHOLDERS for name in others):
-        return False
-    wanted = table.wanted_keys(others, None)
-    try:
-        return not (wanted and delimited.parse(text, wanted).count(wanted))
-    except SpecError:
-        return True
-
-
-def _refuse_list_placeholders(steps: list[Step]) -> None:
-    """With a grid and no file, a pipe is not read, so `{}` would silently stay as it is."""
-    if place := _first_unquoted(steps, names.PLACEHOLDERS):
-        raise SpecError(f"{place} needs a list of names: give it as FILE, or - for stdin")
-
-
-def _refuse_other_placeholders_of_parallel(steps: list[Step]) -> None:
-    if place := _first_unquoted(steps, names.UNSUPPORTED):
-        raise SpecError(
-            f"{place} of GNU parallel is not filled in: "
-            "use $ANYBATCH_INDEX for a number, and a sheet or --grid for several values"
-        )
-
-
-def _first_unquoted(steps: list[Step], wanted: Collection[str]) -> str | None:
-    """Name the first of these placeholders that stands outside quotes, and is not for another program."""
-    for step in steps:
-        command = step.fields["command"]
-        if isinstance(command, str) and not _TAKES_BRACES.search(command):
-            for each in bash.find_placeholders(command, wanted):
-                if each.name in wanted and not each.doubled and each.quoting is bash.Quoting.NONE:
-                    return f"{step.where}: {{{each.name}}}"
-    return None
 
 
 def _program_name(command: str, rows: Table) -> str:

@@ -48,7 +48,7 @@ def parse(text: str, path: str) -> list[Step]:
     try:
         tables = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise SpecError(f"{path}: {error}") from None
+        raise SpecError(f"{path}: {error}{_quote_line(text, error)}") from None
     if not tables:
         raise SpecError(f"{path} has no steps: {_EXAMPLE}")
     steps = {}
@@ -60,6 +60,15 @@ def parse(text: str, path: str) -> list[Step]:
             raise SpecError(f"{where}: {error}") from None
     _make_final_steps_wait(steps, tables)
     return _parents_first(steps)
+
+
+def _quote_line(text: str, error: Exception) -> str:
+    """Show the line that tomllib names, with its invisible characters spelt out."""
+    named = re.search(r"at line (\d+)", str(error))
+    if named is None:
+        return ""
+    line = text.split("\n")[int(named[1]) - 1]
+    return f" in {line!r:.80}: {_EXAMPLE}"
 
 
 def _locate(name: str, text: str, path: str) -> str:

@@ -71,15 +71,15 @@ def _table(text: str, first_line: int, wanted: Collection[str]) -> Sheet | None:
 def _rows(text: str, line: int, delimiter: str, *, strict: bool) -> Iterator[Row]:
     """Yield the rows that are not blank. `line` is the number of the text's first line."""
     taken: list[str] = []  # the lines of the present row
+    remark_with_open_quote = re.compile(rf' *#[ #].*{re.escape(delimiter)} *"[^"]*\Z')
 
     def lines() -> Iterator[str]:
         for match in _LINE.finditer(text):
-            is_remark = (
-                not taken and match[0].lstrip(" ").startswith(("# ", "##")) and match[0].count('"') % 2
-            )
-            taken.append(match[0])
-            # An odd quote in a remark must not take in the rows below it.
-            yield match[0].replace('"', "") if is_remark else match[0]
+            text_line = match[0]
+            if not taken and text_line.count('"') % 2 and remark_with_open_quote.match(text_line):
+                text_line = text_line.rstrip("\n") + '"\n'  # or it would take in the rows below it
+            taken.append(text_line)
+            yield text_line
 
     reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True, strict=strict)
     follows_blank = False

@@ -17,7 +17,8 @@ _QIIME_DIRECTIVE = "#q2:"  # gives the columns' types, and is never a sample
 _NOTE = re.compile(
     r"(?:notes?|source|comments?|legend)\s*:|\*+\s*\w+\s|\(\d+ rows?\)$|//|[;%]\s", re.IGNORECASE
 )
-_RULE = re.compile(r"[-=_:+ ]*[-=_]{3}[-=_:+ ]*")
+_RULE = re.compile(r"(?=.*[-=_]{3})[-=_:+ ]++|```\w*")  # or the fence of a sheet that was pasted
+_UNIT = re.compile(r"-|units?|\([^()]+\)|\[[^\[\]]+\]", re.IGNORECASE)
 _WORDS_OF_A_SENTENCE = 3
 
 _TOTALS = (
@@ -28,8 +29,9 @@ _MEANS = "mean|average|avg|mittelwert|moyenne"
 _IS_TOTAL = re.compile(rf"\W*(?:{_TOTALS})\W*(?:\(.*\))?", re.IGNORECASE)
 _MENTIONS_TOTAL = re.compile(rf"(?<![\w./-])(?:{_TOTALS}|{_SUMS}|{_MEANS})(?![\w./-])", re.IGNORECASE)
 # `=?` stands for a workbook's formula that has no stored value.
-_AMOUNT = re.compile(r"[-–]|=\?|[$€£]?[-+]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+)?\s*(?:[%$€£]|[a-zA-Z]{1,8})?")
+_AMOUNT = re.compile(r"[-–]|=\?|[$€£]?[-+]?[0-9][0-9.,' ]*+(?:[eE][-+]?[0-9]+)?\s*(?:[%$€£]|[a-zA-Z]{1,8})?")
 _NUMBER = re.compile(r"[$€£]?([-+]?[0-9]{1,30}(?:\.[0-9]+)?)\s*[%$€£a-zA-Z]{0,3}")
+_LONGEST_LABEL = 100
 _ROUNDING = 0.005
 _FOOT_ROWS = 5  # how far from the end a row of totals may stand, above a mean or a note
 
@@ -47,7 +49,7 @@ def data_rows(
     rows = [row for row in rows if not row.cells[0].startswith(_QIIME_DIRECTIVE)]
     doubtful = [row for row in rows if row.line in sheet.hidden_lines]
     rows = _settle(rows, doubtful, hidden, "is hidden or filtered out", "--hidden-rows")
-    rows = _settle(rows, _comments(sheet, rows), comments, "looks like a comment", "--comments")
+    rows = _settle(rows, _comments(sheet, rows), comments, "looks like a comment or a note", "--comments")
     rows = _settle(rows, _totals(rows), totals, "looks like a row of totals", "--totals")
     _refuse_second_table(sheet, rows, wanted)
     return rows
@@ -83,6 +85,8 @@ def _comments(sheet: Sheet, rows: list[Row]) -> list[Row]:
         first = row.cells[0]
         if _COMMENT.match(first):
             return not hash_is_data and (row.line, 0) not in sheet.faults  # such as #N/A
+        if row is rows[0] and len(rows) > 1 and _gives_units(row, rows[1]):
+            return True
         if _RULE.fullmatch(first):
             return all(_RULE.fullmatch(cell) for cell in _filled(row))
         if most_spaces is None or len(sheet.header) == 1 or any(row.cells[1:]):
@@ -95,19 +99,37 @@ def _comments(sheet: Sheet, rows: list[Row]) -> list[Row]:
     return [row for row in rows if is_comment(row)]
 
 
+def _gives_units(row: Row, below: Row) -> bool:
+    """Return True for a first row such as `,mg,[s]`, which has no sample, and text above numbers."""
+    pairs = [(cell, under) for cell, under in zip(row.cells, below.cells, strict=False) if cell]
+    above_number = [_number(cell) is None and _number(under) is not None for cell, under in pairs]
+    if not any(above_number) or not below.cells[0] or (row.cells[0] and not _UNIT.fullmatch(row.cells[0])):
+        return False
+    return all(
+        is_unit or _UNIT.fullmatch(cell) for is_unit, (cell, _) in zip(above_number, pairs, strict=True)
+    )
+
+
 def _totals(rows: list[Row]) -> list[Row]:
     """A name alone makes no total, since `total` and `mean` can be a fraction of RNA or a method."""
     found: list[Row] = []
     block_start = 0  # a subtotal covers the rows since the one before
     for index, row in enumerate(rows):
-        if not index or (row.cells[0] and not _MENTIONS_TOTAL.search(row.cells[0])):
+        is_numbered = row.cells[0].isdigit()  # as pandas and R number every row, a total too
+        label = "".join(row.cells[1:2]) if is_numbered else row.cells[0]
+        if not index or ((label or is_numbered) and not _MENTIONS_TOTAL.search(label)):
             continue
         blocks = [rows[block_start:index]]
         if index >= len(rows) - _FOOT_ROWS:
             lines = {total.line for total in found}
             blocks.append([above for above in rows[:index] if above.line not in lines])
         follows_total = bool(found) and found[-1] is rows[index - 1]
-        if _is_total(row, rows[0], blocks, at_foot=follows_total or index == len(rows) - 1):
+        if is_numbered:
+            amounts = row._replace(cells=("", *row.cells[1:]))
+            is_total = any(len(block) > 1 and _adds_up(amounts, block, or_mean=False) for block in blocks)
+        else:
+            is_total = _is_total(row, rows[0], blocks, at_foot=follows_total or index == len(rows) - 1)
+        if is_total:
             found.append(row)
         block_start = index + 1
     return found
@@ -121,7 +143,7 @@ def _is_total(row: Row, usual: Row, blocks: list[list[Row]], *, at_foot: bool) -
         is_bare = only_amounts and bool(usual.cells[0] and _AMOUNT.fullmatch(label))
         return is_bare and any(len(block) > 1 and _adds_up(row, block, or_mean=False) for block in blocks)
     is_mean = re.search(_MEANS, label, re.IGNORECASE) is not None
-    if _IS_TOTAL.fullmatch(label):
+    if _IS_TOTAL.fullmatch(label[:_LONGEST_LABEL]):
         if only_amounts and (at_foot or has_gap):
             return True
         return any(

@@ -19,6 +19,8 @@ from anybatch_farm._input.tables.sheet import HEADER_WITHIN_ROWS, SECTION_NAME, 
 
 _MIB = 1024**2
 MAX_UNPACKED_BYTES = 128 * _MIB
+_MAX_COMPRESSION = 100  # a real workbook unpacks to about ten times its size
+_ALWAYS_UNPACKED_BYTES = 8 * _MIB
 MAX_CELLS = 10_000_000  # with the empty ones to the left of a filled one, and an empty row as one
 _WORKBOOK_PART = "xl/workbook.xml"
 _AWAITS_CALCULATION = re.compile(rb'fullCalcOnLoad="(?:1|true)"')
@@ -35,6 +37,18 @@ class _Layout:
     hidden_lines: set[int] = field(default_factory=set)
     formulas: set[tuple[int, int]] = field(default_factory=set)
     merged: list[tuple[int, int, int, int]] = field(default_factory=list)
+
+
+class _Budget:
+    """Counts the cells that are visited: a few bytes can place one far out, or merge millions."""
+
+    def __init__(self) -> None:
+        self._left = MAX_CELLS
+
+    def spend(self, cells: int) -> None:
+        self._left -= cells
+        if self._left < 0:
+            raise SpecError(f"the workbook spans more than the limit of {MAX_CELLS:,} cells: save it as CSV")
 
 
 def is_workbook(data: bytes) -> bool:
@@ -81,19 +95,22 @@ def _read(
     import openpyxl
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-            limit = MAX_UNPACKED_BYTES // _MIB
-            raise SpecError(f"unpacked, the workbook is larger than the limit of {limit} MiB: save it as CSV")
+        limit = min(MAX_UNPACKED_BYTES, max(len(data) * _MAX_COMPRESSION, _ALWAYS_UNPACKED_BYTES))
+        if sum(part.file_size for part in archive.infolist()) > limit:
+            raise SpecError(
+                f"unpacked, the workbook is past its limit of {limit // _MIB} MiB: save it as CSV"
+            )
         # Programs that write formulas without computing them store 0, and ask for this.
         zeros_are_stale = _AWAITS_CALCULATION.search(archive.read(_WORKBOOK_PART)) is not None
     workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
     worksheets = {}
+    budget = _Budget()
     for worksheet in workbook.worksheets:
         is_chosen = chosen is not None and column_key(worksheet.title) == column_key(chosen)
         if is_chosen or worksheet.sheet_state == "visible":
             layout = _layout(worksheet)
-            cells, faults = _cells(worksheet, layout, zeros_are_stale=zeros_are_stale)
-            _fill_merged(cells, faults, layout)
+            cells, faults = _cells(worksheet, layout, budget, zeros_are_stale=zeros_are_stale)
+            _fill_merged(cells, faults, layout, budget)
             rows = [Row(line, tuple(texts), line - 1 not in cells) for line, texts in cells.items()]
             worksheets[worksheet.title] = (rows, layout, faults)
     return worksheets
@@ -126,15 +143,14 @@ def _layout(worksheet: Any) -> _Layout:
 
 
 def _cells(
-    worksheet: Any, layout: _Layout, *, zeros_are_stale: bool
+    worksheet: Any, layout: _Layout, budget: _Budget, *, zeros_are_stale: bool
 ) -> tuple[dict[int, list[str]], dict[tuple[int, int], str]]:
     """Return the texts of each row that is not blank, and why some cells cannot be used."""
     worksheet.reset_dimensions()  # some programs state them wrongly
     rows: dict[int, list[str]] = {}
     faults = {}
-    seen = 0
     for line, cells in enumerate(worksheet.iter_rows(), 1):
-        seen = _within_limit(seen + (len(cells) or 1))
+        budget.spend(len(cells) or 1)
         texts = []
         for column, cell in enumerate(cells):
             text, fault = "", None
@@ -152,7 +168,7 @@ def _cells(
             rows[line] = texts
     # A spreadsheet's row never ends early: its last cells are empty.
     width = max((_filled_width(texts) for texts in rows.values()), default=0)
-    _within_limit(width * len(rows))
+    budget.spend(sum(max(width - len(texts), 0) for texts in rows.values()))
     return {line: texts[:width] + [""] * (width - len(texts)) for line, texts in rows.items()}, faults
 
 
@@ -171,16 +187,17 @@ def _text(cell: Any) -> tuple[str, str | None]:
         return str(cell.value), fault
 
 
-def _fill_merged(rows: dict[int, list[str]], faults: dict[tuple[int, int], str], layout: _Layout) -> None:
+def _fill_merged(
+    rows: dict[int, list[str]], faults: dict[tuple[int, int], str], layout: _Layout, budget: _Budget
+) -> None:
     """Give each row the value of a cell that is merged down over it. Across columns, it is the first's."""
     lines = list(rows)
-    seen = 0
     for left, right, top, bottom in layout.merged:
         if top not in rows or left >= len(rows[top]):
             continue
         covered = range(left + 1, min(right + 1, len(rows[top])))
         for line in lines[bisect.bisect_left(lines, top) : bisect.bisect_right(lines, bottom)]:
-            seen = _within_limit(seen + 1 + len(covered))
+            budget.spend(1 + len(covered))
             rows[line][left] = rows[top][left]
             if (top, left) in faults:
                 faults[line, left] = faults[top, left]
@@ -190,12 +207,6 @@ def _fill_merged(rows: dict[int, list[str]], faults: dict[tuple[int, int], str],
                     f"the cell {_address(line, column)} is merged with {_address(top, left)}, "
                     "of another column: unmerge them"
                 )
-
-
-def _within_limit(cells: int) -> int:
-    if cells > MAX_CELLS:
-        raise SpecError(f"a worksheet spans more than the limit of {MAX_CELLS:,} cells: save it as CSV")
-    return cells
 
 
 def _address(line: int, column: int) -> str:
