@@ -1,3 +1,4 @@
+import importlib
 import os
 from pathlib import Path
 
@@ -31,7 +32,11 @@ def blind(tmp_path):
     }
 
 
-def test_keys_and_inputs_travel_where_no_file_system_is_shared(blind, tmp_path):
+def test_keys_inputs_and_modules_travel_where_no_file_system_is_shared(blind, tmp_path, monkeypatch):
+    (tmp_path / "code/orchard").mkdir(parents=True)
+    (tmp_path / "code/orchard/fruit.py").write_text("def pick(): return 'plum'")
+    monkeypatch.syspath_prepend(tmp_path / "code")
+    fruit = importlib.import_module("orchard.fruit")
     (tmp_path / "work/data/words").write_text("pear")
     with (
         make(1, inputs=["data", "data/words"], stdout="logs/{id}", **blind) as cluster,
@@ -39,6 +44,7 @@ def test_keys_and_inputs_travel_where_no_file_system_is_shared(blind, tmp_path):
     ):
         seen = dask.submit(lambda: (Path("data/words").read_text(), os.listdir(tmp_path)))
         assert seen.result(PATIENCE) == ("pear", [])
+        assert dask.submit(fruit.pick).result(PATIENCE) == "plum"
         assert cluster.scheduler_address.startswith("tls://")
         assert set(os.listdir(tmp_path / "work")) <= {"data", "logs"}
         cluster.scale(0)

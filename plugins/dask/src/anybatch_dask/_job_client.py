@@ -7,7 +7,7 @@ import threading
 import uuid
 from collections.abc import Collection, Iterable
 
-from anybatch import AnybatchError, Client, Job, JobSpec, Snapshot, SpecError, Watch
+from anybatch import AnybatchError, Caption, Client, Job, JobSpec, Snapshot, SpecError, Watch
 from anybatch_dask import _credentials, _failure
 
 logger = logging.getLogger("anybatch.dask")
@@ -34,12 +34,14 @@ class JobClient:
         self._submit_lock = threading.Lock()
         self._closed = False
 
-    def submit(self, spec: JobSpec, count: int) -> list[str]:
+    def submit(self, spec: JobSpec, count: int, shown_as: str) -> list[str]:
         """Submit this many copies as one array, and return their ids. After `close` it submits none."""
         with self._submit_lock:
             if self._closed:
                 return []
-            jobs = self._client.submit_many([spec] * count, label=self._label)
+            jobs = self._client.submit_many(
+                [spec] * count, label=self._label, captions=[Caption(command=shown_as)] * count
+            )
             self.jobs = self.jobs | {job.id: job for job in jobs}
         return [job.id for job in jobs]
 

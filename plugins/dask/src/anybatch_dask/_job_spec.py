@@ -52,6 +52,11 @@ class WorkerJobSpec:
     retire_within: float
     death_timeout: float
 
+    def caption(self, address: str) -> str:
+        """Return the command as a person would type it. `anybatch report` knows a worker by its start."""
+        sizes = [f"--nworkers={self.processes}", f"--nthreads={self.threads}"]
+        return shlex.join(["dask", "worker", address, *sizes, *self.worker_args])
+
 
 def prepare(client: Client, options: WorkerOptions) -> WorkerJobSpec:
     """Check the options against the backend, the configuration and the site's policies. It blocks."""

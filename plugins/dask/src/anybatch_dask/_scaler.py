@@ -265,8 +265,9 @@ class Scaler:
         await self._send_program()
         variables = await asyncio.to_thread(self._program.variables)
         spec = self._spec_to_submit.replace(env={**variables, **self._spec_to_submit.env})
+        shown_as = self._job_spec.caption(self._scheduler.address)
         try:
-            ids = await asyncio.to_thread(self._job_client.submit, spec, count)
+            ids = await asyncio.to_thread(self._job_client.submit, spec, count, shown_as)
         except UnavailableError:
             raise  # no refusal: the next round tries again
         except AnybatchError as error:
