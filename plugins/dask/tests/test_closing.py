@@ -1,12 +1,13 @@
 """Scaling and closing as programs for dask-jobqueue do it."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from plugins.dask.tests.helpers import IDLE, PATIENCE, local, make
+from plugins.dask.tests.helpers import IDLE, PATIENCE, local, make, states, until
 
 from anybatch import State
 
@@ -44,6 +45,14 @@ def test_a_clean_close_is_quiet_and_its_jobs_succeed(tmp_path, processes, ending
     assert (ran.returncode, ran.stderr) == (0, "")
     client = local()
     assert [info.state for info in client.wait(client.jobs(), PATIENCE)] == [State.SUCCEEDED]
+
+
+def test_jobs_that_a_close_had_to_cancel_are_no_failures_in_a_report():
+    with make(2, client=local(cpus=1), worker_command=IDLE, name="spare") as cluster:
+        until(lambda: State.RUNNING in states(cluster))
+    argv = [sys.executable, "-m", "anybatch", "report", "spare", "--json"]
+    report = json.loads(subprocess.check_output(argv))
+    assert (report["counts"], report["causes"], report["cpu_seconds_wasted"]) == ({"cancelled": 2}, [], 0)
 
 
 def test_awaiting_the_cluster_waits_for_what_scale_asked():

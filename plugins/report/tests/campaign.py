@@ -1,10 +1,13 @@
 """A made-up campaign of any size, as values."""
 
 import random
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from anybatch import ExitInfo, Resources, Snapshot, State, Usage
+from anybatch_report import _figures
+from anybatch_report._attempts import gather
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 G = 2**30
@@ -21,6 +24,7 @@ def job(
     reason=None,
     host="n1",
     id="a1aaaa",
+    **more,
 ):
     started = START + timedelta(seconds=wait)
     info = ExitInfo(
@@ -33,7 +37,7 @@ def job(
         started + timedelta(seconds=wall),
         Usage(wall, cpu, memory),
     )
-    return Snapshot(
+    snapshot = Snapshot(
         id=id,
         name=name,
         key=None,
@@ -50,6 +54,12 @@ def job(
         stdout=Path(),
         stderr=Path(),
     )
+    return replace(snapshot, **more)
+
+
+def summed(jobs):
+    runs, waits = gather(jobs, jobs)
+    return _figures.report(jobs, runs, waits), runs, waits
 
 
 def campaign(size):

@@ -1,21 +1,16 @@
 import json
+import os
 import re
 import subprocess
 import sys
 from html.parser import HTMLParser
 
 import pytest
-from plugins.report.tests.campaign import G, campaign, job
+from plugins.report.tests.campaign import G, campaign, job, summed
 
-from anybatch import Client, JobSpec, State
-from anybatch_report import _charts, _figures, _wording
-from anybatch_report._attempts import gather
+from anybatch import Caption, Client, JobSpec, Resources, State
+from anybatch_report import _charts, _failed_jobs, _wording
 from anybatch_report._page import page
-
-
-def summed(jobs):
-    runs, waits = gather(jobs, jobs)
-    return _figures.report(jobs, runs, waits), runs, waits
 
 
 def test_the_figures():
@@ -35,21 +30,56 @@ def test_no_request_is_called_enough_while_a_job_ran_out():
 def test_what_is_not_known_stays_unknown():
     report, runs, waits = summed([job(cpu=None, memory=None)])
     assert (report.cpu_seconds_used, list(report.kinds[0].enough)) == (None, ["time"])
-    assert "Peak memory" not in page("", report, runs, waits)
+    assert "<h2>Peak memory" not in page("", report, runs, waits)
 
 
-def test_failures_are_grouped_by_cause_whatever_their_host():
-    jobs = [
-        job("failed", reason=f"exited with code {code} on {host}", host=host)
-        for code, host in ["1a", "1b", "1c", "2a", "2a"]
-    ]
-    found = [(cause.reason, cause.count, cause.host) for cause in _figures.causes(jobs)]
-    assert found == [("exited with code 1", 3, None), ("exited with code 2", 2, "a")]
+def test_each_name_has_a_row_whose_advice_covers_its_largest_job():
+    small = {"memory": 10 * 2**20, "cpu": 50}
+    jobs = [job(name=name, **small) for name in ["align", "sort"] * 20]
+    jobs += [job(name=f"single {n}", **small) for n in range(11)]
+    jobs.append(job(name="sort", memory=157 * 2**20, cpu=3500, wall=500))
+    report, *_ = summed(jobs)
+    (table,) = _wording.tables(report)
+    assert {row[0] for row in table.rows} == {"", *(each.name for each in jobs)}
+    assert report.kinds[0].enough == {"cpus": 7, "memory": 190 * 2**20, "time": 600}
 
 
-def test_jobs_with_names_of_their_own_are_grouped_by_request():
-    report, *_ = summed([job(name=f"sample {n}") for n in range(50)])
-    assert [(kind.name, kind.attempts) for kind in report.kinds] == [("8 CPUs, 16G, 4h", 50)]
+def test_names_past_the_limit_share_rows_by_request():
+    report, *_ = summed([job(name=f"sample {n}") for n in range(80)])
+    assert len(report.kinds) == 80
+    assert _wording.tables(report)[0].rows[-3][:2] == ["others with 8 CPUs, 16G, 4h", "30"]
+
+
+def test_no_advice_rests_on_the_peaks_of_only_some_jobs():
+    report, *_ = summed([job(), job(memory=None)])
+    assert report.kinds[0].unknown == {"memory": "partly_measured"}
+    report, *_ = summed([job(), job(memory=None, wall=0.1)])
+    assert report.kinds[0].enough["memory"] > G
+
+
+def test_more_than_covers_a_job_that_succeeded_with_a_higher_limit():
+    report, *_ = summed([job(memory=9 * G), job("out_of_memory", resources=Resources(memory=2 * G))])
+    assert report.kinds[0].too_small == {"memory": 9 * G}
+
+
+def test_the_page_says_once_why_a_figure_is_unknown():
+    text = page("", *summed([job(name=name, wall=0.1, memory=None) for name in "abc"]))
+    assert text.count("unknown") == 2
+    assert text.count("under a second") == text.count("accounting") == 1
+
+
+def test_the_page_shows_a_bounded_part_of_the_failed_jobs_and_of_their_logs(tmp_path):
+    log, pipe = tmp_path / "log", tmp_path / "pipe"
+    log.write_bytes(b"early\n" * 10**5 + b"10%\r99%\r\n\x1b[31m</pre><img>\x1b[0m \xff\x07\n")
+    os.mkfifo(pipe)
+    logs = {"stderr": log, "stdout": pipe, "command": "<b>" * 10**4}
+    jobs = [job("failed", reason="exited with code 1", **logs) for _ in range(500)]
+    jobs += [job("timeout", tag="<S17>", stderr=tmp_path / "gone"), job("skipped", tag="child")]
+    text = page("", *summed(jobs), *_failed_jobs.choose(jobs)).partition("Failed jobs")[2]
+    assert text.count("<section>") == 20 and "20 of 501" in text and len(text) < 60_000
+    assert "align.&lt;S17&gt;" in text and "child" not in text
+    assert "early\n99%\n&lt;/pre&gt;&lt;img&gt; \ufffd\\x07</pre>" in text
+    assert "<img" not in text and "<b>" not in text
 
 
 def test_the_timeline_keeps_the_area_of_every_run():
@@ -71,6 +101,32 @@ def anybatch(*words):
     return subprocess.run(
         [sys.executable, "-m", "anybatch", "report", *map(str, words)], capture_output=True, text=True
     )
+
+
+def test_a_job_counts_as_its_latest_try_and_costs_what_all_tries_did(tmp_path):
+    client = Client("local")
+    other = client.submit(JobSpec("true", name="other"))
+    specs = [JobSpec(command, name="align", cwd=tmp_path) for command in ("true", "cat in", "cat nonesuch")]
+    captions = [Caption(tag=f"S{n}", command=f"as typed {n}") for n in (1, 2, 3)]
+    first = client.submit_many(specs, captions=captions)
+    client.wait([other, *first], 200)
+    (tmp_path / "in").touch()
+    _, still_failing = again = client.retry("align")
+    client.wait(again, 200)
+
+    def figures(*words):
+        found = json.loads(anybatch(*words, "--json").stdout)
+        examples = [cause["example"] for cause in found["causes"]]
+        return found["counts"], examples, found["replaced"], found["attempts"]
+
+    for name in "align", first[0].group:
+        assert figures(name) == ({"succeeded": 2, "failed": 1}, [still_failing.id], 2, 5)
+    assert figures() == ({"succeeded": 3, "failed": 1}, [still_failing.id], 2, 6)
+    assert figures(first[1].id) == ({"failed": 1}, [first[1].id], 0, 1)
+
+    assert f"align.S3 ({still_failing.id})" in anybatch("align", "--html", tmp_path / "page").stdout
+    failed = (tmp_path / "page").read_text().partition("Failed jobs")[2]
+    assert "as typed 3" in failed and "cat: nonesuch" in failed and "align.S2" not in failed
 
 
 def test_the_command(tmp_path):

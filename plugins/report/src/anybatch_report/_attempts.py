@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from anybatch import ExitInfo, Job, Resources, Snapshot, State
+from anybatch_report._causes import is_spare_worker
 
 _SHORTEST_MEASURED_SECONDS = 1  # below this, CPU time says more about starting up than about the work
 
@@ -21,6 +22,7 @@ class Attempt:
     wall_seconds: float
     cpu_seconds: float | None = None
     peak_memory: int | None = None
+    spare: bool = False  # it was cancelled, but as planned
 
     @property
     def cpus_held(self) -> int:
@@ -57,7 +59,8 @@ def _attempts_of(job: Job, snapshot: Snapshot, now: float) -> list[Attempt]:
         for earlier in job.attempts()[: snapshot.attempts - 1]:
             attempts.append(_ended_attempt(snapshot.name, earlier.resources, earlier.info))
     if snapshot.info:
-        attempts.append(_ended_attempt(snapshot.name, snapshot.resources, snapshot.info))
+        spare = is_spare_worker(snapshot)
+        attempts.append(_ended_attempt(snapshot.name, snapshot.resources, snapshot.info, spare=spare))
     elif snapshot.started:
         started = min(now, snapshot.started.timestamp())  # the node's clock may be ahead
         attempts.append(
@@ -66,7 +69,9 @@ def _attempts_of(job: Job, snapshot: Snapshot, now: float) -> list[Attempt]:
     return [attempt for attempt in attempts if attempt]
 
 
-def _ended_attempt(name: str, asked: Resources, info: ExitInfo | None) -> Attempt | None:
+def _ended_attempt(
+    name: str, asked: Resources, info: ExitInfo | None, *, spare: bool = False
+) -> Attempt | None:
     """Return `None` for an attempt that never started."""
     if info is None or info.started is None:
         return None
@@ -86,4 +91,5 @@ def _ended_attempt(name: str, asked: Resources, info: ExitInfo | None) -> Attemp
         wall_seconds=wall,
         cpu_seconds=usage.cpu_seconds,
         peak_memory=usage.max_rss_bytes,
+        spare=spare,
     )

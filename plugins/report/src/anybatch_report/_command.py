@@ -9,9 +9,9 @@ from pathlib import Path
 
 import click
 
-from anybatch import Client, Job, Snapshot, SpecError, parse_duration
+from anybatch import Client, Snapshot, SpecError, parse_duration
 from anybatch.cli import client_options
-from anybatch_report import _figures
+from anybatch_report import _failed_jobs, _figures, _selection
 from anybatch_report._attempts import gather
 from anybatch_report._page import page
 
@@ -21,7 +21,7 @@ from anybatch_report._page import page
 @click.option("--since", metavar="WHEN", help="Jobs submitted since a date, or in a time such as 7d.")
 @click.option("--until", metavar="WHEN", help="Jobs submitted before a date, or that long ago.")
 @click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page with charts."
+    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page with charts and logs."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @client_options
@@ -37,12 +37,13 @@ def report(
 
     With no ID and no period, it covers the whole journal.
     """
-    jobs = _select_jobs(client, ids, _parse_moment(since, "--since"), _parse_moment(until, "--until"))
-    snapshots = list(client.snapshots(jobs, usage=True))
-    attempts, waits = gather(jobs, snapshots)
-    figures = _figures.report(snapshots, attempts, waits)
+    subject = _selection.select(client, ids, _parse_moment(since, "--since"), _parse_moment(until, "--until"))
+    attempts, waits = gather(subject.jobs, subject.snapshots)
+    figures = _figures.report(subject.latest, attempts, waits, len(subject.jobs) - len(subject.latest))
     if html:
-        _write_page(html, page(_title(ids, snapshots), figures, attempts, waits))
+        failed, failed_in_all = _failed_jobs.choose(subject.latest)
+        title = _title(ids, subject.snapshots)
+        _write_page(html, page(title, figures, attempts, waits, failed, failed_in_all))
     if as_json:
         click.echo(json.dumps(dataclasses.asdict(figures)))
     else:
@@ -62,20 +63,6 @@ def _parse_moment(text: str | None, flag: str) -> datetime | None:
         return datetime.now(UTC) - parse_duration(text, flag)
     except SpecError as error:
         raise SpecError(f"{error}; or give a date such as 2030-01-31") from None
-
-
-def _select_jobs(
-    client: Client, ids: Sequence[str], since: datetime | None, until: datetime | None
-) -> list[Job]:
-    client.poll()
-    jobs = client.jobs(*ids, since=since)
-    if until:
-        later = set(client.jobs(since=until))
-        jobs = [job for job in jobs if job not in later]
-    if not jobs:
-        period = " in that period" if since or until else ""
-        raise SpecError(f"there are no jobs to report on{period}")
-    return jobs
 
 
 def _title(ids: Sequence[str], snapshots: Sequence[Snapshot]) -> str:

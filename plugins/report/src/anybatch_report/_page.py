@@ -8,16 +8,26 @@ from anybatch import State
 from anybatch.cli import safe_text
 from anybatch_report import _charts, _wording
 from anybatch_report._attempts import Attempt
+from anybatch_report._failed_jobs import FailedJob
 from anybatch_report._figures import Report
 
 
-def page(title: str, report: Report, attempts: Sequence[Attempt], waits: Sequence[float]) -> str:
+def page(
+    title: str,
+    report: Report,
+    attempts: Sequence[Attempt],
+    waits: Sequence[float],
+    failed: Sequence[FailedJob] = (),
+    failed_in_all: int = 0,
+) -> str:
     """Return the whole document."""
     sections = [_summary(title, report)]
     if attempts:
         sections.append(_timeline(attempts))
     sections += [_table(table) for table in _wording.tables(report)]
     sections.append(_histograms(attempts, waits))
+    if failed:
+        sections.append(_failed_jobs(failed, failed_in_all))
     body = "\n".join(sections)
     style = Path(__file__).with_name("style.css").read_text()
     return (
@@ -39,24 +49,54 @@ def _summary(title: str, report: Report) -> str:
 def _timeline(attempts: Sequence[Attempt]) -> str:
     seen = {attempt.state for attempt in attempts}
     legend = _legend(state for state in State if state in seen)
-    return f"<h2>Running attempts, by how they ended</h2>{_charts.timeline(attempts)}{legend}"
+    chart = _charts.timeline(attempts)
+    return f"<h2>Running attempts, by how they ended</h2><div class=wide>{chart}</div>{legend}"
 
 
 def _legend(states: Iterable[State]) -> str:
-    entries = "".join(f'<span class="{state}"></span>{state}' for state in states)
+    entries = "".join(f'<span><i class="{state}"></i>{state}</span> ' for state in states)
     return f"<small class=key>{entries}</small>"
 
 
 def _table(table: _wording.Table) -> str:
     header = "".join(f"<th>{cell}</th>" for cell in table.header)
     rows = "".join(_row(row) for row in table.rows)
-    return f"<h2>{table.title}</h2><table><tr>{header}</tr>\n{rows}</table><small>{table.footnote}</small>"
+    notes = "".join(f"<p class=note>{_escape(note)}</p>" for note in table.notes)
+    return f"<h2>{table.title}</h2><div class=wide><table><tr>{header}</tr>\n{rows}</table></div>{notes}"
 
 
 def _row(row: Sequence[str]) -> str:
     tag = "<tr class=first>" if row[0] else "<tr>"  # a row with no first cell continues the one above
     cells = "".join(f"<td>{_escape(cell)}</td>" for cell in row)
     return f"{tag}{cells}</tr>\n"
+
+
+def _failed_jobs(failed: Sequence[FailedJob], in_all: int) -> str:
+    parts = ["<h2>Failed jobs</h2>"]
+    if in_all > len(failed):
+        parts.append(
+            f"<p class=note>{len(failed)} of {in_all:,}, taken from each cause in turn. "
+            "<code>anybatch logs ID</code> shows any other.</p>"
+        )
+    if not all(each.logs for each in failed):
+        parts.append(
+            "<p class=note>A job with no log did not start, printed nothing, or its files are gone.</p>"
+        )
+    return "\n".join(parts + [_failed_job(each) for each in failed])
+
+
+def _failed_job(failed: FailedJob) -> str:
+    job = failed.job
+    reason = _wording.shortened(job.reason or "")
+    parts = [
+        f"<h3>{_escape(job.title)} <small>{_escape(job.id)}</small></h3>",
+        f'<p class=key><i class="{job.state}"></i>{job.state}: {_escape(reason)}</p>',
+    ]
+    if job.command:
+        parts.append(f"<pre class=command>{_escape_lines(_wording.shortened(job.command))}</pre>")
+    for path, tail in failed.logs.items():
+        parts.append(f"<p class=note>The end of {_escape(str(path))}</p><pre>{_escape_lines(tail)}</pre>")
+    return f"<section>{''.join(parts)}</section>"
 
 
 def _histograms(attempts: Sequence[Attempt], waits: Sequence[float]) -> str:
@@ -81,3 +121,7 @@ def _histogram(heading: str, values: Sequence[float], unit: _charts.Unit) -> str
 
 def _escape(text: str) -> str:
     return escape(safe_text(text))
+
+
+def _escape_lines(text: str) -> str:
+    return escape(safe_text(text, keep="\n\t"))

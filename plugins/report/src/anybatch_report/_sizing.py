@@ -2,21 +2,32 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from anybatch import Resources, Snapshot, State, format_duration, format_size
 from anybatch_report._attempts import Attempt
 from anybatch_report._spread import Spread, spread
 
-MAX_KINDS_SHOWN = 12
-_MIN_ATTEMPTS_PER_NAME = 10  # on average, for more names than are shown to be worth grouping by
+MAX_NAMES_SHOWN = 50
+_MAX_REQUESTS_SHOWN = 10
 
 _MARGIN = 1.2  # on the largest use of memory and time
 _CPU_TOLERANCE = 0.1  # a job that keeps 2.05 CPUs busy needs 2, not 3
+_NEGLIGIBLE_SHARE = 0.1  # of the longest run time
 _MIB = 1024**2
 _MEMORY_STEPS = (10 * _MIB, 100 * _MIB, 512 * _MIB, 1024 * _MIB)
 _TIME_STEPS = (60, 300, 900, 3600)
+
+
+class Unknown(StrEnum):
+    """Why there is no advice on a resource."""
+
+    NO_SUCCESS = "no_success"
+    TOO_SHORT = "too_short"
+    NOT_MEASURED = "not_measured"
+    PARTLY_MEASURED = "partly_measured"
 
 
 @dataclass(frozen=True)
@@ -25,8 +36,9 @@ class Kind:
 
     Attributes:
         asked: The most that any asked for, by resource.
-        enough: The request that would have done, by resource. It is empty if none succeeded.
+        enough: The request that would have done, by resource. It covers every attempt that succeeded.
         too_small: The largest limits that a job ended at and never got past, by resource.
+        unknown: Why a resource is in neither of those.
     """
 
     name: str
@@ -37,17 +49,29 @@ class Kind:
     time: Spread | None
     enough: dict[str, float]
     too_small: dict[str, float]
+    unknown: dict[str, Unknown]
 
 
 def kinds(jobs: Sequence[Snapshot], attempts: Sequence[Attempt]) -> list[Kind]:
-    """Group by name, or by request where most jobs have a name of their own. The costliest come first."""
+    """Return one for each name. The costliest come first."""
+    return _grouped(jobs, attempts, lambda name, _: name)
+
+
+def other_kinds(by_name: Sequence[Kind], jobs: Sequence[Snapshot], attempts: Sequence[Attempt]) -> list[Kind]:
+    """Sum up the names past `MAX_NAMES_SHOWN` by their request, or as one if the requests are many too."""
+    names = {kind.name for kind in by_name[MAX_NAMES_SHOWN:]}
+    jobs = [job for job in jobs if job.name in names]
+    attempts = [attempt for attempt in attempts if attempt.name in names]
+    by_request = _grouped(jobs, attempts, lambda _, asked: f"others with {_describe_request(asked)}")
+    if len(by_request) <= _MAX_REQUESTS_SHOWN:
+        return by_request
+    return _grouped(jobs, attempts, lambda _, __: "others")
+
+
+def _grouped(
+    jobs: Sequence[Snapshot], attempts: Sequence[Attempt], kind_name: Callable[[str, Resources], str]
+) -> list[Kind]:
     ended = [attempt for attempt in attempts if attempt.state.ended]
-    names = {attempt.name for attempt in ended}
-    by_name = len(names) <= max(MAX_KINDS_SHOWN, len(ended) // _MIN_ATTEMPTS_PER_NAME)
-
-    def kind_name(name: str, asked: Resources) -> str:
-        return name if by_name else _describe_request(asked)
-
     groups: dict[str, list[Attempt]] = defaultdict(list)
     for attempt in ended:
         groups[kind_name(attempt.name, attempt.asked)].append(attempt)
@@ -75,8 +99,14 @@ def _describe_request(asked: Resources) -> str:
 
 
 def _kind(name: str, attempts: Sequence[Attempt], ended_at_limit: Sequence[Snapshot]) -> Kind:
-    too_small = _too_small(ended_at_limit)
-    enough = {resource: amount for resource, amount in _enough(attempts).items() if resource not in too_small}
+    succeeded = [attempt for attempt in attempts if attempt.state is State.SUCCEEDED]
+    too_small = _too_small(ended_at_limit, succeeded)
+    enough = {
+        resource: amount
+        for resource, amount in _enough(attempts, succeeded).items()
+        if resource not in too_small
+    }
+    unadvised = [resource for resource in ("cpus", "memory", "time") if resource not in enough | too_small]
     return Kind(
         name=name,
         attempts=len(attempts),
@@ -90,24 +120,44 @@ def _kind(name: str, attempts: Sequence[Attempt], ended_at_limit: Sequence[Snaps
         time=spread(attempt.wall_seconds for attempt in attempts),
         enough=enough,
         too_small=too_small,
+        unknown={resource: _why_unknown(resource, succeeded) for resource in unadvised},
     )
 
 
-def _enough(attempts: Sequence[Attempt]) -> dict[str, float]:
-    succeeded = [attempt for attempt in attempts if attempt.state is State.SUCCEEDED]
+def _enough(attempts: Sequence[Attempt], succeeded: Sequence[Attempt]) -> dict[str, float]:
+    if not succeeded:
+        return {}
     enough: dict[str, float] = {}
     if cpus := spread(_cpus_used_per_node(attempt) for attempt in succeeded):
-        enough["cpus"] = max(1, math.ceil(cpus.p95 - _CPU_TOLERANCE))
-    if memory := spread(attempt.peak_memory for attempt in succeeded):
-        # Accounting samples, so it can miss a peak. A limit that an attempt ended at is certain.
+        enough["cpus"] = max(1, math.ceil(cpus.max - _CPU_TOLERANCE))
+    if _peaks_speak_for_all(succeeded):
+        # An attempt that failed would have needed its peak too. Accounting samples, so it can miss a peak,
+        # but a limit that an attempt ended at is certain.
+        peaks = [attempt.peak_memory or 0 for attempt in attempts]
         exceeded = [attempt.asked.memory or 0 for attempt in attempts if attempt.state is State.OUT_OF_MEMORY]
-        enough["memory"] = _round_up(max([memory.max, *exceeded]) * _MARGIN, _MEMORY_STEPS)
-    if wall := spread(attempt.wall_seconds for attempt in succeeded):
-        enough["time"] = _round_up(wall.max * _MARGIN, _TIME_STEPS)
+        enough["memory"] = _round_up(max(peaks + exceeded) * _MARGIN, _MEMORY_STEPS)
+    enough["time"] = _round_up(max(attempt.wall_seconds for attempt in succeeded) * _MARGIN, _TIME_STEPS)
     return enough
 
 
-def _too_small(ended_at_limit: Sequence[Snapshot]) -> dict[str, float]:
+def _peaks_speak_for_all(succeeded: Sequence[Attempt]) -> bool:
+    """A peak that is missing may be the largest, unless that attempt had next to nothing to do."""
+    measured = [attempt.wall_seconds for attempt in succeeded if attempt.peak_memory]
+    missed = [attempt.wall_seconds for attempt in succeeded if not attempt.peak_memory]
+    return bool(measured) and max(missed, default=0) <= max(measured) * _NEGLIGIBLE_SHARE
+
+
+def _why_unknown(resource: str, succeeded: Sequence[Attempt]) -> Unknown:
+    if not succeeded:
+        return Unknown.NO_SUCCESS
+    if resource == "cpus":
+        has_cpu_time = any(attempt.cpu_seconds is not None for attempt in succeeded)
+        return Unknown.TOO_SHORT if has_cpu_time else Unknown.NOT_MEASURED
+    has_a_peak = any(attempt.peak_memory for attempt in succeeded)
+    return Unknown.PARTLY_MEASURED if has_a_peak else Unknown.NOT_MEASURED
+
+
+def _too_small(ended_at_limit: Sequence[Snapshot], succeeded: Sequence[Attempt]) -> dict[str, float]:
     """A limit of 0 stands for one that the job did not ask for, such as a queue's default."""
     limits: dict[str, float] = {}
     for job in ended_at_limit:
@@ -115,7 +165,12 @@ def _too_small(ended_at_limit: Sequence[Snapshot]) -> dict[str, float]:
             limits["memory"] = max(limits.get("memory", 0), job.resources.memory or 0)
         else:
             limits["time"] = max(limits.get("time", 0), _time_limit(job.resources))
-    return limits
+    # A job with a higher limit may have succeeded, and needed more than the one that was stopped had.
+    needed = {
+        "memory": max((attempt.peak_memory or 0 for attempt in succeeded), default=0),
+        "time": max((attempt.wall_seconds for attempt in succeeded), default=0),
+    }
+    return {resource: max(limit, needed[resource]) if limit else 0 for resource, limit in limits.items()}
 
 
 def _cpus_used_per_node(attempt: Attempt) -> float | None:

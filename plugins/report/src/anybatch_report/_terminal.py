@@ -21,8 +21,8 @@ def print_report(report: Report) -> None:
         console.print(Text.assemble((f"{heading:6}", "bold"), text))
     for table in _wording.tables(report):
         console.print(Text(f"\n{table.title}", "bold"), _grid(table))
-        if table.footnote:
-            console.print(table.footnote)
+        for note in table.notes:
+            console.print(Text(note, "dim"))
 
 
 def _grid(table: _wording.Table) -> Table:
