@@ -76,7 +76,7 @@ def test_a_killed_programs_sweep_keeps_its_limit_and_its_order(client):
     assert repr(calls[:2]) == "[<fit(0, lr=0.1) returned Fit(seed=0)>, <fit(1, lr=0.1) raised Diverged>]"
     assert [call.name for call in sweep(executor_id, timeout=LONG)] == ["fit"] * 6 + ["abs"]
     assert [call.value for call in sweep(last_job)] == [1]
-    assert len(sweep(calls[2].job.group)) == 6
+    assert [call.args for call in sweep(calls[2].job.group)[:6]] == [call.args for call in calls]
     assert [each.command for each in client.snapshots([calls[0].job, calls[3].job])] == [
         "fit(0, lr=0.1)",
         "fit(3) and 1 more call",
@@ -85,7 +85,7 @@ def test_a_killed_programs_sweep_keeps_its_limit_and_its_order(client):
     subprocess.run([sys.executable, "main.py", "collect"], check=True)
 
     Path("mended").touch()
-    client.retry(calls[1].job)
+    assert [job.id.partition(".")[2] for job in client.retry("fit")] == ["1"]  # of the second burst
     assert [call.result().seed for call in sweep("fit", timeout=LONG)] == list(range(6))
 
 
@@ -118,7 +118,7 @@ def test_clean_leaves_no_silent_gap(client):
     with Executor(client) as pool:
         pool.submit(abs, -1).job.wait(LONG)
         pool.submit(os._exit, 1).job.wait(LONG)
-        last = pool.submit(abs, -3)
+        last = pool.submit(int, 3)
     keeps_the_last = client.watch([last.job])
     assert client.clean() == 2 and len(keeps_the_last) == 1
     first, died, third = sweep(pool.id)

@@ -6,14 +6,14 @@ import itertools
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from anybatch import AnybatchError, Caption, Client, Job, State, Submitter
+from anybatch import AnybatchError, Caption, Client, Job, JobSpec, State, Submitter
 from anybatch_futures import results
 from anybatch_futures._future import JobFuture, cancel_all, cancel_unsent
-from anybatch_futures._limit import Limit
+from anybatch_futures._limit import Limit, Plan
 from anybatch_futures._packing import Packer
 from anybatch_futures._unpickling import Reader
 from anybatch_futures._work import Work
@@ -55,6 +55,7 @@ class Dispatcher:
         self._numbers = itertools.count()  # the order in which `sweep` gives them
         self._unresolved: dict[JobFuture[Any], None] = {}  # in the order of the calls
         self._submitted: dict[Job, JobFuture[Any]] = {}  # the unresolved futures that have a job
+        self._latest_by_name: dict[str | None, Job] = {}
         self._watch = client.watch()
         self._owes_cancels = False  # to the scheduler
         self._threads: dict[str, threading.Thread] = {}
@@ -189,27 +190,14 @@ class Dispatcher:
             specs = self._packer.specs({number: request.work for number, request in burst.items()})
             with self._changed:
                 plan = self._limit.plan(list(specs.values()))
-            captions = [Caption(command=request.work.caption) for request in burst.values()]
-            hidden = len(plan.barriers)
-            made = self._client.submit_many(
-                [*plan.barriers, *plan.specs],
-                indices=[*range(len(burst), len(burst) + hidden), *range(len(burst))],
-                keys=[""] * hidden + list(specs),
-                captions=[Caption(hidden=True)] * hidden + captions,
-                label=self._packer.label,
-                max_running=self._limit.max_workers,
-                pack=self._pack,
-                submitter=submitter,
-            )
-            barriers, jobs = made[:hidden], made[hidden:]
+            barriers, jobs = self._submit_group(plan, burst, list(specs), submitter)
+            self._unite_namesakes(plan.specs, jobs)
             with self._changed:
                 for future, job in zip(futures, jobs, strict=True):
                     future._job = job
                     self._submitted[job] = future
                 self._limit.submitted(plan, barriers, jobs)
-                self._watch.add(
-                    made
-                )  # the barriers too, or this client would keep `clean` from them for good
+                self._watch.add([*barriers, *jobs])  # `clean` spares a group until all its ends are taken
                 self._ensure_thread(_COLLECTOR, self._collect)
             for future in futures:
                 future._job_known.set()
@@ -218,6 +206,32 @@ class Dispatcher:
                 future._job_known.set()
             for future in futures:
                 future._fail(error)
+
+    def _submit_group(
+        self, plan: Plan, burst: dict[int, Request], keys: list[str], submitter: Submitter
+    ) -> tuple[list[Job], list[Job]]:
+        """Returns the barriers, and the calls' jobs. A job's index is its number in the executor."""
+        hidden, unused_index = len(plan.barriers), max(burst) + 1
+        captions = [Caption(command=request.work.caption) for request in burst.values()]
+        made = self._client.submit_many(
+            [*plan.barriers, *plan.specs],
+            indices=[*range(unused_index, unused_index + hidden), *burst],
+            keys=[""] * hidden + keys,
+            captions=[Caption(hidden=True)] * hidden + captions,
+            label=self._packer.label,
+            max_running=self._limit.max_workers,
+            pack=self._pack,
+            submitter=submitter,
+        )
+        return made[:hidden], made[hidden:]
+
+    def _unite_namesakes(self, specs: Sequence[JobSpec], jobs: Sequence[Job]) -> None:
+        """So that `anybatch retry fit` means the calls of `fit` in all bursts."""
+        latest = {spec.name: job for spec, job in zip(specs, jobs, strict=True)}
+        if earlier := [self._latest_by_name[name] for name in latest if name in self._latest_by_name]:
+            with contextlib.suppress(AnybatchError):  # the calls are submitted, and must not fail for this
+                self._client.unite([*earlier, jobs[0]])
+        self._latest_by_name |= latest
 
     # Collecting
 
