@@ -123,6 +123,11 @@ def test_a_title_an_offset_and_a_formula_for_the_total():
     ]
 
 
+def test_notes_beside_the_table_are_no_rows():
+    workbook = book(*ROWS, ["c", 3, None, "redo"], [None, None, None, "ask Kim"])
+    assert commands(saved(workbook), ECHO) == ["echo a 1", "echo b 2", "echo c 3"]
+
+
 def test_the_worksheet_with_the_columns_is_taken():
     workbook = book(["Read me first"])
     for title, rows in (("Run 1", ROWS), ("Old", [ROWS[0], ["z", 9]])):

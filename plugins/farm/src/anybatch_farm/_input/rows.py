@@ -65,7 +65,7 @@ def _check_use(table: Table, used_columns: Mapping[int, str]) -> None:
         example = " ".join(table.columns.names[0].split())
         message = f"no command uses a column: write one in braces, such as {{{example:.60}}}"
         if example and not table.grid_width:
-            message += ", or {} for each line of a list with no header"
+            message += ". {} stands for each line of a list with no header, which is no .csv or .tsv"
         raise SpecError(message)
     for index, name in enumerate(table.columns.names[: table.grid_width]):
         if index not in used_columns:

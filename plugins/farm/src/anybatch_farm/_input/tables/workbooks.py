@@ -3,11 +3,10 @@
 import bisect
 import importlib.util
 import io
-import itertools
 import re
 import warnings
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -172,7 +171,7 @@ def _cells(
     return {line: texts[:width] + [""] * (width - len(texts)) for line, texts in rows.items()}, faults
 
 
-def _filled_width(texts: list[str]) -> int:
+def _filled_width(texts: Sequence[str]) -> int:
     return next(width for width in range(len(texts), 0, -1) if texts[width - 1])
 
 
@@ -239,7 +238,10 @@ def _table(rows: list[Row], wanted: Collection[str]) -> Sheet | None:
     if not rows:
         return None
     _, header = max(scored(rows[:HEADER_WITHIN_ROWS], wanted), key=lambda candidate: candidate[0])
-    return Sheet.below(header, itertools.dropwhile(lambda row: row.line <= header.line, rows))
+    # Cells to the right of the header are notes. Unlike in a CSV, they cannot come from a stray comma.
+    width = _filled_width(header.cells)
+    below = (row._replace(cells=row.cells[:width]) for row in rows if row.line > header.line)
+    return Sheet.below(header, (row for row in below if any(row.cells)))
 
 
 def _refuse_tall_header(sheet: Sheet, layout: _Layout) -> None:
