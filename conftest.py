@@ -6,11 +6,18 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# Hypothesis mixes in the literals of whichever of our modules are loaded, so its examples would shift with
+# the order of the tests and with any edit. It has no setting for that. If these private names go, no test
+# runs, and tests/test_seeded.py fails if they lose their effect.
+_NO_CONSTANTS = providers._local_constants
+pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: _NO_CONSTANTS)
 
 # A run that was started in the background ignores these, and so would every process that a test starts.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
