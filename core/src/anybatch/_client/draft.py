@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from anybatch._client import lookup
 from anybatch._client.resolve import Resolved, Resolver
+from anybatch._client.scripts import ScriptFinder
 from anybatch._journal import Journal
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
@@ -43,6 +44,7 @@ class Draft:
         envs: The number of each job's `env` in `distinct_envs`, if it has one.
         parents_within: For the jobs that have them, the parents in this call, by position.
         parents_outside: Likewise those of earlier calls, by key.
+        scripts: The scripts that its jobs start.
         needs_client: Whether a job has retries or dependencies.
         inherits_env: Whether any job may want the submitter's environment.
     """
@@ -57,6 +59,7 @@ class Draft:
     distinct_envs: dict[tuple[tuple[str, str], ...], int] = field(default_factory=dict)
     parents_within: dict[int, Parents] = field(default_factory=dict)
     parents_outside: dict[int, Parents] = field(default_factory=dict)
+    scripts: ScriptFinder = field(default_factory=ScriptFinder)
     needs_client: bool = False
     inherits_env: bool = False
 
@@ -123,6 +126,7 @@ class _Builder:
             self._claim_files(position, job, JobNames(draft.job_id(position), draft.indices[position], name))
         if self._positions.setdefault(id(spec), position) != position:
             self._copies.setdefault(id(spec), []).append(position)
+        draft.scripts.add(position, job)
         env = job.pop("env", None)
         number = draft.distinct_envs.setdefault(tuple(env.items()), len(draft.distinct_envs)) if env else None
         draft.envs.append(number)

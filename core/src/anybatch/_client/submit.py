@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anybatch._client import clean, draft, in_use
+from anybatch._client import clean, draft, earlier_streams, in_use, scripts
 from anybatch._client.context import Context
 from anybatch._client.draft import Draft
 from anybatch._client.job import Job
@@ -21,6 +21,7 @@ from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._spool import files, group_folder, layout, settings_files
 from anybatch._spool.group_folder import IndexRange
+from anybatch._spool.scripts import copies
 from anybatch._spool.submitter import Submitter
 from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
@@ -74,7 +75,11 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
             while (group := _enter(context, cluster, checked, options)) is None:
                 checked = check()  # with another id, which is in the jobs' fields too
             jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
+            moved = []
+            if options.replaces:
+                moved = earlier_streams.set_aside(context.journal, group, options.replaces)
             if refusal := _send(context, cluster, group, outage):
+                earlier_streams.put_back(moved)
                 with context.journal.changing() as change:
                     change.undo_replace(group)
                 clean.remove_groups(context.journal, [group])
@@ -157,6 +162,9 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
         return None
     group = None
     try:
+        if found := checked.scripts.found:
+            wanted = scripts.to_keep(found, journal, root, checked.specs, _outside_parents(checked))
+            copies.keep(root, checked.id, wanted)
         with journal.changing() as change:
             journal.sites.register(cluster.site.key)
             earlier = _EarlierJobs(cluster, _outside_parents(checked))

@@ -1,6 +1,7 @@
 """From the journal's rows to places in the spool, and to the handles that a backend is given."""
 
 import functools
+import os
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -41,11 +42,17 @@ def streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
     """Where an attempt's stdout and stderr are now. A retry moves a file that the job named aside."""
     logs = log_folder(job, attempt)
     written = layout.streams(fields, logs, names(job))
-    if attempt == job.attempt:
+    if attempt == job.attempt and not job.latest_try:
         return written
 
     def moved(path: str) -> str:
-        return path if path.startswith((logs, "/dev/")) else layout.set_aside(path, attempt)
+        if path.startswith((logs, "/dev/")):
+            return path
+        if attempt != job.attempt:
+            path = layout.set_aside(path, attempt)
+        if job.latest_try and os.path.exists(kept := layout.set_aside_for_next_try(path, job.id)):
+            return kept
+        return path
 
     return Streams(moved(written.stdout), moved(written.stderr))
 

@@ -77,3 +77,7 @@ class JobOptions:
     warn_signal: str | None = None
     earlier_suffix: str | None = None
     program_copy: str | None = None
+    script: str | None = None
+    script_copy: str | None = None
+    script_in_pieces: bool = False
+    stand_in_words: Sequence[str] = ()

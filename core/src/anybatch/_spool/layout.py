@@ -3,6 +3,7 @@
 bells/DAY                            the event log: a line for each start and end, naming the claim to read
 groups/XX/GROUP/environment.json     the submitter's variables, and each job's own
 groups/XX/GROUP/logs.A.N/INDEX.out   the streams of attempt A, for 1,000 jobs
+groups/XX/GROUP/scripts/             its jobs' scripts as they were submitted: see scripts/copies.py
 groups/XX/GROUP/batch.N              a link to its Nth batch: see batch_log.py
 groups/XX/GROUP/XX/TOKEN/            a batch: see shared.py and staged.py
 settings/HASH.json                   the configuration that some groups were submitted under
@@ -53,6 +54,11 @@ def batch_folder(root: Path | str, group: str, token: str) -> str:
     return f"{group_folder(root, group)}/{token[-2:]}/{token}"
 
 
+def scripts_folder(root: Path | str, group: str) -> str:
+    """Where the copies of a group's scripts are."""
+    return f"{group_folder(root, group)}/scripts"
+
+
 def batch_link(root: Path | str, group: str, number: int) -> str:
     """An entry of a group's log of batches."""
     shard = f"batches.{number // SHARD}/" if number >= SHARD else ""
@@ -100,3 +106,8 @@ def streams(fields: Mapping[str, Any], logs: str, job: JobNames) -> Streams:
 def set_aside(path: str, attempt: int) -> str:
     """Where a retry moves the file that an earlier attempt wrote."""
     return f"{path}.attempt{attempt}"
+
+
+def set_aside_for_next_try(path: str, job_id: str) -> str:
+    """Where a file of this job goes when a new job takes its place."""
+    return f"{path}.{job_id}"

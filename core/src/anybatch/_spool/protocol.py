@@ -9,6 +9,7 @@ from anybatch._model.values import Batch, Capabilities, ExitInfo, Resources, Tra
 from anybatch._spool.exit_record import Record
 from anybatch._spool.group_folder import Variables
 from anybatch._spool.layout import Streams
+from anybatch._spool.scripts.copies import KeptScript
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +23,7 @@ class JobToRun:
         log_folder: The folder for the streams that it does not name.
         parents: The claims of its open parents, each with whether that parent has to succeed.
         earlier_claims: Those of its earlier attempts that may yet succeed, on a node that was given up.
+        script: The script that its command starts, as that was at the submit.
     """
 
     slot: int
@@ -35,6 +37,7 @@ class JobToRun:
     log_folder: str
     parents: Sequence[tuple[str, bool]]
     earlier_claims: tuple[str, ...] = ()
+    script: KeptScript | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from pathlib import Path
 from anybatch._spool import bash, command, environment, layout, script
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
+from anybatch._spool.scripts.copies import KeptScript
 
 VMSTAT = "/proc/vmstat"
 CGROUP_LIST = "/proc/self/cgroup"
@@ -27,6 +28,7 @@ class NodePaths:
     stdout: str
     stderr: str
     program_copy: str | None = None
+    script: KeptScript | None = None
 
 
 def elements(jobs: Sequence[JobToRun], paths: Iterable[NodePaths], pack: int) -> list[str]:
@@ -83,6 +85,10 @@ def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
         options.warn_signal = fields.get("warn_signal", _DEFAULT_WARN_SIGNAL)
     if job.attempt > 1:
         options.earlier_suffix = layout.set_aside("", job.attempt - 1)
+    if kept := paths.script:
+        options.script, options.script_copy = kept.call.path, kept.copy
+        options.script_in_pieces = kept.is_read_in_pieces
+        options.stand_in_words = command.from_fields(kept.fields_for_stand_in(fields)).words
     return options
 
 
@@ -122,7 +128,7 @@ def run_file(
         linger_code=bash.load("linger.sh"),
     )
     inherited = environment.for_batch(contents, staged=staged, many_jobs=pack > 1)
-    return script.run_file(batch, inherited)
+    return script.run_file(batch, inherited, has_scripts=any(job.script for job in jobs))
 
 
 @functools.cache

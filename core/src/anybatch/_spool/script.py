@@ -40,9 +40,10 @@ def stub(folder: Path, size: int, capabilities: Capabilities) -> str:
     return f"{_SHEBANG}\n{bash.assignments(inputs, quote=bash.ascii_quote)}\n{bash.load('stub.sh')}"
 
 
-def run_file(batch: BatchInputs, environment: EnvironmentInputs) -> str:
+def run_file(batch: BatchInputs, environment: EnvironmentInputs, *, has_scripts: bool) -> str:
     """What every element of a batch reads first."""
-    return f"{bash.assignments(batch)}\n{bash.assignments(environment)}\n{bash.load('main.sh')}"
+    code = bash.load("script.sh") + bash.load("main.sh") if has_scripts else bash.load("main.sh")
+    return f"{bash.assignments(batch)}\n{bash.assignments(environment)}\n{code}"
 
 
 def elements(calls: Iterable[JobCall], jobs_per_element: int) -> list[str]:

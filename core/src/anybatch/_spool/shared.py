@@ -49,7 +49,10 @@ class SharedSpool:
         return ()
 
     def write(self, contents: BatchContents) -> None:
-        paths = (render.NodePaths(job.fields["cwd"], job.stdin, *job.streams) for job in contents.jobs)
+        paths = (
+            render.NodePaths(job.fields["cwd"], job.stdin, *job.streams, script=job.script)
+            for job in contents.jobs
+        )
         elements = render.elements(contents.jobs, paths, self.pack)
         per_part = script.elements_per_part(elements)
         run = render.run_file(

@@ -3,6 +3,7 @@
 in.N/run, in.N/part      the script's text        out.N/SLOT          the record
 in.N/work.SLOT/          the working folder       out.N/SLOT.out|err  the streams
 in.N/SLOT.stdin|program                           out.N/SLOT.K        output number K
+in.N/SLOT.script/        a script from elsewhere
 """
 
 import contextlib
@@ -19,8 +20,10 @@ from anybatch._model.values import ExitInfo, State, Transfer
 from anybatch._spool import carrying, claims, files, layout, render, script
 from anybatch._spool.exit_record import Record
 from anybatch._spool.protocol import BatchContents, Destination, JobToRun
+from anybatch._spool.scripts.copies import KeptScript
 
 _ON_EVERY_NODE = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
+_OUTSIDE = ("/", "../")  # of the working folder
 _LEADING_PATH = re.compile(r"\s*([\w.+-]+(?:/[\w.+-]+)+)(?:\s|;|$)")
 _RETURNED = re.compile(r"out\.([0-9]+)")
 
@@ -68,11 +71,14 @@ class StagedSpool:
         for path in job.fields.get("inputs", ()):
             carrying.mirror(f"{cwd}/{path}", f"{self.folder}/{node_cwd}/{path}")
 
+        kept = self._stage_script(job, outgoing, node_cwd)
         program_copy = None
         program = _program_path(job.fields)
-        if program and os.path.isfile(source := os.path.join(cwd, program)):
+        is_kept = job.script is not None and program == job.script.call.path
+        source = job.script.copy if job.script and is_kept else os.path.join(cwd, program or "")
+        if program and os.path.isfile(source) and not (kept and is_kept):
             relative = os.path.normpath(program)
-            if relative.startswith(("/", "../")):
+            if relative.startswith(_OUTSIDE):
                 # A program from outside the working folder is used only if the node has none at that path.
                 program_copy = f"{outgoing}/{job.slot}.program"
             else:
@@ -85,7 +91,22 @@ class StagedSpool:
             carrying.mirror(job.stdin, f"{self.folder}/{stdin}")
         stdout = f"{returning}/{job.slot}.out"
         stderr = stdout if job.streams.stderr == job.streams.stdout else f"{returning}/{job.slot}.err"
-        return render.NodePaths(node_cwd, stdin, stdout, stderr, program_copy)
+        return render.NodePaths(node_cwd, stdin, stdout, stderr, program_copy, kept)
+
+    def _stage_script(self, job: JobToRun, outgoing: str, node_cwd: str) -> KeptScript | None:
+        """The copy takes the script's place in the working folder. One from elsewhere is returned."""
+        if job.script is None:
+            return None
+        call, copy = job.script.call, job.script.copy
+        relative = os.path.normpath(call.path)
+        if not relative.startswith(_OUTSIDE):
+            carrying.mirror(copy, f"{self.folder}/{node_cwd}/{relative}")
+            return None
+        if os.path.normpath(call.folder).startswith(("/", "..")):
+            return None  # the line goes to a folder of the node's own, from which no path leads to the copy
+        carried = f"{outgoing}/{job.slot}.script/{os.path.basename(copy)}"
+        carrying.mirror(copy, f"{self.folder}/{carried}")
+        return job.script.carried_to(carried, os.path.relpath(carried, os.path.join(node_cwd, call.folder)))
 
     def claim_path(self, slot: int) -> str:
         return f"{self.folder}/out.{self._element(slot)}/{slot}"

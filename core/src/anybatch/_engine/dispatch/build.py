@@ -19,6 +19,7 @@ from anybatch._model.values import Batch
 from anybatch._spool import forms, layout, script
 from anybatch._spool.group_folder import Variables
 from anybatch._spool.protocol import BatchSpool, JobToRun
+from anybatch._spool.scripts.copies import KeptScripts
 
 _TOKEN_LENGTH = 12
 _NAME_LENGTH = 24  # of the job's own name in the scheduler's
@@ -81,7 +82,12 @@ def describe(
 
 
 def job_to_run(
-    slot: int, job: JobRow, variables: Variables, parents: Sequence[QueuedParent], earlier: GivenUp | None
+    slot: int,
+    job: JobRow,
+    variables: Variables,
+    scripts: KeptScripts,
+    parents: Sequence[QueuedParent],
+    earlier: GivenUp | None,
 ) -> JobToRun:
     """One job as the spool takes it."""
     fields, names = job.attempt_fields(), job_files.names(job)
@@ -98,6 +104,7 @@ def job_to_run(
         log_folder=logs,
         parents=[(parent.claim, parent.must_succeed) for parent in parents],
         earlier_claims=_earlier_claims(earlier),
+        script=scripts.of_job(job.pk - job.group.first_job),
     )
 
 

@@ -20,6 +20,7 @@ from anybatch._model.request import resources_of
 from anybatch._model.values import Batch
 from anybatch._spool import files, group_folder, layout
 from anybatch._spool.protocol import BatchContents, BatchSpool
+from anybatch._spool.scripts.copies import KeptScripts
 from anybatch.errors import (
     AnybatchError,
     BackendFault,
@@ -72,10 +73,12 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     with files.writing(group.spool):
         batch = build.describe(cluster, outline, spool, [job.parents for job in jobs])
     earlier_of = {earlier.job_pk: earlier for earlier in given_up}
-    to_run = [
-        build.job_to_run(slot, row, variables, jobs[slot].parents, earlier_of.get(row.pk))
-        for slot, row in enumerate(rows)
-    ]
+    scripts = KeptScripts(group.spool, group.id)
+    with files.writing(group.spool):
+        to_run = [
+            build.job_to_run(slot, row, variables, scripts, jobs[slot].parents, earlier_of.get(row.pk))
+            for slot, row in enumerate(rows)
+        ]
     contents = BatchContents(batch, cluster.capabilities, resources_of(request), variables, to_run)
     with recover.awaiting_answer(cluster, batch.token):
         entered = enter.write_and_enter(cluster, contents, spool, outline, rows)

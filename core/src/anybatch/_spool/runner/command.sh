@@ -24,6 +24,9 @@ _ab_exec_command() { # WORD...
 
     _ab_enter_environment
 
+    if [[ $_ab_script ]] && _ab_needs_stand_in; then
+        set -- "${_ab_stand_in_words[@]}"
+    fi
     if [[ $_ab_shell ]]; then
         _ab_exec_shell "$1"
     elif [[ $1 == */* && -x $1 && ! -d $1 ]] || type -P -- "$1" >/dev/null; then
@@ -33,7 +36,8 @@ _ab_exec_command() { # WORD...
     fi
 }
 
-# Makes the folders of the streams and outputs, keeps an earlier attempt's streams, and checks the inputs.
+# Makes the folders of the streams and outputs, keeps an earlier attempt's streams, and checks the inputs
+# and the script.
 _ab_prepare_files() {
     local path number
     if [[ $_ab_staged ]]; then
@@ -59,6 +63,7 @@ _ab_prepare_files() {
     if [[ $_ab_program_copy ]]; then
         chmod +x -- "$_ab_program_copy"
     fi
+    [[ -z $_ab_script ]] || _ab_compare_script
 }
 
 # Opens the streams one by one, to say which is at fault. After a restart it appends.

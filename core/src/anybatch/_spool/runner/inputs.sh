@@ -62,3 +62,7 @@ declare _ab_warn_after     # seconds after the start at which to warn of the tim
 declare _ab_warn_signal    # the name of the signal that warns
 declare _ab_earlier_suffix # what to add to the names of the streams that an earlier attempt left
 declare _ab_program_copy   # a staged copy of the program, to run if the node has none
+declare _ab_script         # the script that the command starts, from the working folder
+declare _ab_script_copy    # that script as it was at the submit
+declare _ab_script_in_pieces # it is one that bash reads as it goes
+declare -a _ab_stand_in_words # the command's words with the script's stand-in, which runs that copy

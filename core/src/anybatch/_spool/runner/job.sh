@@ -23,12 +23,13 @@ _ab_flags=''            # for its `end` line
 _ab_reset_options() {
     _ab_has_options='' _ab_env=() _ab_parents=() _ab_earlier_claims=() _ab_inputs=() _ab_outputs=()
     _ab_warn_after='' _ab_warn_signal='' _ab_earlier_suffix='' _ab_program_copy='' _ab_outputs_file=''
+    _ab_script='' _ab_script_copy='' _ab_script_in_pieces='' _ab_stand_in_words=()
 }
 
 # Where files are staged, only the node knows the folder that they are in.
 _ab_resolve_staged_paths() {
     local name
-    for name in _ab_cwd _ab_stdin _ab_stdout _ab_stderr _ab_program_copy; do
+    for name in _ab_cwd _ab_stdin _ab_stdout _ab_stderr _ab_program_copy _ab_script_copy; do
         if [[ ${!name} && ${!name} != /* ]]; then
             printf -v "$name" '%s/%s' "$PWD" "${!name}"
         fi

@@ -1,0 +1,47 @@
+# The start of a Python script's stand-in, which stand_ins.py follows with a call of this function.
+# The job's own Python runs it, so it needs nothing newer than 3.6, and leaves no name behind.
+
+
+def _run_as_if_in_place(typed: str, copy: str) -> None:
+    import os
+    import sys
+
+    namespace = globals()
+    del namespace["_run_as_if_in_place"]
+    stand_in = namespace["__file__"]
+    # Not so under -P or -I, or in a child of multiprocessing.
+    has_own_folder = sys.path[0] == os.path.dirname(os.path.realpath(stand_in))
+    if has_own_folder:
+        del sys.path[0]
+
+    import importlib.util
+    import linecache
+    import traceback
+    from multiprocessing import process, spawn
+
+    path = os.path.join(vars(process)["ORIGINAL_DIR"], typed)
+    if has_own_folder:
+        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+    sys.argv[0], namespace["__file__"] = typed, path
+    with open(copy, "rb") as file:
+        source = file.read()
+
+    # With no time in this entry, `inspect` and `traceback` never look at the file itself.
+    linecache.cache[path] = (len(source), None, importlib.util.decode_source(source).splitlines(True), path)
+
+    def print_without_stand_in(kind: type, error: BaseException, _: object) -> None:
+        trace = error.__traceback__
+        while trace and trace.tb_frame.f_code.co_filename == stand_in:
+            trace = trace.tb_next
+        traceback.print_exception(kind, error, trace)
+
+    # A child that is spawned loads the main script again.
+    describe_parent = spawn.get_preparation_data
+
+    def describe_with_stand_in(name: str) -> object:
+        return dict(describe_parent(name), init_main_from_path=stand_in)
+
+    vars(spawn)["get_preparation_data"] = describe_with_stand_in
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = print_without_stand_in
+    exec(compile(source, path, "exec", dont_inherit=True), namespace)

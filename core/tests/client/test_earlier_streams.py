@@ -1,0 +1,38 @@
+"""A new try keeps the files that the failed job named as its streams."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from anybatch import JobSpec, RejectedError
+
+FAILS = "echo $ANYBATCH_JOB_ID $ANYBATCH_ATTEMPT | tee /dev/stderr; false"
+
+
+def test_each_attempt_of_each_try_keeps_its_own_output(sim, client):
+    tries = [client.submit(JobSpec(FAILS, stdout="out", stderr="err", retries=1, retry_on=["failed"]))]
+    sim.drive(client, tries)
+    for _ in range(2):
+        tries += client.retry(tries[-1:])
+        sim.drive(client, tries[-1:])
+    for job in tries:
+        written = [path.read_text() for each in job.attempts() for path in (each.stdout, each.stderr)]
+        assert written == [f"{job.id} {number}\n" for number in (1, 1, 2, 2)]
+    assert [job.stdout.name for job in tries] == [f"out.{tries[0].id}", f"out.{tries[1].id}", "out"]
+
+
+def test_a_file_that_the_new_try_does_not_write_stays(sim, client):
+    job = client.submit(JobSpec(FAILS, stdout="{id}.out", stderr=os.devnull))
+    sim.drive(client, [job])
+    client.retry([job])
+    assert os.listdir() == [job.stdout.name] == [f"{job.id}.out"]
+
+
+def test_a_refused_try_moves_nothing(sim, client):
+    job = client.submit(JobSpec(FAILS, stdout="out"))
+    sim.drive(client, [job])
+    sim.before_submit = RejectedError("no such account")
+    with pytest.raises(RejectedError):
+        client.retry([job])
+    assert os.listdir() == ["out"] and job.stdout == Path("out").absolute()
