@@ -273,6 +273,17 @@ def test_a_call_inherits_what_the_process_had_when_it_was_submitted(client, monk
     assert len(groups(futures)) == 3
 
 
+@scheduler("slurm")
+def test_the_schedulers_variables_are_those_of_the_submit(monkeypatch):
+    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)
+    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
+    with Executor(Client("slurm")) as pool:
+        monkeypatch.setenv("SBATCH_TIMELIMIT", "3")
+        future = pool.submit(abs, -1)
+        monkeypatch.setenv("SBATCH_TIMELIMIT", "4")
+    assert future.job.spec.time.total_seconds() == 180
+
+
 def test_a_call_outlives_the_child_of_multiprocessing_that_made_it(client):
     program = """
 import multiprocessing, pathlib

@@ -235,6 +235,12 @@ class Client:
         )
         return jobs_for(self._context, matching)
 
+    def earlier_tries(self, jobs: Jobs) -> list[Job]:
+        """The jobs whose latest tries these are, in the order of submission."""
+        return jobs_for(
+            self._context, self._context.journal.tries.earlier(arguments.keys(self._context, jobs))
+        )
+
     def snapshots(self, jobs: Jobs, *, usage: bool = False) -> Iterator[Snapshot]:
         """All that is known of these jobs, in the order of submission. `usage` also asks accounting."""
         selection = self.select(jobs)
@@ -320,6 +326,15 @@ class Client:
         the next step of any client delivers the rest.
         """
         cancels.cancel(self._context.journal, self._context.clusters, arguments.keys(self._context, jobs))
+
+    def cancel_unstarted(self, jobs: Jobs) -> list[Job]:
+        """Cancel those of these jobs that have not started, and return them. They never will.
+
+        The others are left alone, and so is a job that a scheduler has where no file system is shared.
+        The scheduler is told at the next step of any client, such as `poll`.
+        """
+        by_key = arguments.by_key(self._context, jobs)
+        return [by_key[pk] for pk in cancels.cancel_unstarted(self._context.journal, list(by_key))]
 
     def hold(self, jobs: Jobs) -> None:
         """Keep these jobs from starting. Those that have started are left alone."""

@@ -54,10 +54,10 @@ class Layered(NamedTuple):
 class DefaultLayers:
     """The defaults of one call. The backend is asked once for each distinct request."""
 
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, environment: Mapping[str, str] | None = None) -> None:
         config = cluster.config
         self._backend = cluster.backend
-        self._environment = dict(os.environ)
+        self._environment = dict(os.environ if environment is None else environment)
         origin_of = {
             name: _Origin(value, f"under [defaults] in {config.sources['defaults', name]}")
             for name, value in config.defaults.items()

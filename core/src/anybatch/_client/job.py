@@ -109,19 +109,6 @@ class Job:
         """See `Client.cancel`."""
         cancels.cancel(self._context.journal, self._context.clusters, [self._pk])
 
-    @staticmethod
-    def cancel_unstarted(jobs: Iterable["Job"]) -> list["Job"]:
-        """Cancel those of one client's jobs that have not started, and return them. They never will.
-
-        The others are left alone, and so is a job that a scheduler has where no file system is shared.
-        The scheduler is told at the next step of any client, such as `Client.poll`.
-        """
-        by_key = {job._row().pk: job for job in jobs}
-        if not by_key:
-            return []
-        journal = next(iter(by_key.values()))._context.journal
-        return [by_key[pk] for pk in cancels.cancel_unstarted(journal, list(by_key))]
-
     def hold(self) -> None:
         """Keep the job from starting. One that has started is left alone."""
         control.hold(self._context.loop, [self._pk])

@@ -32,6 +32,7 @@ class Receipt:
         tag: That of its `Caption`.
         key: What `submit_many` was given for it in `keys`.
         state: Its state.
+        stopping: It is open, and has been cancelled or is to be skipped.
         submitted: When it entered the journal.
         attempts: The number of its latest attempt.
         native_id: The scheduler's id of that attempt.
@@ -48,6 +49,7 @@ class Receipt:
         "native_id",
         "retry_changes",
         "state",
+        "stopping",
         "submitted",
         "tag",
     )
@@ -57,6 +59,7 @@ class Receipt:
     tag: str | None
     key: str | None
     state: State
+    stopping: bool
     submitted: datetime
     attempts: int
     native_id: str | None
@@ -102,7 +105,7 @@ class _OfCleanedJob(Receipt):
         self._pk, self.id, self.name = row.job, row.id, sys.intern(os.fsdecode(row.name))
         self.tag = None if row.tag is None else os.fsdecode(row.tag)
         self.key = None if row.key is None else os.fsdecode(row.key)
-        self.state = decode_info(row.verdict).state
+        self.state, self.stopping = decode_info(row.verdict).state, False
         self.submitted, self.attempts, self.native_id = submitted, row.attempts, row.native_id
         self.retry_changes = _changes(row.retry_changes)
         self._verdict, self._from, self._until = row.verdict, row.files_from, row.files_until
@@ -117,6 +120,7 @@ class _OfJob(Receipt):
     def __init__(self, context: Context, job: JobRow, submitted: datetime) -> None:
         self.id, self.name, self.tag, self.key = job.id, sys.intern(job.name), job.tag, job.key
         self.state, self.submitted = job.state, submitted
+        self.stopping = not job.state.ended and job.forced_state in (State.CANCELLED, State.SKIPPED)
         self.attempts, self.native_id = job.attempt, job.native_id
         self.retry_changes = _changes(job.group.retry_changes)
         self._context, self._pk, self._verdict = context, job.pk, job.verdict

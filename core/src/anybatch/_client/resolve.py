@@ -29,11 +29,13 @@ class Resolved(NamedTuple):
 class Resolver:
     """Resolves the specs of one call, and looks at each folder and request only once."""
 
-    def __init__(self, cluster: Cluster, *, use_defaults: bool = True) -> None:
+    def __init__(
+        self, cluster: Cluster, *, use_defaults: bool = True, environment: Mapping[str, str] | None = None
+    ) -> None:
         if cluster.backend.policy_error:
             raise ConfigError(cluster.backend.policy_error)
         self._cluster = cluster
-        self._defaults = DefaultLayers(cluster) if use_defaults else None
+        self._defaults = DefaultLayers(cluster, environment) if use_defaults else None
         self._has_policies = cluster.backend.adjusts
         self._connected = cluster.can_connect()
         self._mistakes = LikelyMistakes(cluster.name)

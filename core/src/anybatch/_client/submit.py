@@ -62,7 +62,10 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
 
     def check() -> Draft:
         return draft.make(
-            Resolver(cluster, use_defaults=options.use_defaults), context.journal, specs, options.indices
+            Resolver(cluster, use_defaults=options.use_defaults, environment=options.submitter._variables),
+            context.journal,
+            specs,
+            options.indices,
         )
 
     checked = check()

@@ -32,6 +32,10 @@ class Tries:
         """The latest try of each of these jobs, by its own key."""
         return dict(self._db.rows(f"SELECT pk, {_LATEST} FROM jobs j WHERE pk {IN}", many(pks)))
 
+    def earlier(self, pks: Iterable[int]) -> list[int]:
+        """The jobs whose latest tries these are."""
+        return self._db.column(f"SELECT pk FROM jobs WHERE latest_try {IN} AND NOT hidden", many(pks))
+
     def of_group(self, group: GroupRow) -> list[range]:
         """A retry's group stands for its own jobs, and any other for its whole series."""
         if group.retry_changes is None:
@@ -111,8 +115,8 @@ class Tries:
         """Make one series of those that these groups are in, and return its key."""
         series = self._db.column(f"SELECT DISTINCT series FROM groups WHERE pk {IN}", many(groups))
         first: int = min(series)
-        if len(series) > 1:
-            self._db.run(f"UPDATE groups SET series = ? WHERE series {IN}", first, many(series))
+        if later := [each for each in series if each != first]:
+            self._db.run(f"UPDATE groups SET series = ? WHERE series {IN}", first, many(later))
         return first
 
     def series_sizes(self, series: Iterable[int]) -> dict[int, int]:

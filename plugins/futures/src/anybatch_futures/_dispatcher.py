@@ -194,7 +194,7 @@ class Dispatcher:
             self._unite_namesakes(plan.specs, jobs)
             with self._changed:
                 for future, job in zip(futures, jobs, strict=True):
-                    future._job = job
+                    future._job, future._client = job, self._client
                     self._submitted[job] = future
                 self._limit.submitted(plan, barriers, jobs)
                 self._watch.add([*barriers, *jobs])  # `clean` spares a group until all its ends are taken

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from anybatch import AnybatchError, Job
+from anybatch import AnybatchError, Client, Job
 
 T = TypeVar("T")
 
@@ -29,6 +29,7 @@ class JobFuture(concurrent.futures.Future[T]):
         super().__init__()
         self._is_chunk = chunk  # of a `map`: its result is the list of its calls' outcomes
         self._job: Job | None = None
+        self._client: Client | None = None  # that of its job
         self._job_known = threading.Event()
         self._is_sent = False  # its burst has begun to go out
         self._will_run: bool | None = None  # undecided while it is pending
@@ -90,8 +91,9 @@ def cancel_all(futures: Sequence[JobFuture[Any]]) -> None:
             future._job_known.wait()
     with _deciding:
         pending = {future._job: future for future in futures if future._will_run is None and future._job}
+        client = next((future._client for future in pending.values()), None)
         with contextlib.suppress(AnybatchError):  # then they cannot be cancelled
-            for job in Job.cancel_unstarted(pending):
+            for job in client.cancel_unstarted(pending) if client else ():
                 pending[job]._will_run = False
         for future in pending.values():
             future._decide_to_run()

@@ -27,7 +27,8 @@ def select(client: Client, ids: Sequence[str], since: datetime | None, until: da
     client.poll()
     jobs = client.jobs(*ids)
     if ids:
-        jobs += _earlier_tries(client, jobs, ids)
+        unnamed = [job for job in jobs if job.id not in ids]  # a job's own id stands for itself alone
+        jobs = list(dict.fromkeys(jobs + client.earlier_tries(unnamed)))
     if since:
         recent = set(client.jobs(since=since))
         jobs = [job for job in jobs if job in recent]
@@ -41,18 +42,3 @@ def select(client: Client, ids: Sequence[str], since: datetime | None, until: da
     latest = [job for job in snapshots if job.replaced_by is None or job.id in ids]
     by_id = {job.id: job for job in jobs}
     return Subject(latest, [by_id[job.id] for job in snapshots], snapshots)
-
-
-def _earlier_tries(client: Client, jobs: Sequence[Job], ids: Sequence[str]) -> list[Job]:
-    """Return the jobs that these have replaced. One that was named by its own id stands for itself alone."""
-    wanted = {job.id for job in jobs}.difference(ids)
-    if not wanted:
-        return []
-    # `Client.snapshots` would load the whole journal, and count other jobs' failures as seen by the user.
-    series = {group.series for group in client.select(jobs).summaries()}
-    every_job = client.jobs()
-    related = {group.id for group in client.select(every_job).summaries() if group.series in series}
-    known = set(jobs)
-    others = [job for job in every_job if job.group in related and job not in known]
-    replaced = {job.id for job in client.select(others).snapshots() if job.replaced_by in wanted}
-    return [job for job in others if job.id in replaced]
