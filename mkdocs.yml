@@ -26,6 +26,7 @@ nav:
       - campaigns.md
       - farm.md
       - sheets.md
+      - reruns.md
       - report.md
       - futures.md
       - dask.md

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from testbeds import Testbed
 
-from benchmarks import local, scale, slurm, startup
+from benchmarks import local, resume, scale, slurm, startup
 from benchmarks.tools import scratch
 
 ON_SLURM = {
@@ -17,7 +17,12 @@ ON_SLURM = {
     "idle": scale.idle,
     "queries": slurm.queries,
 }
-ELSEWHERE = {"startup": startup.startup, "local": local.runners, "scale": scale.growth}
+ELSEWHERE = {
+    "startup": startup.startup,
+    "local": local.runners,
+    "scale": scale.growth,
+    "resume": resume.growth,
+}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ELSEWHERE | ON_SLURM)}")

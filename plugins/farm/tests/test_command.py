@@ -46,7 +46,7 @@ def test_try_the_first_rows_and_then_run_the_rest(here):
     (here / "s.csv").write_text("Sample;note\n007;x\n$(touch boom) ';y\n")
     args = ["s.csv", "--cmd", "echo {sample} | tee -a log", "--stdout", "{note}.out"]
     dry = farm(*args, "--dry-run")
-    assert "echo '007'" in dry.stdout
+    assert "echo 007 |" in dry.stdout
     assert not Client("local").jobs()
     assert [item["sample"] for item in items(farm(*args, "--limit", "1").stdout)] == ["007"]
     assert states(farm(*args, "--resume", "--time", "1h").stdout) == ["succeeded"] * 2

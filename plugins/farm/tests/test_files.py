@@ -227,30 +227,6 @@ def test_a_long_chain_written_backwards():
     assert graph("\n".join([*lines, '{"cmd": "x", "name": 3000}']))[0].line == 3001
 
 
-def test_keys_follow_content_and_parents_but_not_resources_or_order():
-    a, b = '{"cmd": "a", "name": "a"}', '{"cmd": "b", "after": "a"}'
-    keys = {task.key for task in graph(f"{a}\n{b}")}
-    assert {task.key for task in graph(f'{b[:-1]}, "memory": "9G", "note": 1}}\n{a}')} == keys
-    assert not keys & {task.key for task in graph(a.replace('"a",', '"A",') + f"\n{b}")}
-    assert len({task.key for task in graph("true\ntrue")}) == 2
-
-
-def test_keys_stay_as_journals_have_stored_them():
-    tasks = graph('{"cmd": "a", "name": "a", "cd": "/"}\n{"cmd": ["b"], "after": "a", "cd": "/"}')
-    assert [task.key for task in tasks] == [
-        "ff5fefa21a4828cb244e--1",
-        "89242966bbfac1159d5d-c1ed2901f72cd8447336-1",
-    ]
-
-
-def test_one_command_on_several_hosts_keeps_its_keys_in_any_order():
-    def keys(*hosts):
-        tasks = graph("".join(f'{{"cmd": "tidy", "host": "{host}"}}' for host in hosts))
-        return {task.item["host"]: task.key for task in tasks}
-
-    assert keys("n1", "n2").items() < keys("n0", "n2", "n1").items()
-
-
 def test_steps_for_each_row_and_once():
     tasks = sheet(
         "sample,ram\na,1G\nb,\n",

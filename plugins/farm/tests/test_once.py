@@ -112,7 +112,7 @@ def test_a_step_for_each_value_waits_for_its_own_rows():
 
 def test_a_new_row_changes_only_its_own_values_job():
     before, after = (
-        {task.tag: task.key for task in read(text, steps=STEPS) if task.step == "join"}
+        {task.tag: (task.own, waits_for(task)) for task in read(text, steps=STEPS) if task.step == "join"}
         for text in (SHEET, SHEET + "e,P2,\n")
     )
     assert (before["P1"] == after["P1"], before["P2"] == after["P2"]) == (True, False)

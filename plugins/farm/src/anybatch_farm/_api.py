@@ -9,7 +9,8 @@ from anybatch_farm._graph.graph import Graph
 from anybatch_farm._input.fields import DEPENDENCY_KEYS
 from anybatch_farm._input.items import tasks_from_items
 from anybatch_farm._run.batch import Batch
-from anybatch_farm._run.campaign import Campaign, Options, label_for
+from anybatch_farm._run.campaign import Campaign
+from anybatch_farm._run.options import Options, label_for
 
 
 def run(
@@ -18,6 +19,8 @@ def run(
     *,
     label: str | None = None,
     resume: bool = False,
+    only: str | Iterable[str] = (),
+    force: str | Iterable[str] = (),
     fail_fast: bool = False,
     pack: int | None = None,
     max_running: int | None = None,
@@ -33,7 +36,9 @@ def run(
         client: The default is `Client()`.
         label: Stands for the file's name, by which `resume` finds the earlier run. The default is the
             current folder.
-        resume: Keep what succeeded, rejoin what is open, and run the rest.
+        resume: Keep what is up to date, rejoin what is open, and run the rest.
+        only: Take just the jobs with these names or numbers, and what they need.
+        force: Resume, but run these again with their descendants.
         fail_fast: Cancel the open jobs once one has not succeeded.
         pack: Run this many in turn in each of the scheduler's jobs.
         max_running: Run at most this many at once.
@@ -50,15 +55,21 @@ def run(
     options = Options(
         label=label_for(label),
         exclusive=label is not None,
-        resume=resume,
+        resume=resume or bool(force),
+        only=_texts(only),
+        force=_texts(force),
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
     )
     runner = Batch(client or Client(), graph, options)
-    results = _results(Campaign(graph, runner, fail_fast=fail_fast))
+    results = _results(Campaign(runner, fail_fast=fail_fast))
     next(results)
     return results
+
+
+def _texts(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else [str(text) for text in given]
 
 
 def _results(campaign: Campaign) -> Generator[dict[str, Any], None, None]:

@@ -16,9 +16,9 @@ from anybatch_farm._cli import files
 from anybatch_farm._cli.follow import deferred_signals, follow
 from anybatch_farm._cli.progress import Bar, Log, tally
 from anybatch_farm._cli.source import Source, source_options
-from anybatch_farm._graph.graph import Graph
 from anybatch_farm._run.batch import Batch
-from anybatch_farm._run.campaign import Campaign, Options, Runner, label_for
+from anybatch_farm._run.campaign import Campaign, Runner
+from anybatch_farm._run.options import Options, label_for
 
 _COUNT = click.IntRange(1, 1_000_000)
 _INCOMPATIBLE_FLAGS = [
@@ -34,12 +34,20 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 @source_options
 @click.option("-o", "--output", type=click.Path(), help="The file for results. The default is stdout.")
 @click.option("-l", "--logging", "log_path", type=click.Path(), help="The log. The default is stderr.")
-@click.option("--resume", is_flag=True, help="Keep what succeeded, rejoin what is open, and run the rest.")
+@click.option(
+    "--resume", is_flag=True, help="Keep what is up to date, rejoin what is open, and run the rest."
+)
+@click.option(
+    "--only", metavar="NAME,...", multiple=True, help="Take these steps or rows, and what they need."
+)
+@click.option(
+    "--force", metavar="NAME,...", multiple=True, help="Resume, and run these again with their descendants."
+)
 @click.option("--pack", metavar="N", type=_COUNT, help="Run N jobs in turn in each scheduler job.")
 @click.option("--max-running", metavar="N", type=_COUNT, help="Run at most N at once, over all steps.")
 @click.option("--fail-fast", is_flag=True, help="Cancel the rest once a job has not succeeded.")
 @click.option("--detach", is_flag=True, help="Submit and leave. --resume fetches the results.")
-@click.option("--dry-run", is_flag=True, help="Check the file and show what would be sent.")
+@click.option("--dry-run", is_flag=True, help="Check the file and show what would run, and why.")
 @click.option(
     "--workers", metavar="N", type=_COUNT, help="Run the commands on N jobs, each as one comes free."
 )
@@ -57,6 +65,8 @@ def farm(
     output: str | None,
     log_path: str | None,
     resume: bool,
+    only: tuple[str, ...],
+    force: tuple[str, ...],
     pack: int | None,
     max_running: int | None,
     fail_fast: bool,
@@ -86,7 +96,11 @@ def farm(
     options = Options(
         label=label_for(real_path),
         exclusive=real_path is not None and not source.is_sheet,  # one sheet can serve several commands
-        resume=resume,
+        limited=source.limit is not None,
+        template=source.cmd,
+        resume=resume or bool(force),
+        only=only,
+        force=force,
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
@@ -104,7 +118,7 @@ def farm(
 
     if dry_run:
         sys.exit(_preview(runner))
-    sys.exit(_run(graph, runner, options, output, log_path, detach=detach, outlive_terminal=bool(workers)))
+    sys.exit(_run(runner, options, output, log_path, detach=detach, outlive_terminal=bool(workers)))
 
 
 def _check_flags(given: dict[str, Any]) -> None:
@@ -120,16 +134,20 @@ def _check_flags(given: dict[str, Any]) -> None:
 
 def _preview(runner: Runner) -> int:
     """Print what would be sent, and return the exit status."""
-    ruled_out, text = runner.preview()
-    print(safe_text(text, keep="\n\t"))
-    for _, end in ruled_out:
+    plan, text = runner.preview()
+    print(f"# {plan}")
+    if plan.new:
+        print(safe_text(text, keep="\n\t"))
+    if plan.reasons:
+        print("\n# What would run, and why:")
+        sys.stdout.writelines(f"{safe_text(line)}\n" for line in plan.explanations())
+    for _, end in plan.ruled_out:
         if end.error:
             Log(sys.stderr).say(f"anybatch: invalid: {end.error}")
-    return 1 if ruled_out else 0
+    return 1 if plan.ruled_out else 0
 
 
 def _run(
-    graph: Graph,
     runner: Runner,
     options: Options,
     output_path: str | None,
@@ -150,12 +168,14 @@ def _run(
         signals = stack.enter_context(deferred_signals(outlive_terminal=outlive_terminal))
         stack.callback(_leave, runner, log)
 
-        campaign = Campaign(graph, runner, fail_fast=options.fail_fast)
+        campaign = Campaign(runner, fail_fast=options.fail_fast)
         # Only now, so that a refused start costs no earlier results.
         files.empty(output_path, output)
         if not options.resume:
             files.empty(log_path, log_stream)
         log.say(f"anybatch: {campaign.summary}")
+        for line in campaign.plan.main_reasons():
+            log.say(f"anybatch: {line}")
         follow(campaign, output, log, signals, detach=detach)
         log.close()
         if campaign.finished and campaign.total:

@@ -24,6 +24,7 @@ def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, 
     """
     cancel_deadline: float | None = None
     next_redraw = 0.0
+    plan, kept = campaign.plan, len(campaign.plan.kept)
     results = campaign.results_at_hand()
     while True:
         if signal.SIGINT in signals and cancel_deadline is None:
@@ -33,7 +34,11 @@ def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, 
         with log.hidden():
             for task, item in results:
                 output.write(json.dumps(item) + "\n")
-                log.job_ended(campaign.ended.total(), campaign.total, task, item["result"])
+                if not item["result"]["kept"]:
+                    title = plan.graph.title(task)
+                    log.job_ended(
+                        campaign.ended.total() - kept, campaign.total - kept, task, title, item["result"]
+                    )
             output.flush()
         told_to_leave = any(number != signal.SIGINT for number in signals)
         cancel_is_overdue = cancel_deadline is not None and time.monotonic() > cancel_deadline

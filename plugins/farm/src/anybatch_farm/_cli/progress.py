@@ -25,24 +25,24 @@ def tally(counts: Mapping[State, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in State if counts.get(state))
 
 
-def _describe_end(task: Task, result: Mapping[str, Any]) -> str:
-    """Return a line such as `failed in 2.0 s on n1 (line 3; exited with code 1): make all`."""
+def _describe_end(task: Task, title: str, result: Mapping[str, Any]) -> str:
+    """Return a line such as `qc.S17 failed in 2.0 s on n1 (line 3; exited with code 1): qc S17`."""
     if "error" in result:
         return f"invalid: {result['error']}"
-    line = result["state"]
+    line = f"{title} {result['state']}" if task.is_row else result["state"]
     if result["seconds"] is not None:
         line += f" in {result['seconds']:.1f} s"
     if result["host"]:
         line += f" on {result['host']}"
     if result["status"] != "ok":
         reason = (result["reason"] or "").removesuffix(f" on {result['host']}")  # the line has said that
-        details = "; ".join(part for part in (task.where, reason) if part)
-        line += f" ({details})"
+        details = "; ".join(part for part in (task.line and f"line {task.line}", reason) if part)
+        line += f" ({details})" if details else ""
     return f"{line}: {_short_command(task)}"
 
 
 def _short_command(task: Task) -> str:
-    command = task.own.get("command") or task.own.get("name") or ""
+    command = task.shown or task.own.get("command") or task.own.get("name") or ""
     text = shlex.join(map(str, command)) if isinstance(command, list | tuple) else str(command)
     if len(text) > _LONGEST_COMMAND_SHOWN:
         return f"{text[:_LONGEST_COMMAND_SHOWN]}..."
@@ -59,9 +59,9 @@ class Log:
         """Show a message."""
         self._write(f"{safe_text(text)}\n")
 
-    def job_ended(self, number: int, total: int, task: Task, result: Mapping[str, Any]) -> None:
+    def job_ended(self, number: int, total: int, task: Task, title: str, result: Mapping[str, Any]) -> None:
         """Show one job's end."""
-        self.say(f"[{number}/{total}] {_describe_end(task, result)}")
+        self.say(f"[{number}/{total}] {_describe_end(task, title, result)}")
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:
@@ -92,9 +92,9 @@ class Bar(Log):
         self._erase()
         super().say(text)
 
-    def job_ended(self, number: int, total: int, task: Task, result: Mapping[str, Any]) -> None:
+    def job_ended(self, number: int, total: int, task: Task, title: str, result: Mapping[str, Any]) -> None:
         if result["state"] not in (State.SUCCEEDED, State.SKIPPED, State.CANCELLED):
-            super().job_ended(number, total, task, result)
+            super().job_ended(number, total, task, title, result)
 
     @contextlib.contextmanager
     def hidden(self) -> Iterator[None]:

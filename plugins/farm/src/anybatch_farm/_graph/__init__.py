@@ -1,1 +1,1 @@
-"""The jobs of a file as values: their fields, their order, and the keys that `--resume` uses."""
+"""The jobs of a file as values: their fields and their order."""

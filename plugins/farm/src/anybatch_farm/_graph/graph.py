@@ -7,7 +7,6 @@ from typing import Any
 from anybatch import JobSpec, SpecError
 from anybatch_farm._errors import LineError
 from anybatch_farm._graph.defaults import with_defaults
-from anybatch_farm._graph.keys import assign_keys
 from anybatch_farm._graph.task import Task
 
 _CYCLE_JOBS_SHOWN = 5
@@ -22,15 +21,28 @@ class Graph:
 
     @classmethod
     def of(cls, chosen: Sequence[Task], defaults: Mapping[str, Any]) -> "Graph":
-        """Take these tasks and all that they wait for, and give each its index and key."""
+        """Take these tasks and all that they wait for, and give each its index."""
         tasks = list(_parents_first(chosen))
         indices = {task: index for index, task in enumerate(chosen)}
         for task in tasks:
             if task not in indices:  # a barrier, or a parent from beyond `--limit`
                 indices[task] = len(indices)
             task.index = indices[task]
-        assign_keys(tasks, defaults.get("cwd"))
         return cls(tasks, defaults)
+
+    def name(self, task: Task) -> str | None:
+        """Its job's name, unless the core is to choose that."""
+        name = task.own.get("name") or self.defaults.get("name")
+        return None if name is None else str(name)
+
+    def title(self, task: Task) -> str:
+        """How a person knows it: `align.S17`, `merge` or `line 3`."""
+        name = self.name(task)
+        if name and task.tag is not None:
+            return f"{name}.{task.tag}"
+        if task.line is None:
+            return name or task.where
+        return f"{name} (line {task.line})" if "name" in task.own else task.where
 
     def spec(self, task: Task, after: Sequence[Any] = (), after_any: Sequence[Any] = ()) -> JobSpec:
         """Make the task's spec. Raises `SpecError` if it is no valid job."""

@@ -21,7 +21,7 @@ class Task:
         is_row: It comes from a sheet, so `item` does not show its command.
         hidden: It is a barrier made by `all_of`, and has no result.
         index: Its place among the file's jobs.
-        key: What `--resume` knows it by.
+        key: What `--resume` knows it by: see `_resume/keys.py`.
     """
 
     line: int | None

@@ -1,23 +1,25 @@
 """Decides, for each job of a file, whether it is kept, rejoined, run or ruled out."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from anybatch import AnybatchError, Client, Job, JobSpec, SpecError, State
+from anybatch import AnybatchError, Client, Job, JobSpec, SpecError
 from anybatch_farm._graph.graph import Graph
-from anybatch_farm._graph.keys import content_of
 from anybatch_farm._graph.task import Task
-from anybatch_farm._run.campaign import Ends
+from anybatch_farm._resume import choice, overwritten, reasons
+from anybatch_farm._resume.earlier import Earlier
+from anybatch_farm._resume.matching import Matches
+from anybatch_farm._run import checks
+from anybatch_farm._run.checks import Check
 from anybatch_farm._run.history import History
-from anybatch_farm._run.results import End
+from anybatch_farm._run.options import Options
+from anybatch_farm._run.results import Ends
 
 # Stands in for a parent that has no valid spec, so that its child is still checked as a job that waits.
 _INVALID_PARENT = JobSpec(None)
-_PER_JOB_PLACEHOLDERS = ("{id}", "{index}", "{name}")
-
-Check = Callable[[Task, JobSpec], None]
-"""Is shown each job with its defaults filled in, and raises `SpecError` to rule it out."""
+_REASONS_SHOWN = 5
 
 
 @dataclass(slots=True)
@@ -25,79 +27,145 @@ class Plan:
     """What a start will do.
 
     Attributes:
-        kept: The jobs that succeeded in an earlier start.
+        kept: The jobs that succeeded in an earlier start, and are up to date.
         ruled_out: The invalid jobs, and those that they keep from running.
         rejoined: The open jobs of an earlier start.
         new: The jobs to submit.
-        replaced: Open jobs to cancel, since their parents have changed. Their successors wait for them.
+        reasons: Why each of those runs, if this resumes an earlier start.
+        outdated: Open jobs to cancel. Their successors wait for them, so that the two never run at once.
+        awaited: Open jobs of other commands, which may write the same files. They go on, and are waited for.
     """
 
-    kept: Ends = field(default_factory=list)
+    graph: Graph
+    kept: list[tuple[Task, Earlier]] = field(default_factory=list)
     ruled_out: Ends = field(default_factory=list)
     rejoined: dict[Task, Job] = field(default_factory=dict)
     new: dict[Task, JobSpec] = field(default_factory=dict)
-    replaced: list[Job] = field(default_factory=list)
+    reasons: dict[Task, str] = field(default_factory=dict)
+    outdated: list[Job] = field(default_factory=list)
+    awaited: list[Job] = field(default_factory=list)
 
-    def __str__(self) -> str:
+    def _counts(self) -> dict[str, int]:
         groups: dict[str, Iterable[Task]] = {
             "to run": self.new,
             "rejoined": self.rejoined,
             "done before": (task for task, _ in self.kept),
             "invalid or skipped": (task for task, _ in self.ruled_out),
         }
-        parts = []
-        for what, tasks in groups.items():
-            if count := sum(not task.hidden for task in tasks):
-                parts.append(f"{count:,} {what}")
-        return ", ".join(parts) or "no jobs"
+        return {what: sum(not task.hidden for task in tasks) for what, tasks in groups.items()}
+
+    @property
+    def size(self) -> int:
+        """The number of results that there will be."""
+        return sum(self._counts().values())
+
+    def __str__(self) -> str:
+        text = ", ".join(f"{count:,} {what}" for what, count in self._counts().items() if count) or "no jobs"
+        return f"{text}; {len(self.outdated):,} out of date to cancel" if self.outdated else text
+
+    def explanations(self) -> Iterator[str]:
+        """A line for each job that runs."""
+        for task, reason in self.reasons.items():
+            yield f"{self.graph.title(task)}: {reason}"
+
+    def main_reasons(self) -> Iterator[str]:
+        """The same in a few lines."""
+        alike: dict[str, list[Task]] = {}
+        for task, reason in self.reasons.items():
+            alike.setdefault(reason, []).append(task)
+        rest = len(self.reasons)
+        for reason, tasks in list(alike.items())[:_REASONS_SHOWN]:
+            others = f" and {len(tasks) - 1:,} more" if len(tasks) > 1 else ""
+            yield f"{self.graph.title(tasks[0])}{others}: {reason}"
+            rest -= len(tasks)
+        if rest:
+            yield f"and {rest:,} more: --resume --dry-run gives each job's reason"
 
 
 def make(
-    client: Client, graph: Graph, history: History, *, fail_fast: bool, check: Check | None = None
+    client: Client, graph: Graph, history: History, options: Options, check: Check | None = None
 ) -> Plan:
     """Plan a start. It submits nothing."""
-    plan = Plan()
-    to_run = _keep_and_rejoin(plan, graph, history)
-    invalid = _make_specs(plan, graph, history, to_run)
-    invalid |= _check_specs(client, plan.new, check)
-    plan.ruled_out = _rule_out(invalid, to_run, fail_fast=fail_fast)
+    plan, matches = Plan(graph), history.matches
+    to_run = _keep_and_rejoin(plan, history, options)
+    invalid = _make_specs(plan, matches, to_run, wait_for_rivals=options.resume)
+    invalid |= checks.refused(client, plan.new, check)
+    plan.ruled_out = checks.rule_out(invalid, to_run, fail_fast=options.fail_fast)
     for task, _ in plan.ruled_out:
         plan.new.pop(task, None)
+    plan.reasons = {
+        task: reason for task, reason in plan.reasons.items() if task in plan.new and not task.hidden
+    }
+
+    for task in plan.new:
+        plan.outdated += _open_tries(task, matches)
+        plan.awaited += _open_rivals(task, matches) if options.resume else ()
+    for task in plan.rejoined:  # a start may have been cut short before its cancel
+        plan.outdated += _open_jobs(matches.stopping.get(matches.tries[task].id, ()))
+    _warn(plan, history)
     return plan
 
 
-def _keep_and_rejoin(plan: Plan, graph: Graph, history: History) -> list[Task]:
-    """Fill in `plan.kept` and `plan.rejoined`. Return the tasks that have to run, parents first."""
-    to_run: set[Task] = set()
-    for task in graph.tasks:
-        if task.key in history.done:
-            plan.kept.append((task, history.done[task.key]))
-        elif task.key in history.open and not _needs_success_of_any(task, to_run):
-            plan.rejoined[task] = history.open[task.key]
-        else:
-            to_run.add(task)
-    awaited = {parent for task in to_run for parent in task.parents}
-    needless_barriers = {task for task in to_run if task.hidden and task not in awaited}
-    to_run -= needless_barriers
-    return [task for task in graph.tasks if task in to_run]
+def _keep_and_rejoin(plan: Plan, history: History, options: Options) -> list[Task]:
+    """Fill in `plan.kept`, `plan.rejoined` and `plan.reasons`. Return the tasks to run, parents first."""
+    graph, matches = plan.graph, history.matches
+    forced = choice.choose(graph, options.force, "--force") if options.force else set()
+    tasks, chosen = graph.tasks, None
+    if options.only:
+        chosen = choice.choose(graph, options.only, "--only")
+        needed = choice.with_ancestors(graph, chosen)
+        tasks = [task for task in tasks if task in needed]
+    if options.resume or chosen:
+        anew = chosen if chosen and not options.resume else forced
+        with contextlib.closing(history.ledger):
+            why = reasons.find(graph, tasks, matches, history.describer, history.files, anew)
+    else:
+        why = dict.fromkeys(tasks, reasons.NEW)
+
+    to_run = {task for task in tasks if task in why and not task.hidden}
+    for task in tasks:
+        if task.hidden or task in to_run:
+            continue
+        earlier = matches.tries[task]
+        if earlier.state.ended:
+            plan.kept.append((task, earlier))
+        elif earlier.job:
+            plan.rejoined[task] = earlier.job
+    plan.kept.sort(key=lambda pair: pair[0].index)
+    barriers = {parent for task in to_run for parent in task.parents if parent.hidden}
+    to_run |= {
+        barrier
+        for barrier in barriers
+        if any(each in to_run or each in plan.rejoined for each in barrier.parents)
+    }
+    if options.resume and (matches.tries or matches.rivals):
+        plan.reasons = {task: why[task] for task in tasks if task in why}
+    return [task for task in tasks if task in to_run]
 
 
-def _needs_success_of_any(task: Task, others: set[Task]) -> bool:
-    return any(must_succeed and parent in others for parent, must_succeed in task.parents.items())
+def _open_jobs(tries: Iterable[Earlier]) -> list[Job]:
+    return [earlier.job for earlier in tries if not earlier.state.ended and earlier.job]
 
 
-def _make_specs(plan: Plan, graph: Graph, history: History, to_run: list[Task]) -> dict[Task, AnybatchError]:
-    """Fill in `plan.new` and `plan.replaced`. Return the error of each task that has no valid spec."""
-    rejoined_keys = {task.key for task in plan.rejoined}
-    outdated: dict[str, list[Job]] = {}
-    for key, job in history.open.items():
-        if key not in rejoined_keys:
-            outdated.setdefault(content_of(key), []).append(job)
+def _open_tries(task: Task, matches: Matches) -> list[Job]:
+    earlier = matches.tries.get(task)
+    return _open_jobs([earlier, *matches.stopping.get(earlier.id, ())]) if earlier else []
 
+
+def _open_rivals(task: Task, matches: Matches) -> list[Job]:
+    return list(dict.fromkeys(_open_jobs(matches.rivals.get(task, ()))))
+
+
+def _make_specs(
+    plan: Plan, matches: Matches, to_run: list[Task], *, wait_for_rivals: bool
+) -> dict[Task, AnybatchError]:
+    """Fill in `plan.new`. Return the error of each task that has no valid spec."""
     invalid: dict[Task, AnybatchError] = {}
     for task in to_run:
         after: list[Job | JobSpec] = []
-        after_any: list[Job | JobSpec] = []
+        after_any: list[Job | JobSpec] = [*_open_tries(task, matches)]
+        if wait_for_rivals:
+            after_any += _open_rivals(task, matches)
         for parent, must_succeed in task.parents.items():
             waits_for = after if must_succeed else after_any
             if parent in plan.new:
@@ -106,67 +174,24 @@ def _make_specs(plan: Plan, graph: Graph, history: History, to_run: list[Task]) 
                 waits_for.append(plan.rejoined[parent])
             elif parent in invalid:
                 waits_for.append(_INVALID_PARENT)
-        if predecessors := outdated.get(content_of(task.key)):
-            predecessor = predecessors.pop()
-            plan.replaced.append(predecessor)
-            after_any.append(predecessor)  # so that the two never run at once
         try:
-            plan.new[task] = graph.spec(task, after, after_any)
+            plan.new[task] = plan.graph.spec(task, after, after_any)
         except SpecError as error:
             invalid[task] = error
     return invalid
 
 
-def _check_specs(
-    client: Client, specs: Mapping[Task, JobSpec], check: Check | None
-) -> dict[Task, AnybatchError]:
-    """Return the error of each task that the core, a policy or `check` refuses, or whose output is taken."""
-    invalid: dict[Task, AnybatchError] = {}
-    writers: dict[str, Task] = {}
-    for task, resolved in zip(specs, client.resolve(specs.values()), strict=True):
-        if isinstance(resolved, AnybatchError):
-            invalid[task] = resolved
-            continue
-        try:
-            if check:
-                check(task, resolved)
-            _reserve_streams(task, resolved, writers)
-        except AnybatchError as error:
-            invalid[task] = error
-    return invalid
-
-
-def _reserve_streams(task: Task, spec: JobSpec, writers: dict[str, Task]) -> None:
-    """Enter the task in `writers` for its stdout and stderr. Raises `SpecError` if another writes there."""
-    for path in (spec.stdout, spec.stderr):
-        if not path:
-            continue
-        if spec.name:
-            path = path.replace("{name}", spec.name)
-        if any(placeholder in path for placeholder in _PER_JOB_PLACEHOLDERS):
-            continue
-        path = os.path.normpath(os.path.join(spec.cwd or "", path))
-        if path == os.devnull:
-            continue
-        writer = writers.setdefault(path, task)
-        if writer is not task:
-            raise SpecError(f"{writer.where} writes {path} too: give each job a file of its own")
-
-
-def _rule_out(invalid: Mapping[Task, AnybatchError], to_run: list[Task], *, fail_fast: bool) -> Ends:
-    """Return the ends of the invalid jobs, and of those that they keep from running."""
-    if not invalid:
-        return []
-    ends = [(task, End.invalid(task, error)) for task, error in invalid.items()]
-    reasons = {task: f"{task.where} is no valid job" for task in invalid}
-    first_reason = next(iter(reasons.values()))
-    for task in to_run:
-        if task in invalid:
-            continue
-        reason = next((reasons[parent] for parent in task.parents if parent in reasons), None)
-        if reason is None and fail_fast:
-            reason = f"--fail-fast, and {first_reason}"
-        if reason is not None:
-            reasons[task] = reason
-            ends.append((task, End.unrun(State.SKIPPED, reason)))
-    return ends
+def _warn(plan: Plan, history: History) -> None:
+    if plan.awaited:
+        groups = " ".join(dict.fromkeys(job.group for job in plan.awaited))
+        warnings.warn(
+            f"an earlier command may still write the same files, so its jobs are waited for. If this one "
+            f"replaces it, run `anybatch cancel {groups}`. If it is other work, give it a --name of its own",
+            stacklevel=2,
+        )
+    for script, count in overwritten.edited_scripts(history.describer, plan.kept).most_common(_REASONS_SHOWN):
+        warnings.warn(
+            f"{script} has changed since {count:,} of the kept jobs ran. To run them again, name their "
+            f"step in --force, or list {script} in their inputs",
+            stacklevel=2,
+        )

@@ -4,13 +4,17 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from anybatch import ExitInfo, Snapshot, State
+from anybatch import ExitInfo, State
 from anybatch_farm._graph.task import Task
+from anybatch_farm._resume.earlier import Earlier
 
 
 @dataclass(frozen=True, slots=True)
 class End:
-    """How a job ended, wherever it ran. `error` says why it was no valid job."""
+    """How a job ended, wherever it ran. `error` says why it was no valid job.
+
+    With `kept`, it had succeeded before this start.
+    """
 
     info: ExitInfo
     id: str | None = None
@@ -20,19 +24,22 @@ class End:
     stdout: str | None = None
     stderr: str | None = None
     error: str | None = None
+    kept: bool = False
 
     @classmethod
-    def of(cls, job: Snapshot) -> "End":
-        """Describe a job of the journal that has ended."""
+    def of(cls, job: Earlier, *, kept: bool = False) -> "End":
+        """Describe a job that has ended."""
         info = job.info or ExitInfo(job.state)
+        streams = job.streams() if info.started else None
         return cls(
             info,
             id=job.id,
             engine_id=job.native_id,
             submitted=job.submitted,
             attempts=job.attempts,
-            stdout=str(job.stdout) if info.started else None,
-            stderr=str(job.stderr) if info.started else None,
+            stdout=str(streams[0]) if streams else None,
+            stderr=str(streams[1]) if streams else None,
+            kept=kept,
         )
 
     @classmethod
@@ -45,6 +52,9 @@ class End:
     def unrun(cls, state: State, reason: str | None) -> "End":
         """Describe a job that was never started."""
         return cls(ExitInfo(state, reason=reason))
+
+
+Ends = list[tuple[Task, End]]
 
 
 def output_object(task: Task, end: End) -> dict[str, Any]:
@@ -69,10 +79,13 @@ def output_object(task: Task, end: End) -> dict[str, Any]:
         "stdout": end.stdout,
         "stderr": end.stderr,
         "line": task.line,
+        "kept": end.kept,
     }
     if task.is_row:
         result["step"] = task.step
-        result["cmd"] = task.own.get("command")
+        result["tag"] = task.tag
+        command = task.own.get("command")
+        result["cmd"] = task.shown or command if isinstance(command, str) else command
     if end.error:
         result["error"] = end.error
     return {**task.item, "result": result}

@@ -8,14 +8,14 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from anybatch import AnybatchError, Client, Job, JobSpec, SpecError, State
+from anybatch import AnybatchError, Caption, Client, Job, JobSpec, SpecError, State
 from anybatch_dask import WorkersFailedError
 from anybatch_farm._graph.graph import Graph
 from anybatch_farm._graph.task import Task
 from anybatch_farm._run import history as _history
 from anybatch_farm._run import plan as _plan
-from anybatch_farm._run.campaign import Ends, Options
-from anybatch_farm._run.results import End
+from anybatch_farm._run.options import Options
+from anybatch_farm._run.results import End, Ends
 from anybatch_farm._run.workers import records as _records
 from anybatch_farm._run.workers.orders import Shape, nowhere
 from anybatch_farm._run.workers.pool import Event, Pool
@@ -81,23 +81,24 @@ class Workers:
         self._progressed = self._cancelled = self._placed = False
         self._busy = time.monotonic()
 
-    def _plan(self, history: _history.History) -> _plan.Plan:
-        if history.open:
+    def _make_plan(self, history: _history.History) -> _plan.Plan:
+        plan = _plan.make(self._client, self._graph, history, self._options, check=self._shape.admit)
+        if plan.rejoined or plan.outdated or plan.awaited:
             raise SpecError("an earlier start has open jobs of their own: --resume it without --workers")
-        fail_fast = self._options.fail_fast
-        plan = _plan.make(self._client, self._graph, history, fail_fast=fail_fast, check=self._shape.admit)
         commands = sum(spec.command is not None for spec in plan.new.values())
         self._count = min(self._count, -(-commands // self._slots))
         return plan
 
-    def preview(self) -> tuple[Ends, str]:
-        plan = self._plan(_history.read(self._client, self._graph, self._options))
+    def preview(self) -> tuple[_plan.Plan, str]:
+        plan = self._make_plan(_history.read(self._client, self._graph, self._options, writable=False))
         worker = JobSpec(["dask", "worker"], **{"cpus": self._slots, **self._shape.fields(plan.new)})
-        return plan.ruled_out, f"# {plan}\n{self._client.preview([worker] * self._count)}"
+        return plan, self._client.preview([worker] * self._count)
 
-    def start(self) -> tuple[Ends, str]:
+    def start(self) -> tuple[_plan.Plan, str]:
         with _history.starting(self._client, self._graph, self._options, self._stack) as history:
-            plan = self._plan(history)
+            plan = self._make_plan(history)
+            for task, key in zip(plan.new, history.keys_for(plan.new), strict=True):
+                task.key = f"{key}|{task.index}"  # which tells equal commands apart
         for task in plan.new:
             parents = [parent for parent in task.parents if parent in plan.new]
             self._waits[task] = len(parents)
@@ -112,16 +113,18 @@ class Workers:
             self._pool = pool = Pool(self._client, lists, self._slots, options)
             pool.cluster.scale(self._count)
             self._note_workers(pool)
-            self._run = _records.begin(self._client.folder(self._options.label), (t.key for t in plan.new))
+            label, keys = self._options.label, ((task.key, task.tag) for task in plan.new if not task.hidden)
+            self._run = _records.begin(self._client.folder(label), keys)
+            self._stack.callback(_records.archive, self._run, self._client.folder(label, lasting=True))
             group = pool.cluster.jobs[0].id.partition(".")[0]
             summary = f"{group} on {self._client.backend}: {plan} (--workers {self._count})"
-        return plan.kept + plan.ruled_out, summary
+        return plan, summary
 
     def _note_workers(self, pool: Pool) -> None:
         """A barrier under the file's label shows them to a later start, and keeps `clean` away."""
         if new := [job.id for job in pool.cluster.jobs if job.id not in self._noted]:
             barrier = JobSpec(None, name="farm", after_any=new)
-            self._client.submit_many([barrier], label=self._options.label)
+            self._client.submit_many([barrier], label=self._options.label, captions=[Caption(hidden=True)])
             self._noted.update(new)
 
     def collect(self) -> Ends:
