@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from anybatch._model.caption import Caption
+from anybatch._model.directives import Dependency, Directive, Reading, Script, ScriptLine
 from anybatch._model.inheritance import Inheritance
 from anybatch._model.log import unknown_state
 from anybatch._model.spec import JobSpec
@@ -84,6 +85,8 @@ __all__ = [
     "Client",
     "ConfigError",
     "Defaults",
+    "Dependency",
+    "Directive",
     "ExitInfo",
     "Handle",
     "Inheritance",
@@ -92,11 +95,14 @@ __all__ = [
     "Problem",
     "QueueClosedError",
     "QueueFullError",
+    "Reading",
     "Receipt",
     "RejectedError",
     "Reply",
     "Request",
     "Resources",
+    "Script",
+    "ScriptLine",
     "Shell",
     "Snapshot",
     "SpecError",

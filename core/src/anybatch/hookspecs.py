@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
 
+from anybatch._model.directives import Reading, Script
 from anybatch._model.values import Action, Batch, Capabilities, Defaults, ExitInfo, Handle, Request, Status
 
 if TYPE_CHECKING:
@@ -118,6 +119,15 @@ def defaults(environment: Mapping[str, str], own: Request, configured: Request) 
     They rank beneath what the job itself asks for, `own`, and above `[defaults]`, `configured`. The result
     is stored with the job. `submit` may run in another client, so it must hide these variables from the
     scheduler's command. Raise `SpecError` for a variable that can be neither followed nor ignored.
+    """
+
+
+@_hookspec(firstresult=True)
+def read_script(script: Script) -> Reading | None:
+    """Optional. Read a job script as this scheduler would, or return `None` if it has no directive of yours.
+
+    It is also asked for jobs that go to another backend, on hosts without your scheduler, so run no command.
+    Raise `ScriptLine.error` for a line that the scheduler would refuse.
     """
 
 

@@ -15,6 +15,7 @@ import pluggy
 from anybatch import hookspecs
 from anybatch._config import Config
 from anybatch._model import log
+from anybatch._model.directives import Directive, Reading, Script
 from anybatch._model.spec import JobSpec, normalise
 from anybatch._model.values import (
     Action,
@@ -126,6 +127,17 @@ class Backend:
             raise BackendFault(
                 f"defaults of the {self.name} backend must return Defaults, with a dict for each variable"
             )
+        return answer
+
+    def read_script(self, script: Script) -> Reading | None:
+        """Return what a script asks for, or `None` if it has none of this scheduler's directives."""
+        answer = self.call("read_script", script=script)
+        if answer is None:
+            return None
+        if not (
+            isinstance(answer, Reading) and all(isinstance(each, Directive) for each in answer.directives)
+        ):
+            raise BackendFault(f"read_script of the {self.name} backend must return a Reading of Directives")
         return answer
 
     def detect(self) -> bool:
