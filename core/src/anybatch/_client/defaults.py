@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from anybatch._engine.cluster import Cluster
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.values import Request, Resources
 from anybatch.errors import SpecError
 
@@ -69,7 +69,7 @@ class DefaultLayers:
     def under(self, own: Mapping[str, Any]) -> Layered:
         """Put the defaults beneath a job's own fields."""
         base = self._base(own) if "defaults" in self._backend.hooks else self._configured
-        job = fields.layer(base.values, own)
+        job = fields.layer(ranks.without_displaced(base.values, own), own)
         if base.native is not None:
             job["native"] = {**job.get("native", {}), self._backend.name: base.native}
         return Layered(job, base)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from anybatch._client.defaults import DefaultLayers, Layered
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import format_duration, format_size
 from anybatch.errors import ConfigError, RejectedError, SpecError
@@ -93,6 +93,12 @@ class Resolver:
                     f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
                     f"in {config.sources['limits', name]}: ask for less{layered.origins(job, [name])}"
                 )
+        for name, amount in ranks.implied_amounts(job, config.limits) if config.limits else ():
+            if name in config.limits and amount > config.limits[name]:
+                raise RejectedError(
+                    f"its ranks come to {name} {_shown(name, amount)}, above the limit of "
+                    f"{_shown(name, config.limits[name])} in {config.sources['limits', name]}: ask for less"
+                )
 
     def _check_files(self, job: Mapping[str, Any]) -> None:
         cwd = job["cwd"]
@@ -138,22 +144,16 @@ def _shown(name: str, value: Any) -> str:
 
 def _fill_in_implied(job: dict[str, Any]) -> None:
     """Drop what says nothing, and set what one field implies for another."""
-    if job.get("nodes") == 1:
-        del job["nodes"]
+    ranks.settle_counts(job)
     if job.get("gpus") == 0:
         del job["gpus"]
         job.pop("gpu_type", None)
     if "gpu_type" in job:
         job.setdefault("gpus", 1)
-    if "ranks_per_node" in job:
-        job.setdefault("cpus", job["ranks_per_node"])
 
 
 def _check_together(job: dict[str, Any]) -> None:
     """The rules that span fields. It makes `inputs` and `outputs` relative to `cwd`."""
-    ranks = job.get("ranks_per_node")
-    if ranks and job["cpus"] % ranks:
-        raise SpecError(f"cpus is per node, so {job['cpus']} must be a multiple of ranks_per_node ({ranks})")
     if "warn_before" in job and job.get("time", timedelta(0)) <= job["warn_before"]:
         raise SpecError("warn_before needs a time limit that is longer than it: set time")
     if job.get("join_output") and "stderr" in job:

@@ -189,7 +189,7 @@ def _kill_was_a_neighbours(evidence: _Evidence) -> bool:
     if not peak or "memory" not in fields:
         return False
     # Some schedulers give only the largest process, and some take samples, which can miss the last rise.
-    most_used: int = peak * fields.get("cpus", 1) * _PEAK_MARGIN
+    most_used: int = peak * fields.get("cpus", fields.get("cpus_per_rank", 1)) * _PEAK_MARGIN
     limit: int = fields["memory"]
     return most_used < limit
 

@@ -176,6 +176,11 @@ def command(value: Any, field: str) -> str | tuple[str, ...]:
     raise SpecError("the command is empty")
 
 
+def launcher(value: Any, field: str) -> str | tuple[str, ...]:
+    """A launcher's name, or the words of a template."""
+    return name(value, field) if isinstance(value, str) else arguments(value, field)
+
+
 def environment(value: Any, field: str) -> dict[str, str]:
     """Variables by name. No message shows a value, which may be a secret."""
     if not isinstance(value, Mapping):

@@ -53,12 +53,18 @@ class JobSpec:
         stderr: A path like `stdout`.
         join_output: Send stderr to stdout.
         cpus: CPUs on each node.
-        memory: Memory on each node: `"512M"`, `"1.5G"` or bytes.
+        memory: Memory on each node: `"512M"`, `"1.5G"` or bytes. But see `ranks`.
         disk: Scratch space on each node, written like `memory`.
         gpus: GPUs on each node. `"a100:4"` also sets `gpu_type`.
         gpu_type: The model of GPU.
-        nodes: The command runs once, on the first node, and starts its own ranks.
+        nodes: Distinct nodes. Without `launcher` the command runs once, on the first.
         ranks_per_node: How many ranks share each node's `cpus`.
+        ranks: Ranks in all. Alone, they go wherever the scheduler has room, so `memory`, `disk` and
+            `gpus` are then for each rank, and `cpus` is refused. With one of `nodes` and
+            `ranks_per_node` it only implies the other, and must divide evenly.
+        cpus_per_rank: CPUs for each rank's threads. Where the nodes are known, it implies `cpus`.
+        launcher: Starts the command on every rank: `"auto"`, `"srun"`, `"openmpi"`, `"mpich"`, a name
+            under `[launchers]`, or a template's words. Without it the command starts its own ranks.
         hosts: Any one of these may run it.
         time: The limit: `"90s"`, `"2h30m"`, `"1-12:00:00"` or a `timedelta`.
         warn_before: Send `warn_signal` this long before the limit. Any end after it is `timeout`.
@@ -133,6 +139,16 @@ class JobSpec:
         CliFlag("N", "How many ranks share each node's CPUs."),
         limited=True,
     )
+    ranks: int | None = declare(
+        checks.whole(1, 10_000_000),
+        CliFlag("N", "Ranks, on any nodes. Memory, disk and GPUs are then for each rank."),
+        limited=True,
+    )
+    cpus_per_rank: int | None = declare(
+        checks.whole(1, 100_000),
+        CliFlag("N", "CPUs for each rank's threads."),
+        limited=True,
+    )
     hosts: tuple[str, ...] = declare(
         checks.each(checks.host),
         CliFlag("HOST,...", "Any one of these may run it.", repeatable=True, parse=cli_flags.parse_commas),
@@ -168,6 +184,10 @@ class JobSpec:
             "WORDS", "Put these before the command: 'apptainer exec x.sif'.", parse=cli_flags.parse_prefix
         ),
         unset=(),
+    )
+    launcher: str | tuple[str, ...] | None = declare(
+        checks.launcher,
+        CliFlag("NAME", "Start the command on every rank: auto, srun, openmpi, mpich, or the site's."),
     )
 
     # Its streams

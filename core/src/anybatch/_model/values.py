@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from pathlib import Path
@@ -119,6 +119,9 @@ class Resources:
         gpu_type: The model of GPU. Comes with `gpus`.
         nodes: Distinct nodes, if more than one. The script runs once, on the first.
         ranks_per_node: Processes that the command will start on each node.
+        ranks: Two or more processes, on any nodes. It never comes with `cpus`, `nodes` or
+            `ranks_per_node`, and with it `memory`, `disk` and `gpus` are for each rank.
+        cpus_per_rank: CPUs for each of `ranks`, on that rank's node. It comes only with `ranks`.
         hosts: Any of these may run the job.
         time: The limit on wall-clock time, in whole seconds.
         queue: The queue or partition.
@@ -133,11 +136,33 @@ class Resources:
     gpu_type: str | None = None
     nodes: int | None = None
     ranks_per_node: int | None = None
+    ranks: int | None = None
+    cpus_per_rank: int | None = None
     hosts: tuple[str, ...] = ()
     time: timedelta | None = None
     queue: str | None = None
     account: str | None = None
     priority: int | None = None
+
+    @property
+    def may_span_nodes(self) -> bool:
+        """Whether the job can have more nodes than the one that runs its script."""
+        return bool(self.nodes or self.ranks)
+
+    def on_one_node(self) -> "Resources":
+        """The same request with all of `ranks` on one node, for a scheduler that gives a job no more."""
+        if not self.ranks:
+            return self
+        return replace(
+            self,
+            ranks=None,
+            cpus_per_rank=None,
+            ranks_per_node=self.ranks,
+            cpus=self.ranks * (self.cpus_per_rank or 1),
+            memory=self.memory and self.memory * self.ranks,
+            disk=self.disk and self.disk * self.ranks,
+            gpus=self.gpus and self.gpus * self.ranks,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,9 @@ _REFUSED_FIELDS = {
     "warn_signal": "use retire_within",
     "nodes": "a worker job has one node, so scale to more jobs",
     "ranks_per_node": "use processes",
+    "ranks": "use processes, and scale to more jobs",
+    "cpus_per_rank": "use cpus and threads",
+    "launcher": "Dask starts a job's workers itself, see processes",
     "outputs": "results come back through Dask",
 }
 _JOBQUEUE_OPTIONS = {

@@ -150,18 +150,7 @@ def _resource_options(wanted: Resources, folder: Path, memory_flag: str) -> dict
     if wanted.hosts and len(set(wanted.hosts)) < (wanted.nodes or 1):
         raise SpecError(f"{wanted.nodes} nodes cannot be chosen from {', '.join(wanted.hosts)}: add hosts")
 
-    options: dict[str, object] = {"--nodes": wanted.nodes, "--ntasks-per-node": wanted.ranks_per_node}
-    if wanted.cpus:
-        options["--cpus-per-task"] = math.ceil(wanted.cpus / (wanted.ranks_per_node or 1))
-    if wanted.memory:
-        cpus = wanted.cpus or wanted.ranks_per_node or 1
-        share = wanted.memory / cpus if memory_flag == "--mem-per-cpu" else wanted.memory
-        options[memory_flag] = f"{math.ceil(share / _MIB)}M"
-    if wanted.disk:
-        options["--tmp"] = f"{math.ceil(wanted.disk / _MIB)}M"
-    if wanted.gpus:
-        kind = f"gpu:{wanted.gpu_type}" if wanted.gpu_type else "gpu"
-        options["--gres"] = f"{kind}:{wanted.gpus}"
+    options = _for_each_rank(wanted) if wanted.ranks else _for_each_node(wanted, memory_flag)
     if wanted.time:
         options["--time"] = math.ceil(wanted.time.total_seconds() / 60)
     options["--partition"] = wanted.queue
@@ -175,6 +164,33 @@ def _resource_options(wanted: Resources, folder: Path, memory_flag: str) -> dict
     return options
 
 
+def _for_each_node(wanted: Resources, memory_flag: str) -> dict[str, object]:
+    options: dict[str, object] = {"--nodes": wanted.nodes, "--ntasks-per-node": wanted.ranks_per_node}
+    if wanted.cpus:
+        options["--cpus-per-task"] = math.ceil(wanted.cpus / (wanted.ranks_per_node or 1))
+    if wanted.memory:
+        cpus = wanted.cpus or wanted.ranks_per_node or 1
+        share = wanted.memory / cpus if memory_flag == "--mem-per-cpu" else wanted.memory
+        options[memory_flag] = f"{math.ceil(share / _MIB)}M"
+    if wanted.disk:
+        options["--tmp"] = f"{math.ceil(wanted.disk / _MIB)}M"
+    if wanted.gpus:
+        kind = f"gpu:{wanted.gpu_type}" if wanted.gpu_type else "gpu"
+        options["--gres"] = f"{kind}:{wanted.gpus}"
+    return options
+
+
+def _for_each_rank(wanted: Resources) -> dict[str, object]:
+    if wanted.disk:
+        raise SpecError("Slurm counts disk only for a whole node: give nodes beside ranks, or leave out disk")
+    options: dict[str, object] = {"--ntasks": wanted.ranks, "--cpus-per-task": wanted.cpus_per_rank}
+    if wanted.memory:
+        options["--mem-per-cpu"] = f"{math.ceil(wanted.memory / (wanted.cpus_per_rank or 1) / _MIB)}M"
+    if wanted.gpus:
+        options["--gpus-per-task"] = f"{wanted.gpu_type}:{wanted.gpus}" if wanted.gpu_type else wanted.gpus
+    return options
+
+
 def _as_flags(options: Mapping[str, object]) -> list[str]:
     """An option with no value is left to the site's defaults."""
     return [f"{flag}={value}" for flag, value in options.items() if value]
@@ -182,6 +198,8 @@ def _as_flags(options: Mapping[str, object]) -> list[str]:
 
 def _has_choice_of_hosts(wanted: Resources) -> bool:
     """--nodelist demands every node it names, so a choice is expressed by excluding all the others."""
+    if wanted.ranks:  # --nodelist would also let Slurm add nodes
+        return bool(wanted.hosts)
     return len(set(wanted.hosts)) > (wanted.nodes or 1)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
 from anybatch._journal.rows import GroupRow, JobRow, Phase
-from anybatch._model.request import decode_request
+from anybatch._model.request import resources_of
 from anybatch._model.values import Handle
 
 MAX_CHECKS = 200_000  # records that one group's scripts read, in one go
@@ -74,7 +74,7 @@ class _Parents:
             return self.of(parent.pk, must_succeed, barriers + 1)
         if parent.group.site != self._site:
             return _Blocked.UNTIL_PARENTS_END
-        if "nodes" in decode_request(parent.request):  # then its record is never plain
+        if resources_of(parent.request).may_span_nodes:  # then its record is never plain
             return _Blocked.UNTIL_PARENTS_END
         if parent.phase is not Phase.SUBMITTED:
             held = parent.held_for_parents and parent.open_parents

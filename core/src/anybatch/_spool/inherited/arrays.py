@@ -26,7 +26,7 @@ def for_batch(contents: BatchContents) -> ArrayVariables:
     """A lone job gets none of them. Nor does any job get a value that is not known."""
     inheritance, indices = contents.capabilities.inheritance, contents.variables.indices
     meanings = inheritance.array_variables or {}
-    if inheritance.elements_share_id and contents.resources.nodes:
+    if inheritance.elements_share_id and contents.resources.may_span_nodes:
         return ArrayVariables()
 
     array = ArrayVariables(unset_names=list(meanings))

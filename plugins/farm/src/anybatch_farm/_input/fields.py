@@ -25,7 +25,7 @@ _KEYS_OF_OTHER_TOOLS = {
     "depends_on": "after",
     "workdir": "cd",
 }
-_COUNTS = {"cpus", "gpus", "nodes", "ranks_per_node", "retries", "priority"}
+_COUNTS = {"cpus", "gpus", "nodes", "ranks_per_node", "ranks", "cpus_per_rank", "retries", "priority"}
 _SWITCHES = {"inherit_env", "join_output", "restartable"}
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WHOLE_DECIMAL = re.compile(r"(-?[0-9]{1,18})\.0{1,2}")  # not 2.000, which may be two thousand
