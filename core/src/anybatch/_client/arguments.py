@@ -38,7 +38,7 @@ def _keys_of_one(context: Context, item: Job | str | Selection) -> Iterable[int]
     if isinstance(item, Selection):
         return item._pks()
     if isinstance(item, str):
-        return lookup.find(context.journal, item)
+        return lookup.find(context.journal, item, context.cluster)
     if item._context.journal.path == context.journal.path:
         return [item._pk]
     return lookup.find(context.journal, item.id)  # its key is another journal's

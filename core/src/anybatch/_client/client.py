@@ -201,8 +201,8 @@ class Client:
     # Finding jobs, and asking about them
 
     def get(self, id: str) -> Job:
-        """The one job with this id or name. `"last"` is the latest."""
-        pks = lookup.find(self._context.journal, id)
+        """The one job with this id, name or scheduler's id. `"last"` is the latest."""
+        pks = lookup.find(self._context.journal, id, self._context.cluster)
         if len(pks) > 1:
             (first,) = self._context.journal.jobs.load(pks[:1])
             example = first.id if first.tag is None else first.title
@@ -219,7 +219,8 @@ class Client:
         """The journal's jobs in the order of submission: all, or those that match every argument.
 
         Args:
-            ids: Ids of jobs or groups, names, or `"last"`. All but a job's id mean latest tries.
+            ids: Ids of jobs or groups, the scheduler's ids, names, patterns, or `"last"`. All but a job's
+                id and the scheduler's mean latest tries.
             state: One state or several.
             label: The label that they were submitted with.
             since: They were submitted at this time or later.

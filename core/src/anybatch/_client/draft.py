@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from anybatch._client import lookup
 from anybatch._client.resolve import Resolved, Resolver
 from anybatch._client.scripts import ScriptFinder
+from anybatch._engine.cluster import Cluster
 from anybatch._journal import Journal
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
@@ -86,7 +87,7 @@ def make(
 ) -> Draft:
     """Check every job. `indices` is `None` for a single job, whose id has no index."""
     draft = Draft(_new_id(), numbered=indices is not None, indices=indices or [0])
-    builder = _Builder(draft, journal)
+    builder = _Builder(draft, journal, resolver._cluster)
     for position, spec in enumerate(specs):
         try:
             resolved = resolver.resolve(spec)
@@ -101,7 +102,8 @@ def make(
 class _Builder:
     """Adds jobs to a draft, and checks what concerns several of them."""
 
-    def __init__(self, draft: Draft, journal: Journal) -> None:
+    def __init__(self, draft: Draft, journal: Journal, cluster: Cluster) -> None:
+        self._cluster = cluster
         self._draft = draft
         self._journal = journal
         self._positions: dict[int, int] = {}  # the first, by the identity of the spec
@@ -165,7 +167,7 @@ class _Builder:
 
     def _look_up(self, parent: str) -> _Named:
         if parent not in self._named:
-            pks = lookup.find(self._journal, parent)
+            pks = lookup.find(self._journal, parent, lambda: self._cluster)
             if lookup.is_id(self._journal, parent):
                 self._named[parent] = _Named(pks, [parent])
             else:  # a name may mean other jobs tomorrow

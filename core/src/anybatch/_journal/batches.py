@@ -79,10 +79,10 @@ class Batches:
             rows = self._db.rows("SELECT job, batch_pk, slot FROM given_up")
         else:
             rows = self._db.rows(f"SELECT job, batch_pk, slot FROM given_up WHERE job {IN}", many(job_pks))
-        batches = self._by_pk({batch_pk for _, batch_pk, _ in rows})
+        batches = self.by_pk({batch_pk for _, batch_pk, _ in rows})
         return [GivenUp(job, batches[pk], slot) for job, pk, slot in rows if pk in batches]
 
-    def _by_pk(self, pks: Collection[int]) -> dict[int, BatchRow]:
+    def by_pk(self, pks: Collection[int]) -> dict[int, BatchRow]:
         found = self._select(f"{_ANY} WHERE b.pk {IN}", many(pks)) if pks else []
         return {batch.pk: batch for batch in found}
 
@@ -95,6 +95,19 @@ class Batches:
         """The logs that open jobs append to."""
         query = "SELECT DISTINCT event_log FROM batches INDEXED BY open_batches WHERE open_jobs > 0"
         return {os.fsdecode(path) for path in self._db.column(query) if path}
+
+    # The scheduler's ids
+
+    def elements_starting(self, start: str) -> list[tuple[int, int, str]]:
+        """The batch's key, the number and the id of each element whose id starts so."""
+        query = "SELECT batch_pk, number, native_id FROM elements WHERE instr(native_id, ?) = 1"
+        return self._db.rows(query, start)
+
+    def first_ids_since(self, site: str, since: float) -> list[str]:
+        """The id of the first element of each batch that went to this site after that time."""
+        query = f"""SELECT e.native_id {_ANY} JOIN elements e ON e.batch_pk = b.pk AND e.number = 0
+            WHERE g.site = ? AND b.submitted > ?"""
+        return self._db.column(query, site, since)
 
     # Elements in the queue
 
@@ -122,7 +135,7 @@ class Batches:
             LEFT JOIN elements e ON (e.batch_pk, e.number) = (c.batch_pk, c.number)
             WHERE g.site = ? AND NOT b.unanswered"""
         rows = self._db.rows(query, site)
-        batches = self._by_pk({batch_pk for batch_pk, _, _ in rows})
+        batches = self.by_pk({batch_pk for batch_pk, _, _ in rows})
         return [
             OwedCancel(batches[pk], element, native_id) for pk, element, native_id in rows if pk in batches
         ]

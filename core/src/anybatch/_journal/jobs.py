@@ -155,10 +155,11 @@ class Jobs:
         low, high = self._db.rows(query, group.pk)[0]
         return low, high
 
-    def with_native_id(self, native_id: str) -> JobRow | None:
-        """The latest job to which a scheduler gave this id."""
-        found = self._select("j.native_id = ? ORDER BY j.pk DESC LIMIT 1", native_id)
-        return found[0] if found else None
+    def with_native_ids(self, group: GroupRow, native_ids: Iterable[str]) -> list[int]:
+        """The keys of a group's jobs that have one of these ids, or had it in an earlier attempt."""
+        chosen = f"BETWEEN ?1 AND ?2 AND native_id {IN.replace('?', '?3')}"
+        query = f"SELECT pk FROM jobs WHERE pk {chosen} UNION SELECT job FROM attempts WHERE job {chosen}"
+        return self._db.column(query, group.job_pks[0], group.job_pks[-1], many(native_ids))
 
     def with_id_starting(self, group_id: str, digits: str, limit: int) -> list[JobRow]:
         """Jobs of a numbered group whose index starts with these digits."""

@@ -22,6 +22,13 @@ _REPEATS_NAME = f"""g.retry_changes IS NOT NULL AND EXISTS (SELECT 1 FROM jobs e
 _OPEN_GROUPS = "SELECT pk FROM groups INDEXED BY open_groups WHERE open_jobs > 0"
 
 
+def _equals(column: str, is_pattern: bool) -> str:
+    """A test against one parameter. A pattern is a shell's, which has `[!a]` for SQLite's `[^a]`."""
+    if is_pattern:
+        return f"CAST({column} AS TEXT) GLOB replace(CAST(? AS TEXT), '[!', '[^')"
+    return f"{column} = ?"
+
+
 class Tries:
     """Reads the links between tries, and joins series. transitions.py makes the links."""
 
@@ -87,12 +94,28 @@ class Tries:
             UNION SELECT pk FROM jobs INDEXED BY shown_jobs WHERE shown_after >= ?2 AND name = ?1"""
         return self._follow(self._db.column(query, name, *found[0]))
 
-    def with_tag(self, tag: bytes) -> list[int]:
+    def with_name_matching(self, pattern: bytes) -> list[int]:
+        """What `with_name` gives for each name that matches, in one pass over the jobs."""
+        query = f"""WITH named AS (
+                SELECT j.pk, j.name, j.phase, j.shown, j.shown_after, j.group_pk, g.series,
+                ({_REPEATS_NAME}) AS repeats {_WITH_GROUP} WHERE {_equals("j.name", True)} AND NOT j.hidden
+            ), latest AS (SELECT name, series, group_pk, max(pk) FROM named WHERE NOT repeats GROUP BY name)
+            SELECT named.pk FROM named JOIN latest USING (name)
+            WHERE named.series = latest.series OR {OPEN} OR NOT shown OR shown_after >= latest.group_pk"""
+        return self._follow(self._db.column(query, pattern))
+
+    def ever_named(self, name: bytes, *, is_pattern: bool = False) -> list[int]:
+        """Those with this name in any series."""
+        query = f"SELECT pk FROM jobs WHERE {_equals('name', is_pattern)}"
+        return self._follow(self._db.column(query, name))
+
+    def with_tag(self, tag: bytes, *, is_pattern: bool = False) -> list[int]:
         """Those with this tag in the latest series that has it."""
+        has_tag = _equals("j.tag", is_pattern)
         series = self._db.value(
-            f"SELECT g.series {_WITH_GROUP} WHERE j.tag = ? ORDER BY j.pk DESC LIMIT 1", tag
+            f"SELECT g.series {_WITH_GROUP} WHERE {has_tag} ORDER BY j.pk DESC LIMIT 1", tag
         )
-        query = f"SELECT j.pk {_IN_SERIES} WHERE g.series = ? AND j.tag = ?"
+        query = f"SELECT j.pk {_IN_SERIES} WHERE g.series = ? AND {has_tag}"
         return self._follow(self._db.column(query, series, tag))
 
     def _follow(self, pks: Sequence[int]) -> list[int]:
@@ -102,8 +125,9 @@ class Tries:
         rows = self._db.rows(query, many(pks))
         return [pk for pk, dropped in rows if not dropped] or [pk for pk, _ in rows]
 
-    def tagged_among(self, pks: Iterable[int], tag: bytes) -> list[int]:
-        return self._db.column(f"SELECT pk FROM jobs WHERE pk {IN} AND tag = ? ORDER BY pk", many(pks), tag)
+    def tagged_among(self, pks: Iterable[int], tag: bytes, *, is_pattern: bool = False) -> list[int]:
+        query = f"SELECT pk FROM jobs WHERE pk {IN} AND {_equals('tag', is_pattern)} ORDER BY pk"
+        return self._db.column(query, many(pks), tag)
 
     def any_tag_is_a_number(self, pks: Iterable[int]) -> bool:
         query = f"SELECT 1 FROM jobs WHERE pk {IN} AND CAST(tag AS TEXT) NOT GLOB '*[^0-9]*'"
