@@ -10,6 +10,8 @@ from anybatch.errors import SpecError
 
 MAX_INDICES = 1_000_000
 
+_HERE_DOCUMENT = re.compile(r"^[^#\n]*(?<!<)<<-?[ \t]*[\\'\"]?[A-Za-z_]", re.MULTILINE)
+_LOGIN_SHELLS = ("bash", "sh", "dash", "ksh", "zsh")  # csh takes -l only without a script
 _INDEX_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([0-9]{1,10}))?)?")
 
 
@@ -100,6 +102,27 @@ class Script:
                 yield ScriptLine(number, stripped.removeprefix(marker), is_late)
             elif stripped and not stripped.startswith("#"):
                 is_late = True
+
+    def is_job_script(self, directive: str) -> bool:
+        """Return whether a line starts with this regular expression, before any here-document.
+
+        A script that only writes job scripts has their directives in here-documents, and is no job script.
+        """
+        first = re.search(f"^(?:{directive})", self.text, re.MULTILINE)
+        return first is not None and not _HERE_DOCUMENT.search(self.text, 0, first.start())
+
+    def login_shell(self, shell: str | None = None) -> list[str]:
+        """Return the words that run the script after the login profiles, which define `module` and `PATH`.
+
+        The shell is `shell`, or that of the `#!` line, or bash. Return no words if that cannot be done.
+        """
+        first_line = self.text.partition("\n")[0]
+        words = first_line[2:].split() if first_line.startswith("#!") else []
+        words = [shell] if shell else words or ["bash"]
+        program = words[1] if len(words) == 2 and words[0].endswith("/env") else words[0]
+        if program.rpartition("/")[2] not in _LOGIN_SHELLS or words[-1] in ("-", "--"):
+            return []
+        return [*words, "-l"]
 
     @staticmethod
     def literal(text: str) -> str:
@@ -199,6 +222,7 @@ class Reading:
             `join_output` from here is dropped, and the reverse. With no `cwd` it is the folder of the submit.
         indices: The array's indices, or `None` for one job.
         max_running: The array's throttle.
+        append_output: Its scheduler adds to an output file that exists, so the jobs of an array can share one.
         interpreter: The program and options that run the script, whatever its `#!` line says. With none, that
             line does, or else bash.
         variables: Set on every scheduler, its own too, where anybatch's submission would give them other
@@ -214,6 +238,7 @@ class Reading:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     indices: Sequence[int] | None = None
     max_running: int | None = None
+    append_output: bool = False
     interpreter: Sequence[str] = ()
     variables: Mapping[str, str | None] = field(default_factory=dict)
     variables_elsewhere: Mapping[str, str] = field(default_factory=dict)
