@@ -21,7 +21,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from anybatch import ConfigError, JobSpec, SpecError, State, UnavailableError, hookimpl
+from anybatch import ConfigError, JobSpec, RejectedError, SpecError, State, UnavailableError, hookimpl
 from anybatch._engine.cluster import turn
 from anybatch._engine.dispatch import recover
 
@@ -232,6 +232,22 @@ class Campaign(RuleBasedStateMachine):
             self.disturbed |= action == "cancel"
             with contextlib.suppress(UnavailableError, Crash):
                 getattr(job, action)()
+
+    @rule(pick=picks, count=st.sampled_from([1, 100]), cpus=st.integers(1, 2), stop_at=stops)
+    def update(self, pick, count, cpus, stop_at):
+        jobs = self.client.jobs()
+        chosen = jobs[pick % max(1, len(jobs)) :][:count]
+
+        def change(client):
+            try:
+                client.update(chosen, cpus=cpus)
+            except (UnavailableError, RejectedError):
+                pass
+            except ConfigError:
+                if not any(plan.purged for plan in self.planned):  # its settings are in the spool
+                    raise
+
+        self.act(change, stop_at)
 
     @rule(pick=picks, count=st.sampled_from([1, 100]))
     def retry(self, pick, count):

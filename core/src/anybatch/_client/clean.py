@@ -10,7 +10,9 @@ from anybatch._client import in_use, receipts
 from anybatch._engine import job_files
 from anybatch._journal import Journal, locks
 from anybatch._journal.rows import GroupRow, Route
+from anybatch._model.wording import counted
 from anybatch._spool import event_log, files, layout, settings_files
+from anybatch.errors import SpecError
 
 _GROUPS_PER_TRANSACTION = 1000
 
@@ -20,6 +22,23 @@ def whole_series(journal: Journal, groups: Sequence[GroupRow]) -> list[GroupRow]
     chosen = Counter(group.series for group in groups)
     sizes = journal.tries.series_sizes(chosen)
     return [group for group in groups if chosen[group.series] == sizes.get(group.series)]
+
+
+def series_of(journal: Journal, pks: Sequence[int]) -> list[GroupRow]:
+    """The groups that go with these jobs. It raises if they stand for jobs that were not named."""
+    named = set(journal.tries.latest(pks).values())
+    groups = journal.groups.load(
+        journal.tries.groups_in({each.series for each in journal.groups.of_jobs(pks)})
+    )
+    current = journal.tries.current([group.pk for group in groups])
+    if others := [pk for run in current for pk in run if pk not in named]:
+        (example,) = journal.jobs.load(others[:1])
+        (first,) = journal.groups.load([example.group.series])
+        raise SpecError(
+            f"a submission is removed whole, which would take {counted(len(others), 'more job')}, such as "
+            f"{example.id} ({example.title}): to remove them all, name {first.id}"
+        )
+    return groups
 
 
 def count_jobs(journal: Journal, groups: Sequence[GroupRow]) -> int:
@@ -58,9 +77,12 @@ def _pages(groups: Iterable[GroupRow]) -> Iterator[list[GroupRow]]:
         yield page
 
 
-def forget_receipts(journal: Journal, submitted_before: float) -> None:
-    """Of the labels that have no jobs left, and that no live client needs."""
-    for label in journal.receipts.idle_labels(submitted_before):
+def forget_receipts(journal: Journal, submitted_before: float, only: Sequence[GroupRow] | None) -> None:
+    """Of the labels that have no jobs left, and that no live client needs: all, or these groups'."""
+    labels = journal.receipts.idle_labels(submitted_before)
+    if only is not None:
+        labels = [label for label in labels if any(group.label == label for group in only)]
+    for label in labels:
         with locks.holding(journal.folder, in_use.lock_of_label(label)) as locked:
             if locked:
                 files.remove(layout.lasting_folder(journal.folder, label))

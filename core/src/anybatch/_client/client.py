@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from anybatch._client import arguments, clean, draft, lookup, preview, resubmit, submit, waiting
+from anybatch._client import arguments, clean, draft, lookup, preview, resubmit, submit, update, waiting
 from anybatch._client.arguments import Jobs
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
@@ -345,6 +345,15 @@ class Client:
         """Undo a hold of these jobs, also one that was set with the scheduler's own commands."""
         control.release(self._context.loop, arguments.keys(self._context, self.select(jobs)))
 
+    def update(self, jobs: Jobs, **changes: Any) -> list[Job]:
+        """Change the resources, or add to `native`, of those that have not started, and return them.
+
+        They keep their ids, holds and dependants, and join the scheduler's queue anew. Policies and limits
+        apply. If they or the scheduler refuse, it raises `RejectedError`, and the jobs stay as they were.
+        """
+        pks = arguments.keys(self._context, jobs)
+        return jobs_for(self._context, update.change(self._context, pks, fields.normalise(changes)))
+
     # Files
 
     def folder(self, label: str, *, lasting: bool = False) -> Path:
@@ -361,6 +370,7 @@ class Client:
         self,
         older_than: str | timedelta | None = None,
         *,
+        jobs: Jobs | None = None,
         backend: str | None = None,
         dry_run: bool = False,
         receipts: bool = False,
@@ -373,6 +383,7 @@ class Client:
 
         Args:
             older_than: Only groups that ended at least this long ago.
+            jobs: Only these, with their other tries. A part of a group is refused.
             backend: Only the groups of this backend.
             dry_run: Count them, and remove nothing.
             receipts: Also forget the receipts of the labels that have no jobs left.
@@ -380,14 +391,20 @@ class Client:
         if backend is not None and backend not in self._context.journal.groups.backends():
             self._context.clusters.get(backend, None)  # refuses a misspelt name
         age = parse_duration(older_than, "older_than").total_seconds() if older_than else 0
+        named = None
+        if jobs is not None:
+            named = clean.series_of(self._context.journal, arguments.keys(self._context, jobs))
         with contextlib.suppress(ConfigError):  # a full disk is a reason to clean
             self.poll()
         removable = self._context.journal.groups.removable(ended_before=time.time() - age)
         groups = [group for group in removable if backend in (None, group.backend)]
+        if named is not None:
+            series = {group.series for group in named}
+            groups = [group for group in groups if group.series in series]
         self._context.in_use.let_go_of_submitted()
         count = clean.clean(self._context.journal, groups, dry_run=dry_run)
         if receipts and not dry_run:
-            clean.forget_receipts(self._context.journal, submitted_before=time.time() - age)
+            clean.forget_receipts(self._context.journal, submitted_before=time.time() - age, only=named)
         return count
 
     # For the commands. These are not in the manual, so they may change.

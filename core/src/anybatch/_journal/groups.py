@@ -37,6 +37,7 @@ _COLUMNS_WITH_JOBS = (
     ("edges", "child"),
     ("attempts", "job"),
     ("given_up", "job"),
+    ("updates", "job"),
     ("receipts", "latest_try"),
     ("jobs", "pk"),
 )
@@ -202,6 +203,9 @@ class Groups:
 
     def open(self) -> list[GroupRow]:
         return self._select("INDEXED BY open_groups WHERE open_jobs > 0")
+
+    def open_since(self, moment: float) -> list[GroupRow]:
+        return self._select("WHERE open_jobs > 0 OR last_end_at >= ?", moment)
 
     def open_at(self, site: str, profile: str | None) -> list[GroupRow]:
         return self._select("WHERE open_jobs > 0 AND site = ? AND profile IS ?", site, profile)

@@ -266,6 +266,11 @@ class Jobs:
             WHERE e.child = ? AND j.{OPEN}"""
         return [(parent, bool(strict)) for parent, strict in self._db.rows(query, child)]
 
+    def open_children(self, parents: Iterable[int]) -> list[int]:
+        query = f"""SELECT DISTINCT e.child FROM edges e JOIN jobs j ON j.pk = e.child
+            WHERE e.parent {IN} AND j.{OPEN} ORDER BY 1"""
+        return self._db.column(query, many(parents))
+
     # For following
 
     def submitted_in(self, batch_pk: int, slots: Iterable[int] | None = None) -> list[JobRow]:

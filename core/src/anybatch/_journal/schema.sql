@@ -118,6 +118,13 @@ CREATE TABLE given_up (
     slot INTEGER NOT NULL
 );
 
+-- What jobs were before an update that the scheduler has yet to accept. Its refusal brings that back.
+CREATE TABLE updates (
+    job INTEGER PRIMARY KEY,
+    spec TEXT NOT NULL,
+    request TEXT NOT NULL
+);
+
 -- Dependencies, only on parents that were open when the child came.
 CREATE TABLE edges (
     parent INTEGER NOT NULL,

@@ -6,11 +6,12 @@ A job is in one of three phases. The states that users see are in brackets.
                          │
                          ▼
     ┌────────────── UNSENT ───────────────┐   hold_unsent, release_unsent, wait_for_parents,
-    │          (pending, held)            │   hold_for_parents
+    │          (pending, held)            │   hold_for_parents, update, undo_updates
     └──┬──────────────▲───────────────┬───┘
        │              │ withdraw      │
        │ submit       │ requeue       │
-       ▼              │ retry         │
+       │              │ retry         │
+       ▼              │ take_from_queue
     ┌──────────── SUBMITTED ──────┐   │       accept, mark_held, mark_released, mark_started,
     │ (pending, held, running,    │   │       mark_listed, mark_doubtful, mark_left_queue
     │  suspended)                 │   │
@@ -175,14 +176,31 @@ class Transitions:
             WHERE pk {IN} AND phase = ? AND state = ? AND NOT {BARRIER}"""
         self._db.run(statement, new, many(pks), phase, old)
 
+    def update(self, job: JobRow, spec: str, request: str) -> None:
+        """An unsent job has other fields from now on. The old ones are kept until a scheduler accepts it."""
+        self._db.run("INSERT OR IGNORE INTO updates VALUES (?, ?, ?)", job.pk, job.spec, job.request)
+        statement = "UPDATE jobs SET spec = ?, request = ?, reason = NULL WHERE pk = ?"
+        self._db.run(statement, spec, request, job.pk)
+
+    def undo_updates(self, pks: Iterable[int], refusal: str) -> list[int]:
+        """The scheduler refuses these jobs. Those that were updated become as before, and are returned."""
+        query = f"SELECT job FROM updates JOIN jobs ON pk = job WHERE job {IN} AND {UNSENT}"
+        undone: list[int] = self._db.column(query, many(pks))
+        statement = f"""UPDATE jobs SET reason = ?,
+            (spec, request) = (SELECT spec, request FROM updates WHERE job = jobs.pk) WHERE pk {IN}"""
+        self._db.run(statement, storable(f"its update was refused: {refusal}"), many(undone))
+        self._db.run(f"DELETE FROM updates WHERE job {IN}", many(undone))
+        return undone
+
     # Submitting
 
     def submit(self, new: NewBatch, pks: Sequence[int]) -> int | None:
         """These jobs are about to be given to the scheduler, each in the slot of its position.
 
-        Returns the batch's key. If somebody has cancelled or held one of them, nothing changes.
+        Returns the batch's key. If somebody has cancelled, held or updated one of them, nothing changes.
         """
-        if self._db.value(f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE}", many(pks)) < len(pks):
+        query = f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE} AND request = ?"
+        if self._db.value(query, many(pks), new.request) < len(pks):
             return None
         return self._add_batch(new, len(pks), dict(enumerate(pks)))
 
@@ -256,6 +274,8 @@ class Transitions:
         if some_ended:  # before their ids were known
             self._db.run(f"{statement} AND {ENDED} AND group_pk = ?3", batch_pk, per_element, group_pk)
         self._db.run("UPDATE batches SET unanswered = 0 WHERE pk = ?", batch_pk)
+        in_batch = f"SELECT pk FROM jobs WHERE {SUBMITTED} AND batch_pk = ?"
+        self._db.run(f"DELETE FROM updates WHERE job IN ({in_batch})", batch_pk)
 
     def withdraw(self, batch_pk: int) -> None:
         """The scheduler certainly did not take the batch, so it is as if it had never been."""
@@ -329,6 +349,11 @@ class Transitions:
         statement = f"""UPDATE jobs SET {_LEAVE_BATCH}, {_FORGET_RUN}, held_for_parents = 1,
             state = ?, reason = ? WHERE pk = ?"""
         self._db.run(statement, state, reason, job.pk)
+
+    def take_from_queue(self, job: JobRow) -> None:
+        """Like `requeue`, but a hold stays, and the scheduler may be asked to order the job again."""
+        self.requeue(job, job.state)
+        self._db.run("UPDATE jobs SET held_for_parents = ? WHERE pk = ?", job.held_for_parents, job.pk)
 
     def retry(self, job: JobRow, info: ExitInfo, request: str) -> None:
         """An attempt has ended so, and the next one makes this request."""

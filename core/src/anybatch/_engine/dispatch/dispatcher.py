@@ -155,7 +155,11 @@ class Dispatcher:
                 assert_never(outcome)
 
     def _rejected(self, jobs: Sequence[ReadyJob], error: AnybatchError) -> Stop | _Next:
-        """End jobs that the scheduler will not take, in its words."""
+        """End jobs that the scheduler will not take, in its words. An updated one goes out as before."""
+        with self._journal.changing() as change:
+            undone = change.undo_updates((job.pk for job in jobs), str(error))
+        if undone:
+            return _Next.PLAN_AGAIN
         if self._submitter_can_be_refused():
             return Stop(refusal=error)
         self._end(jobs, ExitInfo(State.FAILED, reason=f"was refused: {error}"))

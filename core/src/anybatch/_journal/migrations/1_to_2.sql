@@ -54,6 +54,12 @@ CREATE TABLE given_up (
     slot INTEGER NOT NULL
 );
 
+CREATE TABLE updates (
+    job INTEGER PRIMARY KEY,
+    spec TEXT NOT NULL,
+    request TEXT NOT NULL
+);
+
 DROP INDEX jobs_out;
 DROP INDEX fated_jobs;
 CREATE INDEX submitted_jobs ON jobs (batch_pk, slot) WHERE phase = 1;

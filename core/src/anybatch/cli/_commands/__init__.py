@@ -14,6 +14,7 @@ NAMES = (
     "cancel",
     "hold",
     "release",
+    "update",
     "retry",
     "clean",
     "backends",
