@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from anybatch._client import clean
+from anybatch._client import clean, lookup
 from anybatch._client.context import Context
 from anybatch._client.selection import Selection
 from anybatch._engine import keeper, problems
@@ -69,6 +69,12 @@ class Overview:
             runs = [part for run in runs for part in spans.clip(current, run)]
         open_groups = [group.pk for group in self._of_backend(self._groups.open())]
         return Selection(self._context, self._tries.current_or_open(open_groups) + runs)
+
+    def ever_named(self, ids: Iterable[str]) -> Selection:
+        """As `Client.select`, but a name or a pattern stands for its jobs in every submission."""
+        context = self._context
+        pks = {pk for id in ids for pk in lookup.find(context.journal, id, context.cluster, ever=True)}
+        return Selection(context, spans.of(pks))
 
     def with_unshown_ends(self) -> Selection:
         """The ended groups in which a job did not succeed, and nobody has been told."""

@@ -51,6 +51,11 @@ class Selection:
         """Those that have not ended."""
         return self.in_states(state for state in State if not state.ended)
 
+    def open_since(self, moment: float) -> "Selection":
+        """Those whose group is open, or was at some time since then."""
+        runs = [group.job_pks for group in self._context.journal.groups.open_since(moment)]
+        return Selection(self._context, [part for run in runs for part in spans.clip(self._spans, run)])
+
     def unsent(self) -> "Selection":
         """Those that have yet to reach their scheduler."""
         return self._of(self._context.journal.jobs.without_native_id(self._spans))

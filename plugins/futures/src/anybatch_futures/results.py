@@ -19,7 +19,7 @@ from anybatch_futures._unpickling import Reader
 
 _LATE_RESULT_SECONDS = 10  # a shared file system may show the exit record before the result
 _POLL_SECONDS = 0.2
-_STDERR_TAIL_BYTES = 2000
+_TAIL_BYTES = 2000
 
 
 class JobError(AnybatchError, BrokenProcessPool):
@@ -124,11 +124,13 @@ def _wait_for_file(path: Path, seconds: float) -> None:
 
 def _job_error(job: Job, info: ExitInfo) -> JobError:
     message = f"job {job.id} {info.state}: {info.reason or 'its result is missing from the spool'}"
-    with contextlib.suppress(OSError), open(job.stderr, "rb") as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(0, size - _STDERR_TAIL_BYTES))
-        if tail := file.read().decode(errors="replace").strip():
-            message += f"\nThe end of {file.name}:\n{tail}"
+    for path in (job.stderr, job.stdout):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - _TAIL_BYTES))
+            if tail := file.read().decode(errors="replace").strip():
+                message += f"\nThe end of {file.name}:\n{tail}"
+                break
     return JobError(message, info, job.id)
 
 

@@ -114,7 +114,7 @@ def _print_job(client: Client, job: Job) -> None:
     width = max(map(len, facts))
     echo(f"{click.style(name.ljust(width), bold=True)}  {text}" for name, text in facts.items())
     if now.state in UNSUCCESSFUL:
-        echo(failures.stderr_tail(now))
+        echo(failures.output_tail(now))
 
 
 def _typed(job: Snapshot) -> str:

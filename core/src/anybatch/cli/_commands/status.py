@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import click
 
@@ -38,6 +39,19 @@ def parse_states(typed: Sequence[str]) -> list[State]:
     return [state for word in words for state in _STATE_SETS[word]]
 
 
+def parse_since(typed: str) -> float:
+    """A date, a time or a duration before now, in seconds since the epoch."""
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        return datetime.fromisoformat(typed).timestamp()
+    try:
+        return time.time() - _options.seconds(typed, "--since")
+    except SpecError:
+        raise SpecError(
+            f"--since takes a duration such as 12h or 7d, or a date such as 2031-03-01 or 2031-03-01T14:00, "
+            f"not {typed!r:.60}"
+        ) from None
+
+
 @dataclass(frozen=True)
 class _Question:
     """What was asked for. With no jobs `named`, it is the open and the recent ones."""
@@ -47,6 +61,7 @@ class _Question:
     row_per_job: bool
     include_older: bool
     include_earlier_tries: bool
+    since: float | None
 
 
 class _View:
@@ -67,6 +82,8 @@ class _View:
                 None if question.include_older else _RECENT_GROUPS, earlier_tries=earlier_tries
             )
             self._chosen, self._older_groups = recent.jobs, recent.older_groups
+        if question.since is not None:
+            self._chosen = self._chosen.open_since(question.since)
         self._unshown = self._chosen.unshown()
         self.groups = self._chosen.summaries()
         self.open_groups = [group for group in self.groups if not group.state.ended]
@@ -165,6 +182,8 @@ def _print(client: Client, view: _View, question: _Question) -> None:
     echo(lines)
     if question.states and not view.jobs():
         say("no job is in that state")
+    elif not view.groups and question.since is not None:
+        say("no job has been open since then")
     elif not view.groups:
         say("no jobs: start one with `anybatch submit -- hostname`")
 
@@ -180,6 +199,7 @@ def _print(client: Client, view: _View, question: _Question) -> None:
     shell_complete=lambda ctx, param, typed: [word for word in _STATE_SETS if word.startswith(typed)],
     help="List the jobs in these states, or the `open` or `unsuccessful` ones.",
 )
+@click.option("--since", metavar="WHEN", help="All that has been open since then: 12h, 7d, 2031-03-01.")
 @click.option("-l", "--long", "each", is_flag=True, help="Give each job of a group a row.")
 @click.option(
     "-a", "--all", "everything", is_flag=True, help="Include older jobs, and in lists, earlier tries."
@@ -191,6 +211,7 @@ def status(
     client: Client,
     ids: list[str],
     states: list[str],
+    since: str | None,
     each: bool,
     everything: bool,
     watch: bool,
@@ -199,14 +220,17 @@ def status(
     """Show where jobs stand.
 
     With no ID, it shows all that are open and the last 20 submissions that ended. A group is one row.
+    An ID may be a pattern, such as 'align*' or 'align.S1*'.
     """
     if watch and as_json:
         raise SpecError("--watch is for people: `anybatch wait --json` prints each job as it ends")
+    select = client.select if since is None else client.overview().ever_named
     question = _Question(
-        client.select(ids) if ids else None,
+        select(ids) if ids else None,
         parse_states(states),
         row_per_job=each,
-        include_older=everything or as_json,
+        include_older=everything or as_json or since is not None,
+        since=None if since is None else parse_since(since),
         include_earlier_tries=everything and bool(each or states or as_json),
     )
     if watch:

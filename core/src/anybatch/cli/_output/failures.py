@@ -36,14 +36,14 @@ def last_lines(path: Path) -> list[str]:
     return lines[-_TAIL_LINES:]
 
 
-def stderr_tail(job: Snapshot) -> list[str]:
-    """The end of its stderr, if it ran: a file that it named may be an older job's."""
-    lines = last_lines(job.stderr) if job.started else []
+def output_tail(job: Snapshot) -> list[str]:
+    """The end of its stderr or else its stdout, if it ran: a file that it named may be an older job's."""
+    lines = last_lines(job.stderr) or last_lines(job.stdout) if job.started else []
     return [click.style("  | ", dim=True) + safe_text(line, keep="\t") for line in lines]
 
 
 def explain(client: Client, groups: Sequence[GroupSummary]) -> Iterator[str]:
-    """A sentence and the end of stderr for a few that did not succeed: one in each state, and then others."""
+    """A sentence and the last output for a few that did not succeed: one in each state, and then others."""
     examples: dict[State, Selection] = {}
     for group in reversed(groups):  # the earliest group has the last word
         examples |= {state: job for state, job in group.examples.items() if state in UNSUCCESSFUL}
@@ -57,7 +57,7 @@ def explain(client: Client, groups: Sequence[GroupSummary]) -> Iterator[str]:
     yield ""
     for job in shown.snapshots():
         yield f"{job.id} ({safe_text(job.title)}) {paint(job.state, safe_text(sentence(job)))}"
-        yield from stderr_tail(job)
+        yield from output_tail(job)
     counts = total(groups)
     if (more := sum(counts[state] for state in examples) - len(shown)) > 0:
         which = f" {rows.shown_id(groups)}" if len({group.series for group in groups}) == 1 else ""

@@ -11,16 +11,39 @@ from anybatch.errors import ConfigError
 _CHUNK_BYTES = 1 << 16
 
 
-class FileCopy:
-    """Byte for byte, or with control codes made visible if the stream is a terminal."""
+def _start_of_last_lines(descriptor: int, size: int, lines: int) -> int:
+    """It reads backwards, so the size of the file costs nothing."""
+    if not lines:
+        return size
+    end = size - 1  # a line end there starts no line
+    while end > 0:
+        start = max(0, end - _CHUNK_BYTES)
+        data = os.pread(descriptor, end - start, start)
+        position = len(data)
+        while (position := data.rfind(b"\n", 0, position)) >= 0:
+            lines -= 1
+            if not lines:
+                return start + position + 1
+        end = start
+    return 0
 
-    def __init__(self, target: TextIO) -> None:
+
+class FileCopy:
+    """Byte for byte, or with control codes made visible if the stream is a terminal.
+
+    With `tail`, it leaves out all but so many lines of what the file holds at the first look.
+    """
+
+    def __init__(self, target: TextIO, tail: int | None = None) -> None:
+        self._tail = tail
+        self._is_within_line = False
         self._target = target
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape") if target.isatty() else None
         self._offset = 0
 
     def copy_new(self, path: Path, *, written_since: float = 0, is_complete: bool = False) -> None:
         """Copy what was added since the last call, unless the file was last written before that time."""
+        tail, self._tail = self._tail, None
         try:
             if not path.is_file():
                 return
@@ -32,9 +55,16 @@ class FileCopy:
         try:
             status = os.fstat(descriptor)
             if status.st_mtime >= written_since and not self._is_target(status):
+                if tail is not None:
+                    self._offset = _start_of_last_lines(descriptor, status.st_size, tail)
                 self._copy(descriptor, status.st_size, is_complete)
         finally:
             os.close(descriptor)
+
+    def end_line(self) -> None:
+        """Add the line end that the file lacks, if it does."""
+        if self._is_within_line:
+            print(file=self._target, flush=True)
 
     def _is_target(self, status: os.stat_result) -> bool:
         """Our own stdout may be that very file, which would then grow without end."""
@@ -48,6 +78,7 @@ class FileCopy:
             self._offset = 0
         while self._offset < size and (data := os.pread(descriptor, _CHUNK_BYTES, self._offset)):
             self._offset += len(data)
+            self._is_within_line = not data.endswith(b"\n")
             if self._decoder:
                 text = self._decoder.decode(data, final=is_complete and self._offset >= size)
                 self._target.write(safe_text(text, keep="\n\r\t"))

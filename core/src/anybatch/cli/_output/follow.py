@@ -32,7 +32,9 @@ def snapshot_of(client: Client, job: Job) -> Snapshot:
 class AttemptOutput:
     """The wanted streams of one attempt. Where both go to one file, it is copied once."""
 
-    def __init__(self, spec: JobSpec, attempt: Attempt, wanted: Collection[str]) -> None:
+    def __init__(
+        self, spec: JobSpec, attempt: Attempt, wanted: Collection[str], tail: int | None = None
+    ) -> None:
         self.number = attempt.number
         self._is_named = {
             "stdout": bool(spec.stdout),
@@ -43,7 +45,7 @@ class AttemptOutput:
             streams = streams[:1]
         # A stream that is wanted alone goes to our stdout.
         targets = {"stdout": sys.stdout, "stderr": sys.stderr if len(wanted) > 1 else sys.stdout}
-        self._copies = {stream: FileCopy(targets[stream]) for stream in streams}
+        self._copies = {stream: FileCopy(targets[stream], tail) for stream in streams}
 
     def copy_new(self, attempts: Sequence[Attempt], job: Snapshot) -> None:
         """Copy what is new. `attempts` are all of the job's."""
@@ -73,14 +75,16 @@ class AttemptOutput:
 class Follower:
     """Copies a job's output, from its first or its latest attempt on."""
 
-    def __init__(self, client: Client, job: Job, wanted: Collection[str], *, from_first: bool) -> None:
+    def __init__(
+        self, client: Client, job: Job, wanted: Collection[str], *, from_first: bool, tail: int | None = None
+    ) -> None:
         self._client = client
         self._job = job
         self._wanted = wanted
         self._spec = job.spec
         self._earlier: AttemptOutput | None = None
         attempts = job.attempts()
-        self._output = AttemptOutput(self._spec, attempts[0] if from_first else attempts[-1], wanted)
+        self._output = AttemptOutput(self._spec, attempts[0] if from_first else attempts[-1], wanted, tail)
 
     def catch_up(self) -> None:
         """Copy what is there now."""

@@ -136,7 +136,7 @@ def _judge(client: Client, job: Job, seconds: float, submitted: float) -> Iterat
 
 def _why_it_failed(client: Client, job: Job, now: Snapshot, seconds: float) -> Finding | None:
     row = job._row()
-    outcome = " ".join([sentence(now), *last_lines(now.stderr)[-1:]])
+    outcome = " ".join([sentence(now), *(last_lines(now.stderr) or last_lines(now.stdout))[-1:]])
     if not now.info and row.left_queue_at is None:
         detail = f"not ended after {format_duration(seconds)}; {outcome}"
         fix = "choose a queue with a free node with --queue, or raise --timeout"
