@@ -13,10 +13,11 @@ from pathlib import Path
 from core.tests.sim import until
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 from plugins.farm.tests.bench import bench
 from plugins.farm.tests.test_resume import later
 
+FRESH_RUNS = {}  # their outputs, by all that the user keeps
 SAMPLES = ("a", "b c", "7")
 STEPS = ("index", "align", "sort", "merge")
 samples, steps, values = st.sampled_from(SAMPLES), st.sampled_from(STEPS), st.integers(0, 1)
@@ -38,11 +39,18 @@ class Reruns(RuleBasedStateMachine):
         self.versions = dict.fromkeys(STEPS, 0)
         self.rows = {"a": 0, "b c": 0}
         self.flags = {"--env": "Q=0", "--memory": "1G"}
-        self.inputs = dict.fromkeys(("ref", *(f"{sample}.fq" for sample in SAMPLES)), "0")
-        for name, text in self.inputs.items():
-            Path(name).write_text(text)
+        self.inputs = dict.fromkeys(("ref", *(f"{sample}.fq" for sample in SAMPLES)), 0)
+        for name, value in self.inputs.items():
+            Path(name).write_text(str(value))
         self.submitted = set()  # the jobs that have been submitted since their last reason to run
         self.up_to_date = set()  # those of them that have succeeded since
+
+    @initialize(how_far=st.sampled_from(["followed", "detached", "submitted"]))
+    def start(self, how_far):
+        self.farm(*([] if how_far == "followed" else ["--detach"]))
+        self.submitted |= self.jobs()
+        if how_far == "detached":
+            self.bench.settle()
 
     def teardown(self):
         with self.stack:
@@ -108,11 +116,10 @@ class Reruns(RuleBasedStateMachine):
 
     # Edits
 
-    @rule(step=steps, version=values)
-    def edit_a_command(self, step, version):
-        if self.versions[step] != version:
-            self.give_reason(step)
-        self.versions[step] = version
+    @rule(step=st.sampled_from(STEPS[::-1]))
+    def edit_a_command(self, step):
+        self.give_reason(step)
+        self.versions[step] ^= 1
 
     @rule(value=values, memory=st.sampled_from(["1G", "2G"]))
     def change_the_flags(self, value, memory):
@@ -136,11 +143,11 @@ class Reruns(RuleBasedStateMachine):
             if to_end:
                 self.rows[sample] = q
 
-    @rule(sample=st.none() | samples, value=values, old=st.booleans())
-    def replace_an_input(self, sample, value, old):
+    @rule(sample=st.sampled_from([*SAMPLES, None]), old=st.booleans())
+    def replace_an_input(self, sample, old):
         name = "ref" if sample is None else f"{sample}.fq"
         self.give_reason("index" if sample is None else "align", sample)
-        self.inputs[name] = str(value)
+        self.inputs[name] = value = self.inputs[name] ^ 1
         Path("new").write_text(str(value))
         if old:
             os.utime("new", (value, value))
@@ -213,6 +220,12 @@ class Reruns(RuleBasedStateMachine):
         assert self.outputs() == self.outputs_of_a_fresh_run()
 
     def outputs_of_a_fresh_run(self):
+        state = repr([self.versions, self.rows, self.flags["--env"], self.inputs])
+        if state not in FRESH_RUNS:
+            FRESH_RUNS[state] = self.run_afresh()
+        return FRESH_RUNS[state]
+
+    def run_afresh(self):
         (fresh := Path(tempfile.mkdtemp(dir=self.home), "work")).mkdir()
         for name in self.inputs:
             shutil.copy(name, fresh)
@@ -247,8 +260,8 @@ class Reruns(RuleBasedStateMachine):
 
 
 Reruns.TestCase.settings = settings(
-    max_examples=int(os.environ.get("ANYBATCH_TEST_RERUNS", "12")),
-    stateful_step_count=30,
+    max_examples=int(os.environ.get("ANYBATCH_TEST_RERUNS", "24")),
+    stateful_step_count=12,
     phases=[Phase.generate],
 )
 TestReruns = Reruns.TestCase
