@@ -39,6 +39,7 @@ SHELL_SCRIPTS = [
     "core/src/anybatch/_spool/runner/script.sh",
     "core/src/anybatch/_spool/runner/shell/*.sh",
     "core/src/anybatch/_spool/inherited/*.sh",
+    "core/src/anybatch/_spool/ranks/*.sh",
     "core/tests/**/*.sh",
     "examples/*/*.sh",
     "testbeds/*.sh",

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from anybatch._client.defaults import DefaultLayers, Layered
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
-from anybatch._model import fields, ranks
+from anybatch._model import fields, launchers, ranks
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import format_duration, format_size
 from anybatch.errors import ConfigError, RejectedError, SpecError
@@ -56,6 +56,8 @@ class Resolver:
         if self._has_policies:
             job = self._apply_policies(job, layered)
         _fill_in_implied(job)
+        if "launcher" in job:
+            job["launcher"] = self._launcher(job["launcher"])
         _check_together(job)
         self._check_limits(job, layered)
         if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
@@ -72,6 +74,15 @@ class Resolver:
                     "the current folder no longer exists: change to another, or set cwd"
                 ) from None
         return self._absolute_folders[folder]
+
+    def _launcher(self, given: launchers.Launcher) -> launchers.Launcher:
+        cluster = self._cluster
+        launcher = launchers.look_up(given, cluster.config.launchers)
+        if launcher == "srun" and self._connected and cluster.capabilities.launcher != "srun":
+            raise SpecError(
+                f"srun cannot start ranks in a job of the {cluster.name} backend: use launcher auto"
+            )
+        return launcher
 
     def _apply_policies(self, job: Mapping[str, Any], layered: Layered) -> dict[str, Any]:
         try:
@@ -166,9 +177,11 @@ def _check_together(job: dict[str, Any]) -> None:
     for name in ("inputs", "outputs"):
         if name in job:
             job[name] = tuple(_relative_to(job["cwd"], path, name) for path in job[name])
-    is_wrapped = "prefix" in job and isinstance(job["command"], str)
+    is_wrapped = ("prefix" in job or "launcher" in job) and isinstance(job["command"], str)
     if is_wrapped and len(os.fsencode(job["command"])) > fields.MAX_WORD - _WRAPPER_BYTES:
-        raise SpecError("behind a prefix a shell command has at most 127 KiB: put it in a script")
+        raise SpecError(
+            "behind a prefix or a launcher a shell command has at most 127 KiB: put it in a script"
+        )
 
 
 def _require_a_file(stream: str, path: str) -> None:

@@ -155,6 +155,8 @@ class _Resubmission:
             old[kind] = self._new_parents(self._parent_keys(job, old[kind]))
         if "after" not in changes:
             self._require_proof_of_parents(job, strict_parents)
+        if "cpus_per_rank" in changes:  # from which the old value may have followed
+            old.pop("cpus", None)
         return JobSpec(**{"command": None, **fields.layer(old, changes)})
 
     def _require_proof_of_parents(self, job: JobRow, ids: Iterable[str]) -> None:

@@ -109,6 +109,7 @@ def _to_config(merged: Merged, profile: str | None, layers: Sequence[Layer]) -> 
         spool_dir=merged.get("spool_dir") or state_dir / "spool",
         defaults=fields.normalise(merged.table("defaults")),
         limits=merged.table("limits"),
+        launchers=merged.table("launchers"),
         scheduler=Scheduler(**merged.table("scheduler"), commands=commands),
         backends=merged.subtables("backends"),
         values=merged.values,

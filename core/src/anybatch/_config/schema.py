@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from anybatch._model import checks
+from anybatch._model import checks, launchers
 from anybatch._model.declaration import Field
 from anybatch._model.spec import FIELDS, normalise, suggest_field
 from anybatch._model.units import parse_duration
@@ -84,6 +84,7 @@ PROFILE_SCHEMA: dict[str, Any] = {
     "spool_dir": _path,
     "defaults": _DEFAULTS,
     "limits": _LIMITS,
+    "launchers": {ANY_KEY: launchers.check},
     "scheduler": {
         "poll_interval": parse_duration,
         "grace": parse_duration,

@@ -38,6 +38,7 @@ class Config:
     spool_dir: Path
     defaults: Mapping[str, Any]
     limits: Mapping[str, Any]
+    launchers: Mapping[str, str | tuple[str, ...]]
     scheduler: Scheduler
     backends: Mapping[str, Mapping[str, Any]]
     values: Mapping[Key, Any]

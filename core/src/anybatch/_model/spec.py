@@ -188,6 +188,7 @@ class JobSpec:
     launcher: str | tuple[str, ...] | None = declare(
         checks.launcher,
         CliFlag("NAME", "Start the command on every rank: auto, srun, openmpi, mpich, or the site's."),
+        configurable=False,  # or every job would run once for each rank
     )
 
     # Its streams

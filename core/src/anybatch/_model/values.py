@@ -325,6 +325,9 @@ class Capabilities:
             offer `find`, and stop restarts itself.
         host_variable: The environment variable with the node's name. The default is its host name.
         hosts_command: Bash that prints the names of a job's nodes, if it has several.
+        slots_command: Bash that prints a node's name for each slot of a job with `ranks`, if it has
+            several nodes. Every rank has the same number of slots, in a row.
+        launcher: `"srun"`, if that can start a job's ranks.
         job_variables: Shell patterns for the variables that describe a job, such as `"PBS_JOB*"`. A
             job never inherits these from an enclosing job, and keeps the ones the scheduler gives it.
         inheritance: What else the scheduler gives a job's script.
@@ -349,6 +352,8 @@ class Capabilities:
     shared_filesystem: bool = True
     host_variable: str | None = None
     hosts_command: str | None = None
+    slots_command: str | None = None
+    launcher: Literal["srun"] | None = None
     job_variables: Collection[str] = ()
     inheritance: Inheritance = Inheritance()  # noqa: RUF009 (it is frozen)
     signal_delay: timedelta | None = None

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from anybatch._spool import bash
+from anybatch._model.values import Capabilities
+from anybatch._spool import bash, ranks
 from anybatch._spool.inputs import ShellMode
 
 # In characters, of up to four bytes each. Linux takes 128 KiB in one argument.
@@ -34,8 +35,12 @@ class Command:
     shell: ShellMode | None = None
 
 
-def from_fields(fields: Mapping[str, Any]) -> Command:
+def from_fields(fields: Mapping[str, Any], capabilities: Capabilities) -> Command:
     """What to start for a job with these fields."""
+    if "launcher" in fields:
+        launch = ranks.shell_code(fields, _words(fields), capabilities)
+        pieces = ["_ab_claim=$1;", *_before_command(fields, needs_tools=False), _call("eval", "--", launch)]
+        return Command([" ".join(pieces)], "input")
     runs_in_our_shell = isinstance(fields["command"], str) and not fields.get("prefix")
     if runs_in_our_shell and _after_background(fields["command"]):
         return Command([_shell_text(fields)], "script")
@@ -64,8 +69,20 @@ def _shell_text(fields: Mapping[str, Any]) -> str:
     """What the command's own shell runs: the files of runner/shell, around calls with the user's text."""
     command = fields["command"]
     runs_in_our_shell = isinstance(command, str) and not fields.get("prefix")
+    pieces = _before_command(fields, needs_tools=runs_in_our_shell and bool(_NAMES_A_TOOL.search(command)))
+    if runs_in_our_shell:
+        pieces.append(_call("eval", "--", command))
+        if after := _after_background(command):
+            pieces.append(after)
+    else:
+        pieces += [_call("set", "--", *_words(fields)), _fragment("run_words")]
+    return " ".join(pieces).removesuffix(";")
+
+
+def _before_command(fields: Mapping[str, Any], *, needs_tools: bool) -> list[str]:
+    """The start of the command's own shell, with the job's `setup`."""
     pieces = [_fragment("traps")]
-    if "setup" in fields or (runs_in_our_shell and _NAMES_A_TOOL.search(command)):
+    if "setup" in fields or needs_tools:
         pieces.append(_fragment("tools"))
     if "setup" in fields:
         pieces.append(_fragment("before_setup"))
@@ -75,14 +92,7 @@ def _shell_text(fields: Mapping[str, Any]) -> str:
         pieces.append(_fragment("after_setup"))
     else:
         pieces.append(_fragment("no_setup"))
-
-    if runs_in_our_shell:
-        pieces.append(_call("eval", "--", command))
-        if after := _after_background(command):
-            pieces.append(after)
-    else:
-        pieces += [_call("set", "--", *_words(fields)), _fragment("run_words")]
-    return " ".join(pieces).removesuffix(";")
+    return pieces
 
 
 def _after_background(command: str) -> str | None:

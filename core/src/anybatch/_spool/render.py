@@ -2,10 +2,11 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from anybatch._model.values import Capabilities
 from anybatch._spool import bash, command, environment, layout, script
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
@@ -31,22 +32,23 @@ class NodePaths:
     script: KeptScript | None = None
 
 
-def elements(jobs: Sequence[JobToRun], paths: Iterable[NodePaths], pack: int) -> list[str]:
+def elements(contents: BatchContents, paths: Iterable[NodePaths], pack: int) -> list[str]:
     """The text of each element. `paths` are those of each job, and `pack` is 0 if the jobs are not packed."""
     jobs_per_element = pack or 1
-    return script.elements(_calls(jobs, paths, jobs_per_element), jobs_per_element)
+    return script.elements(_calls(contents, paths, jobs_per_element), jobs_per_element)
 
 
 def _calls(
-    jobs: Sequence[JobToRun], paths: Iterable[NodePaths], jobs_per_element: int
+    contents: BatchContents, paths: Iterable[NodePaths], jobs_per_element: int
 ) -> Iterator[script.JobCall]:
+    jobs = contents.jobs
     for number, (job, its_paths) in enumerate(zip(jobs, paths, strict=True), 1):
         is_last_of_element = number % jobs_per_element == 0 or number == len(jobs)
-        yield _call(job, its_paths, has_next=not is_last_of_element)
+        yield _call(job, its_paths, contents.capabilities, has_next=not is_last_of_element)
 
 
-def _call(job: JobToRun, paths: NodePaths, *, has_next: bool) -> script.JobCall:
-    to_start = command.from_fields(job.fields)
+def _call(job: JobToRun, paths: NodePaths, capabilities: Capabilities, *, has_next: bool) -> script.JobCall:
+    to_start = command.from_fields(job.fields, capabilities)
     joins_streams = paths.stderr == paths.stdout
     inputs = JobInputs(
         slot=job.slot,
@@ -60,13 +62,13 @@ def _call(job: JobToRun, paths: NodePaths, *, has_next: bool) -> script.JobCall:
         shell=to_start.shell,
         has_next=has_next,
     )
-    options = _options(job, paths)
+    options = _options(job, paths, capabilities)
     if options != _NO_OPTIONS or joins_streams or "stdout" in job.fields or "stderr" in job.fields:
         options.has_options = True
     return script.JobCall(inputs, options, to_start.words)
 
 
-def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
+def _options(job: JobToRun, paths: NodePaths, capabilities: Capabilities) -> JobOptions:
     fields = job.fields
     options = JobOptions(program_copy=paths.program_copy)
     if job.env:
@@ -88,7 +90,7 @@ def _options(job: JobToRun, paths: NodePaths) -> JobOptions:
     if kept := paths.script:
         options.script, options.script_copy = kept.call.path, kept.copy
         options.script_in_pieces = kept.is_read_in_pieces
-        options.stand_in_words = command.from_fields(kept.fields_for_stand_in(fields)).words
+        options.stand_in_words = command.from_fields(kept.fields_for_stand_in(fields), capabilities).words
     return options
 
 

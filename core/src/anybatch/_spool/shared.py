@@ -53,7 +53,7 @@ class SharedSpool:
             render.NodePaths(job.fields["cwd"], job.stdin, *job.streams, script=job.script)
             for job in contents.jobs
         )
-        elements = render.elements(contents.jobs, paths, self.pack)
+        elements = render.elements(contents, paths, self.pack)
         per_part = script.elements_per_part(elements)
         run = render.run_file(
             contents, pack=self.pack, elements_per_part=per_part, event_log=self.event_log, staged=False

@@ -58,7 +58,7 @@ class StagedSpool:
         paths = [self._stage(job) for job in contents.jobs]
         run = render.run_file(contents, pack=self.pack, elements_per_part=1, event_log=None, staged=True)
         files.write(f"{self.folder}/run", run)
-        for element, text in enumerate(render.elements(contents.jobs, paths, self.pack)):
+        for element, text in enumerate(render.elements(contents, paths, self.pack)):
             os.symlink(f"{self.folder}/run", f"{self.folder}/in.{element}/run")
             files.write(f"{self.folder}/in.{element}/part", script.part_file([text], element))
 

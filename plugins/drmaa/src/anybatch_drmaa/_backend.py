@@ -22,6 +22,8 @@ from anybatch_drmaa._session import SESSION
 from anybatch_drmaa._site import Site
 
 _MAX_BULK_SIZE = 1000
+# One CPU needs none, and ranks are asked for as the CPUs of one node.
+_WITHOUT_TEMPLATE = ("cpus", "ranks", "ranks_per_node", "cpus_per_rank")
 
 
 class Drmaa:
@@ -71,7 +73,7 @@ class Drmaa:
     def capabilities(self) -> Capabilities:
         index_variable = self._site.index_variable(self._index_variable)
         return Capabilities(
-            resources=frozenset({"cpus", *self._resource_templates}),  # one CPU needs no template
+            resources=frozenset({*_WITHOUT_TEMPLATE, *self._resource_templates}),
             enforces=frozenset(),  # DRMAA never says why a job was killed
             controls=frozenset({"hold", "release"}),
             max_array_size=_MAX_BULK_SIZE if index_variable else 1,

@@ -22,7 +22,7 @@ _MIB = 1024 * _KIB
 _GIB = 1024 * _MIB
 _GPU_SHARE_DIGITS = 10  # enough to write any multiple of 1 / 2**10 exactly
 
-_RESOURCES = [field.name for field in fields(Resources)]
+_RESOURCES = [field.name for field in fields(Resources) if field.name not in ("ranks", "cpus_per_rank")]
 _SIZE_PLACEHOLDERS = ("bytes", "kb", "mb", "gb", "mb_per_cpu")
 # The placeholders that give each resource's value. Most have only their own name.
 _OWN_PLACEHOLDERS = {resource: (resource,) for resource in _RESOURCES} | {
@@ -96,6 +96,7 @@ def _native_options(native: Any) -> list[str]:
 
 
 def _resource_options(resources: Resources, templates: Mapping[str, str]) -> list[str]:
+    resources = resources.on_one_node()  # DRMAA cannot tell a job which nodes it has
     cpus, nodes = resources.cpus or 1, resources.nodes or 1
     shared_values = {"cpus": cpus, "nodes": nodes, "total_cpus": cpus * nodes}
     options = []
@@ -106,6 +107,8 @@ def _resource_options(resources: Resources, templates: Mapping[str, str]) -> lis
         if resource not in templates:
             if resource == "cpus" and cpus == 1:
                 continue  # every scheduler's default
+            if resource == "ranks_per_node" and resources.cpus:
+                continue  # they share those
             raise SpecError(f"DRMAA cannot express {resource}: add a template under {_TABLE}")
         if "{gpus_per_cpu}" in templates[resource]:
             _check_gpu_share(resources.gpus or 0, cpus)

@@ -49,7 +49,8 @@ class HTCondor:
     def capabilities(self) -> Capabilities:
         site = _site.read(self._shell)
         return Capabilities(
-            resources={"cpus", "memory", "disk", "gpus", "gpu_type", "hosts", "time", "account", "priority"},
+            resources={"cpus", "memory", "disk", "gpus", "gpu_type", "hosts", "time", "account", "priority"}
+            | {"ranks", "ranks_per_node", "cpus_per_rank"},  # all on one machine
             controls={"hold", "release", "priority"},
             max_array_size=_MAX_CLUSTER_SIZE,
             index_variable=INDEX_VARIABLE,

@@ -35,7 +35,7 @@ def describe(batch: Batch, accounting_user: str | None) -> str:
         "job_max_vacate_time": _KILL_WAIT_SECONDS,
         "should_transfer_files": "YES" if batch.files else "NO",
         "accounting_group_user": accounting_user,
-        **_resource_commands(batch.resources),
+        **_resource_commands(batch.resources.on_one_node()),
         **_folder_commands(batch),
         **_transfer_commands(batch),
     }

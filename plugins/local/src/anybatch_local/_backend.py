@@ -66,7 +66,9 @@ class Local:
     @hookimpl
     def capabilities(self) -> Capabilities:
         return Capabilities(
-            resources=frozenset({"cpus", "memory", "time", "hosts", "priority", "ranks_per_node"}),
+            resources=frozenset(
+                {"cpus", "memory", "time", "hosts", "priority", "ranks", "ranks_per_node", "cpus_per_rank"}
+            ),
             max_array_size=MAX_ARRAY_SIZE,
             index_variable=INDEX_VARIABLE,
             throttle=True,

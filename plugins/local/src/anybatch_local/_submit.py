@@ -12,7 +12,7 @@ _MIB = 1024 * 1024
 def submission(batch: Batch, limits: Limits, host: str) -> Submission:
     """Return what to send for the batch, or raise if it could never run here."""
     _check(batch, limits, host)
-    resources = batch.resources
+    resources = batch.resources.on_one_node()
     return Submission(
         token=batch.token,
         script=batch.script,
@@ -52,7 +52,7 @@ def _cpus(resources: Resources) -> int:
 
 
 def _check(batch: Batch, limits: Limits, host: str) -> None:
-    resources = batch.resources
+    resources = batch.resources.on_one_node()
     if batch.native:
         raise SpecError(f"the local backend has no native options: leave out {batch.native!r}")
     if batch.size > MAX_ARRAY_SIZE:

@@ -25,6 +25,12 @@ from anybatch_lsf._submit import command, resources
 _NODE_VARIABLES = ("LSF_ENVDIR", "LSF_BINDIR", "LSF_LIBDIR", "LSF_SERVERDIR")
 # LSB_MCPU_HOSTS is "host slots host slots ...". The `%.0s` drops every second word.
 _PRINT_HOSTS = r"printf '%s\n%.0s' $LSB_MCPU_HOSTS"
+_PRINT_SLOTS = """\
+set -- $LSB_MCPU_HOSTS
+while (($# > 1)); do
+    for ((slot = 0; slot < $2; slot++)); do echo "$1"; done
+    shift 2
+done"""
 
 
 class LSF:
@@ -86,6 +92,7 @@ class LSF:
             throttle=True,
             ordering=True,
             hosts_command=_PRINT_HOSTS,
+            slots_command=_PRINT_SLOTS,
             job_variables=(*command.JOB_VARIABLES, *_NODE_VARIABLES),
             inheritance=Inheritance(
                 # Behind a prefix, bsub copies the far side's login.

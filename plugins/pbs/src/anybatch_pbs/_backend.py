@@ -93,6 +93,7 @@ class PBS:
             throttle=site.can_throttle,
             ordering=True,
             hosts_command='uniq "$PBS_NODEFILE"',
+            slots_command='cat "$PBS_NODEFILE"',
             job_variables=_JOB_VARIABLES,
             inheritance=Inheritance(
                 copies_variables=False,

@@ -27,7 +27,7 @@ class Attempt:
     @property
     def cpus_held(self) -> int:
         """The CPUs that it asked for, over all its nodes."""
-        return (self.asked.cpus or 1) * (self.asked.nodes or 1)
+        return (self.asked.on_one_node().cpus or 1) * (self.asked.nodes or 1)
 
     @property
     def cpu_seconds_held(self) -> float:

@@ -88,8 +88,13 @@ def _grouped(
     ]
 
 
+def _cpus(asked: Resources) -> int:
+    """Like memory, they are those of each node, or with `ranks` of each rank."""
+    return asked.cpus or asked.cpus_per_rank or 1
+
+
 def _describe_request(asked: Resources) -> str:
-    cpus = asked.cpus or 1
+    cpus = _cpus(asked)
     parts = ["1 CPU" if cpus == 1 else f"{cpus} CPUs"]
     if asked.memory:
         parts.append(format_size(asked.memory))
@@ -111,7 +116,7 @@ def _kind(name: str, attempts: Sequence[Attempt], ended_at_limit: Sequence[Snaps
         name=name,
         attempts=len(attempts),
         asked={
-            "cpus": max(attempt.asked.cpus or 1 for attempt in attempts),
+            "cpus": max(_cpus(attempt.asked) for attempt in attempts),
             "memory": max(attempt.asked.memory or 0 for attempt in attempts) or None,
             "time": max(_time_limit(attempt.asked) for attempt in attempts) or None,
         },
@@ -175,7 +180,7 @@ def _too_small(ended_at_limit: Sequence[Snapshot], succeeded: Sequence[Attempt])
 
 def _cpus_used_per_node(attempt: Attempt) -> float | None:
     used = attempt.cpus_used
-    return None if used is None else used / (attempt.asked.nodes or 1)
+    return None if used is None else used / (attempt.asked.ranks or attempt.asked.nodes or 1)
 
 
 def _time_limit(asked: Resources) -> float:

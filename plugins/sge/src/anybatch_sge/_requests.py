@@ -26,10 +26,15 @@ class Request:
 
 def build(wanted: Resources, site: Site) -> Request:
     """Return the request for these resources, or raise `SpecError` if this site cannot express them."""
+    spreading = wanted.ranks and site.spreading_environment(wanted.ranks, wanted.cpus_per_rank or 1)
+    if not spreading:
+        wanted = wanted.on_one_node()
     nodes = wanted.nodes or 1
-    slots = wanted.cpus or wanted.ranks_per_node or 1  # on each node
+    slots = wanted.cpus or wanted.ranks_per_node or wanted.cpus_per_rank or 1  # of each node, or each rank
     options = []
-    if nodes * slots > 1:
+    if spreading and wanted.ranks:
+        options += ["-pe", spreading, str(wanted.ranks * slots)]
+    elif nodes * slots > 1:
         options += ["-pe", site.parallel_environment(nodes, slots), str(nodes * slots)]
 
     limits = []
@@ -47,6 +52,8 @@ def build(wanted: Resources, site: Site) -> Request:
         counted.append(resource)
         limits.append(f"{resource.name}={_gpu_share(wanted.gpus, resource.multiplier(slots))}")
     for resource in counted:
+        if wanted.ranks and not resource.is_per_slot:
+            raise SpecError(f"this site cannot count {resource.name} for each rank: give nodes beside ranks")
         if nodes > 1 and resource.consumable == "JOB":
             raise SpecError(
                 f"this site reserves {resource.name} on a job's first node only: ask for it through native"

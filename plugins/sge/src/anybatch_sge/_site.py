@@ -24,6 +24,9 @@ _NO_PARALLEL_ENVIRONMENTS = _errors.message_pattern("no parallel environment def
 
 _USUAL_PORT = "6444"
 _DEFAULT_MAX_AJ_TASKS = 75_000
+_PRINT_SLOTS = (
+    'while read -r host slots _; do while ((slots-- > 0)); do echo "$host"; done; done <"$PE_HOSTFILE"'
+)
 _FIELDS = (
     "cpus",
     "memory",
@@ -32,6 +35,8 @@ _FIELDS = (
     "gpu_type",
     "nodes",
     "ranks_per_node",
+    "ranks",
+    "cpus_per_rank",
     "hosts",
     "time",
     "queue",
@@ -117,6 +122,7 @@ def capabilities(shell: Shell) -> Capabilities:
         throttle=True,
         ordering=True,
         hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',
+        slots_command=_PRINT_SLOTS,
         job_variables=_JOB_VARIABLES,
         inheritance=_INHERITANCE,
         site="@".join(names[1].split()),
@@ -150,8 +156,11 @@ class Resource:
 
     def multiplier(self, slots: int) -> int:
         """Return what Grid Engine multiplies a request by, for a job with this many slots on a host."""
-        is_per_slot = self.consumable == "YES" or (self.consumable == "NO" and self._is_limit)
-        return slots if is_per_slot else 1
+        return slots if self.is_per_slot else 1
+
+    @property
+    def is_per_slot(self) -> bool:
+        return self.consumable == "YES" or (self.consumable == "NO" and self._is_limit)
 
     @property
     def may_be_load_value(self) -> bool:
@@ -215,6 +224,23 @@ class Site:
                 f"{layout} need a parallel environment with allocation_rule {rule}, and there is none "
                 f"among {', '.join(self._allocation_rules) or 'those of `qconf -spl`'}: ask the site for one"
             )
+        return self._only(candidates, layout)
+
+    def spreading_environment(self, ranks: int, slots_per_rank: int) -> str | None:
+        """Return a parallel environment that may use several nodes and splits no rank, if there is one."""
+        rules = ["$fill_up", "$round_robin"] if slots_per_rank == 1 else []
+        fixed = {int(rule) for rule in self._allocation_rules.values() if rule.isdecimal() and int(rule)}
+        rules += [
+            str(slots)
+            for slots in sorted(fixed, reverse=True)
+            if slots % slots_per_rank == 0 and ranks * slots_per_rank % slots == 0
+        ]
+        for rule in rules:
+            if candidates := self._environments_with(rule):
+                return self._only(candidates, f"{ranks} ranks")
+        return None
+
+    def _only(self, candidates: list[str], layout: str) -> str:
         if len(candidates) > 1 and self._environments is None:
             raise SpecError(
                 f"the parallel environments {' and '.join(candidates)} all give {layout}: "

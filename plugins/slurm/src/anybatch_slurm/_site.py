@@ -22,6 +22,17 @@ _INCLUDE = re.compile(r"\s*include\s+(\S+)", re.IGNORECASE)
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _DEFAULT_MAX_JOB_COUNT = 10_000
 _DEFAULT_PORT = "6817"
+# SLURM_TASKS_PER_NODE is like "2(x3),1": two tasks on each of three nodes, and one on the fourth.
+_PRINT_SLOTS = """\
+set -- $ANYBATCH_HOSTS
+for run in ${SLURM_TASKS_PER_NODE//,/ }; do
+    [[ $run == *x* ]] || run+=x1
+    run=${run//[()]/}
+    for ((node = 0; node < ${run#*x}; node++)); do
+        for ((task = 0; task < ${run%x*}; task++)); do echo "$1"; done
+        shift
+    done
+done"""
 
 
 def is_installed(shell: Shell) -> bool:
@@ -43,6 +54,8 @@ def capabilities(commands: Commands) -> Capabilities:
         ordering=True,
         host_variable="SLURMD_NODENAME",
         hosts_command='scontrol show hostnames "$SLURM_JOB_NODELIST" || echo "$SLURM_JOB_NODELIST"',
+        slots_command=_PRINT_SLOTS,
+        launcher="srun",
         job_variables=job_variables,
         inheritance=_inheritance.describe(settings, remote=commands.remote),
         site=settings["clustername"],

@@ -24,7 +24,17 @@ HOST_NAMES = ("HOST", "HOSTNAME")
 # Patterns for what no job inherits.
 MPI_RANK = ("PMI_*", "PMIX_RANK", "PMIX_NAMESPACE", "PMIX_SERVER_*", "OMPI_COMM_WORLD_*")
 SHELL = ("_", "PWD", "SHLVL")
-OURS = ("ANYBATCH_JOB_ID", "ANYBATCH_INDEX", "ANYBATCH_ATTEMPT", "ANYBATCH_CPUS", "ANYBATCH_HOSTS", "_ab_*")
+OURS = (
+    "ANYBATCH_JOB_ID",
+    "ANYBATCH_INDEX",
+    "ANYBATCH_ATTEMPT",
+    "ANYBATCH_CPUS",
+    "ANYBATCH_HOSTS",
+    "ANYBATCH_RANK",
+    "ANYBATCH_RANKS",
+    "ANYBATCH_LAUNCH_ID",
+    "_ab_*",
+)
 
 # How bash names the variable of an exported function: with %% at the end, or with () on Red Hat.
 _FUNCTION = re.compile(r"BASH_FUNC_(?P<name>[\w:.+@-]+)(?:%%|\(\))", re.ASCII)

@@ -1,7 +1,7 @@
 # Finds the command's processes, and sends them a signal. The command has no process group of its own,
 # because the script's is all that some schedulers kill.
 #
-# Reads: _ab_pid, _ab_packed, _ab_shell.
+# Reads: _ab_pid, _ab_packed, _ab_shell, _ab_claim.
 # Sets:  nothing that outlasts a call.
 
 _ab_SHORTEST_STAT_LINE=65
@@ -54,6 +54,10 @@ _ab_signal_all() { # SIGNAL
 # get it. The command's first process always gets it.
 _ab_signal_program() { # SIGNAL
     local pid parent number handlers=()
+    if read -r pid 2>/dev/null <"$_ab_claim.launcher"; then # it hands the signal to each rank, on any node
+        kill -s "$1" "$pid" 2>/dev/null
+        return
+    fi
     _ab_capture number kill -l "$1"
     local bit=$((1 << (number - 1)))
     local _ab_tree=() _ab_parent_of=() _ab_name_of=() _ab_ignored_by=() _ab_caught_by=()

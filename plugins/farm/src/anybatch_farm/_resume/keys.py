@@ -20,7 +20,9 @@ from anybatch_farm._resume import words
 
 # What a job does, beside its command. Resources are left out, so that asking for more memory repeats no
 # finished work. Its hosts are part of it: a file may run one command on each of several machines.
-SETTINGS = ("cwd", "name", "prefix", "setup", "env", "stdin", "stdout", "stderr", "hosts")
+SETTINGS = ("cwd", "name", "prefix", "setup", "env", "stdin", "stdout", "stderr", "hosts", "launcher")
+# With a launcher, these say how often the command runs. Without one they are resources.
+_RANK_COUNTS = ("ranks", "nodes", "ranks_per_node")
 _SWITCHES = {"join_output": False, "inherit_env": True}  # each with the value that changes nothing
 CONTENT_FIELDS = ("command", *SETTINGS, *_SWITCHES)
 
@@ -146,6 +148,10 @@ class Describer:
         command = fields.get("command")
         text = words.as_text(task.shown or command)
         settings = [self._setting(name, encode(fields[name])) for name in SETTINGS if fields.get(name)]
+        if fields.get("launcher"):
+            settings += [
+                self._setting(name, encode(fields[name])) for name in _RANK_COUNTS if fields.get(name)
+            ]
         settings += [f"{name}:1" for name, usual in _SWITCHES.items() if fields.get(name, usual) != usual]
         if _READS_INDEX.search(f"{text} {fields.get('stdin')} {fields.get('stdout')}"):
             settings.append(f"index:{task.index}")

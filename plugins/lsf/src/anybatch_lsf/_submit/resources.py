@@ -43,6 +43,7 @@ class _MemoryUnits:
 def supported_fields(site: Site, options: Options) -> frozenset[str]:
     """Return the fields of `Resources` that this cluster can be asked for."""
     fields = {"cpus", "memory", "disk", "nodes", "ranks_per_node", "hosts", "time", "queue", "account"}
+    fields |= {"ranks", "cpus_per_rank"}
     if options.gpu_resource:
         fields.add("gpus")
     elif site.has_gpu_option:
@@ -97,11 +98,12 @@ def user_priority(priority: int, site: Site) -> str:
 
 
 def _nodes(wanted: Resources) -> int:
-    return wanted.nodes or 1
+    """With `ranks`, each rank counts as a node does, though several may share one."""
+    return wanted.ranks or wanted.nodes or 1
 
 
 def _slots_per_node(wanted: Resources) -> int:
-    return wanted.cpus or wanted.ranks_per_node or 1
+    return wanted.cpus or wanted.ranks_per_node or wanted.cpus_per_rank or 1
 
 
 def _requirement(wanted: Resources, site: Site, options: Options) -> str:
@@ -109,6 +111,12 @@ def _requirement(wanted: Resources, site: Site, options: Options) -> str:
     slots = _slots_per_node(wanted)
     per_slot = site.reserves_per_slot if options.reserve_per_slot is None else options.reserve_per_slot
     shares = slots if per_slot else 1  # LSF multiplies a reserved amount by this
+
+    if wanted.ranks and (wanted.gpus or ((wanted.memory or wanted.disk) and not per_slot)):
+        what = "GPUs" if wanted.gpus else "memory and disk"
+        raise SpecError(
+            f"this {site.product} cluster cannot be asked for {what} for each rank: give nodes beside ranks"
+        )
 
     sections = []
     rusage = []
@@ -124,7 +132,10 @@ def _requirement(wanted: Resources, site: Site, options: Options) -> str:
     if rusage:
         sections.append(f"rusage[{':'.join(rusage)}]")
 
-    if _nodes(wanted) > 1:
+    if wanted.ranks:
+        if slots > 1:  # a rank's slots must be on one host
+            sections.append(f"span[{'block' if site.ibm_since(9, 1, 2, 0) else 'ptile'}={slots}]")
+    elif _nodes(wanted) > 1:
         sections.append(f"span[ptile={slots}]")
     elif slots > 1:
         sections.append("span[hosts=1]")

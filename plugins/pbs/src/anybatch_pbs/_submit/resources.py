@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from datetime import timedelta
 from fractions import Fraction
 
@@ -18,6 +19,7 @@ _MAX_PRIORITY = 1023
 def supported_fields(dialect: Dialect, options: Options) -> frozenset[str]:
     """Return the fields of `Resources` that this site can be asked for."""
     fields = {"cpus", "memory", "gpus", "nodes", "ranks_per_node", "time", "queue", "account", "priority"}
+    fields |= {"ranks", "cpus_per_rank"}
     if dialect is TORQUE:
         return frozenset(fields | {"gpu_type", "hosts"})
     if options.gpu_type_resource:
@@ -32,12 +34,18 @@ def supported_fields(dialect: Dialect, options: Options) -> frozenset[str]:
 def resource_list(wanted: Resources, dialect: Dialect, options: Options, native: Native) -> dict[str, str]:
     """Return the name and the value for each `-l`."""
     job_wide_settings = {"-l ncpus", "-l mem", f"-l {options.gpu_resource}"}
+    if len(set(wanted.hosts)) == 1:
+        wanted = wanted.on_one_node()
+    elif wanted.ranks and wanted.hosts:
+        raise SpecError("PBS cannot choose among hosts: give nodes beside ranks, or name one host")
     if dialect is TORQUE:
-        resources = _torque_nodes(wanted, native.per_node)
+        resources = _torque_nodes(_chunk_for_each_rank(wanted), native.per_node)
     elif options.job_wide_resources or job_wide_settings.intersection(native.settings):
         resources = _pro_job_wide(wanted, options, native.per_node)  # Pro refuses select beside any of these
     else:
-        resources = _pro_select(wanted, options, native.per_node)
+        resources = _pro_select(_chunk_for_each_rank(wanted), options, native.per_node)
+        if wanted.nodes and wanted.nodes > 1:
+            resources["place"] = "scatter"
     if wanted.time is not None:
         resources["walltime"] = _walltime(wanted.time)
     return resources
@@ -57,8 +65,16 @@ def checked(field: str, value: str, legal: re.Pattern[str] = PLAIN_NAME) -> str:
     return value
 
 
+def _chunk_for_each_rank(wanted: Resources) -> Resources:
+    """Count `ranks` as nodes. Chunks may share a node unless they are scattered."""
+    if not wanted.ranks:
+        return wanted
+    cpus = wanted.cpus_per_rank or 1
+    return replace(wanted, ranks=None, cpus_per_rank=None, nodes=wanted.ranks, ranks_per_node=1, cpus=cpus)
+
+
 def _pro_select(wanted: Resources, options: Options, native_per_node: str) -> dict[str, str]:
-    """Ask for one chunk on each node."""
+    """Ask for one chunk for each node."""
     cpus = wanted.cpus or wanted.ranks_per_node
     nodes = wanted.nodes or 1
     amounts = {}
@@ -75,8 +91,6 @@ def _pro_select(wanted: Resources, options: Options, native_per_node: str) -> di
         resources["select"] = "+".join(f"1{chunk}:host={host}" for host in _hosts(wanted))
     elif chunk or nodes > 1:
         resources["select"] = f"{nodes}{chunk}"
-    if nodes > 1:
-        resources["place"] = "scatter"
     return resources
 
 
@@ -84,6 +98,8 @@ def _pro_job_wide(wanted: Resources, options: Options, native_per_node: str) -> 
     """Ask for totals over all nodes. The site shares them out."""
     cpus = wanted.cpus or wanted.ranks_per_node
     nodes = wanted.nodes or 1
+    if wanted.ranks:
+        raise SpecError("job-wide resources such as -l ncpus cannot place ranks: give nodes beside ranks")
     if wanted.hosts or native_per_node:
         what = "hosts" if wanted.hosts else f"the native word {native_per_node!r}"
         raise SpecError(f"{what} needs -l select, and this job asks for job-wide resources such as -l ncpus")
