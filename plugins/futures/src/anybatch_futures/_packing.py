@@ -23,6 +23,7 @@ from typing import Any
 
 from anybatch import AnybatchError, Client, ConfigError, JobSpec, SpecError
 from anybatch_futures import _node
+from anybatch_futures._node import ranks
 from anybatch_futures._shared_files import SharedFiles
 from anybatch_futures._work import Work
 
@@ -79,6 +80,8 @@ class Packer:
         listed = [modules] if isinstance(modules, str | os.PathLike | ModuleType) else modules
         self._module_paths = [_module_path(module) for module in ("cloudpickle", *listed)]
         self._template = JobSpec(self._python, **fields)
+        if self._template.ranks and not self._template.launcher:
+            self._template = self._template.replace(launcher="auto")
         resolved = next(client.resolve([self._template]))
         if isinstance(resolved, AnybatchError):
             raise resolved
@@ -90,6 +93,11 @@ class Packer:
     def shipped(self) -> set[str]:
         """The names of the packages that are copied whole."""
         return {path.name.removesuffix(".py") for path in self._module_paths}
+
+    @property
+    def has_ranks(self) -> bool:
+        """Whether each call runs on every rank of its job."""
+        return self._resolved.launcher is not None
 
     @property
     def cwd(self) -> Path:
@@ -193,7 +201,10 @@ class Packer:
             name=name,
             cwd=folder,
             inputs=[*self._resolved.inputs, _LIBRARY, files.function, *files.parts, files.calls],
-            outputs=[*self._resolved.outputs, files.result],
+            outputs=[
+                *self._resolved.outputs,
+                ranks.folder_of(files.result) if self.has_ranks else files.result,
+            ],
             **streams,
         )
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import Client, Job, SpecError
-from anybatch_futures import _captions, results
+from anybatch_futures import _captions, _rank_results, results
 from anybatch_futures._node import files
 from anybatch_futures._packing import CALLS_SUFFIX, LABEL_PREFIX, RESULT_SUFFIX, split_key
 from anybatch_futures._unpickling import Reader
@@ -140,5 +140,7 @@ def _outcomes(job: Job | None, result_file: Path, count: int, reader: Reader) ->
             return [Outcome(error=error)] * count
     if result_file.exists():
         return results.unpickle_outcomes(files.load(result_file)[1], result_file, reader)
+    if stored := _rank_results.latest(result_file):
+        return [results.join_ranks(stored, result_file, reader)]
     reason = "the call has no result and no job: that was refused, or removed by `anybatch clean`"
     return [Outcome(error=SpecError(reason))] * count

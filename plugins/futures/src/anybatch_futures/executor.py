@@ -39,7 +39,8 @@ class Executor(concurrent.futures.Executor):
         modules: Packages to ship whole, with their data files: each by name, by path or as itself.
         max_running: Another name for `max_workers`.
         pack: Run this many jobs in turn in each of the scheduler's.
-        **job_fields: Any field of `JobSpec` but `command`.
+        **job_fields: Any field of `JobSpec` but `command`. With `ranks` or `launcher`, a call runs on
+            every rank, and its result is the list of theirs.
     """
 
     def __init__(
@@ -104,6 +105,8 @@ class Executor(concurrent.futures.Executor):
         """
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
+        if self._packer.has_ranks:  # one rank's exception has to stop the job, and would lose a chunk's rest
+            chunksize = 1
         _check_count(buffersize, "buffersize")
         deadline = None if timeout is None else time.monotonic() + timeout
         chunks = _chunks(zip(*iterables, strict=False), chunksize)

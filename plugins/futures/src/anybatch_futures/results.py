@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from anybatch import AnybatchError, Client, ExitInfo, Job, SpecError, State
+from anybatch_futures import _rank_results
 from anybatch_futures._node.files import StoredOutcome
 from anybatch_futures._packing import CALLS_FOLDER, CALLS_SUFFIX, RESULT_SUFFIX
 from anybatch_futures._unpickling import Reader
@@ -70,6 +71,8 @@ def result(job_id: str, client: Client | None = None, timeout: float | None = No
 def read_outcomes(job: Job, info: ExitInfo, reader: Reader) -> list[Outcome]:
     """Return the outcome of each call of a job that has ended. Raises `JobError` if the job died."""
     path = result_path(job)
+    if job.spec.launcher:
+        return [join_ranks(_stored_by_ranks(job, info, path), path, reader)]
     if info.state is State.SUCCEEDED:
         _wait_for_file(path, _LATE_RESULT_SECONDS)
     elif info.state is State.FAILED:
@@ -87,6 +90,30 @@ def read_outcomes(job: Job, info: ExitInfo, reader: Reader) -> list[Outcome]:
         if not (is_from_last_attempt and a_call_raised):  # so the file does not explain the failure
             raise _job_error(job, info)
     return unpickle_outcomes(stored, path, reader)
+
+
+def _stored_by_ranks(job: Job, info: ExitInfo, path: Path) -> list[StoredOutcome]:
+    stored = None
+    if info.state is State.SUCCEEDED:
+        deadline = time.monotonic() + _LATE_RESULT_SECONDS
+        while (
+            not (stored := _rank_results.latest(path, job.id, returned=True)) and time.monotonic() < deadline
+        ):
+            time.sleep(_POLL_SECONDS)
+    elif info.state is State.FAILED:
+        stored = _rank_results.failure(path, job.id, len(job.attempts()))
+    if not stored:
+        raise _job_error(job, info)
+    return stored
+
+
+def join_ranks(stored: list[StoredOutcome], path: Path, reader: Reader) -> Outcome:
+    """The outcome of a call that ran on every rank: the list of their values, or an error."""
+    outcomes = unpickle_outcomes(stored, path, reader)
+    for outcome in outcomes:
+        if outcome.error is not None:
+            return outcome
+    return Outcome([outcome.value for outcome in outcomes])
 
 
 def move_outputs(job: Job, cwd: Path) -> None:

@@ -9,7 +9,7 @@ import types
 from pathlib import Path
 from typing import Any
 
-from . import NAME_ON_NODE, files, settings, sources
+from . import NAME_ON_NODE, files, ranks, settings, sources
 from .files import Program, StoredOutcome
 from .script import Namespace, Script
 
@@ -27,6 +27,12 @@ def main(program_path: str, calls_path: str, result_path: str) -> int:
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # as this process is, so that a kill loses no output
     program: Program = files.load(program_path)
     _set_search_path(program)
+    if ranks.is_launched():
+        rank = ranks.Rank(result_path, job_id, attempt)
+        rank.meet()
+        (outcome,) = _make_calls(program, files.load(calls_path)[-1])
+        rank.finish(outcome)
+        return 0
     outcomes = _make_calls(program, files.load(calls_path)[-1])
     with open(f"{result_path}.part", "wb") as file:
         pickle.dump((attempt, outcomes, job_id), file)
