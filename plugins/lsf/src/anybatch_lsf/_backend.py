@@ -11,12 +11,14 @@ from anybatch import (
     ExitInfo,
     Handle,
     Inheritance,
+    Reading,
     Request,
+    Script,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_lsf import _accounting, _control, _defaults, _site, _status, _submit
+from anybatch_lsf import _accounting, _control, _defaults, _directives, _site, _status, _submit
 from anybatch_lsf._cluster import Cluster
 from anybatch_lsf._options import Options
 from anybatch_lsf._submit import command, resources
@@ -114,6 +116,10 @@ class LSF:
     @hookimpl
     def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
         return _defaults.read(environment, own, configured)
+
+    @hookimpl
+    def read_script(self, script: Script) -> Reading | None:
+        return _directives.read(script, self._cluster.options)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

@@ -12,11 +12,13 @@ from anybatch import (
     ExitInfo,
     Handle,
     Inheritance,
+    Reading,
+    Script,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_pbs import _accounting, _control, _ids, _status, _submit
+from anybatch_pbs import _accounting, _control, _directives, _ids, _status, _submit
 from anybatch_pbs._dialects import PRO
 from anybatch_pbs._options import AccountFlag, Options
 from anybatch_pbs._site import Site, read_server, recognise
@@ -109,6 +111,10 @@ class PBS:
             controller="localhost" if server.name.partition(".")[0] == "localhost" else None,
             version=f"{site.dialect.name} {site.version}",
         )
+
+    @hookimpl
+    def read_script(self, script: Script) -> Reading | None:
+        return _directives.read(script, self._options)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

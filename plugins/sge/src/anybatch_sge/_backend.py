@@ -3,8 +3,20 @@
 import shlex
 from collections.abc import Sequence
 
-from anybatch import Action, Batch, Capabilities, ConfigError, ExitInfo, Handle, Shell, Status, hookimpl
-from anybatch_sge import _control, _ids, _site, _status
+from anybatch import (
+    Action,
+    Batch,
+    Capabilities,
+    ConfigError,
+    ExitInfo,
+    Handle,
+    Reading,
+    Script,
+    Shell,
+    Status,
+    hookimpl,
+)
+from anybatch_sge import _control, _directives, _ids, _site, _status
 from anybatch_sge._accounting import Accounting
 from anybatch_sge._submit import Submitter
 
@@ -49,6 +61,7 @@ class GridEngine:
         }
         site = _site.Site(shell, resource_names, parallel_environments)
         self._shell = shell
+        self._resource_names = resource_names
         self._submitter = Submitter(shell, site, job_shell=job_shell, verify=verify)
         self._accounting = Accounting(shell, enabled=accounting)
 
@@ -59,6 +72,10 @@ class GridEngine:
     @hookimpl
     def capabilities(self) -> Capabilities:
         return _site.capabilities(self._shell)
+
+    @hookimpl
+    def read_script(self, script: Script) -> Reading | None:
+        return _directives.read(script, self._resource_names)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

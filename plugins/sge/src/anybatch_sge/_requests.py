@@ -24,17 +24,22 @@ class Request:
     verifiable: bool
 
 
-def build(wanted: Resources, site: Site) -> Request:
-    """Return the request for these resources, or raise `SpecError` if this site cannot express them."""
-    spreading = wanted.ranks and site.spreading_environment(wanted.ranks, wanted.cpus_per_rank or 1)
-    if not spreading:
+def build(wanted: Resources, site: Site, *, has_environment: bool = False) -> Request:
+    """Return the request for these resources, or raise `SpecError` if this site cannot express them.
+
+    `has_environment` says that `native` has a `-pe`, which would overrule any that we chose.
+    """
+    spreading = None
+    if wanted.ranks and not has_environment:
+        spreading = site.spreading_environment(wanted.ranks, wanted.cpus_per_rank or 1)
+    if not (spreading or has_environment):
         wanted = wanted.on_one_node()
     nodes = wanted.nodes or 1
     slots = wanted.cpus or wanted.ranks_per_node or wanted.cpus_per_rank or 1  # of each node, or each rank
     options = []
     if spreading and wanted.ranks:
         options += ["-pe", spreading, str(wanted.ranks * slots)]
-    elif nodes * slots > 1:
+    elif nodes * slots > 1 and not has_environment:
         options += ["-pe", site.parallel_environment(nodes, slots), str(nodes * slots)]
 
     limits = []

@@ -91,7 +91,7 @@ _OPTIONS = {
     "gpu_type": "gpu_type_resource",
     "disk": "disk_resource",
 }
-_USUAL_NAMES = {
+USUAL_NAMES = {
     "memory": r"m_mem_free|[hs]_(vmem|rss|data)|(mem|virtual)_free|mem|memory|mem_req",
     "gpus": r"(n|num_)?gpus?(_cards?)?|cuda",
     "gpu_type": r"gpu_?(type|model|name)",
@@ -197,7 +197,7 @@ class Site:
                     f"{option} under [backends.sge] is {name!r}, which `qconf -sc` does not offer"
                 )
             return self._resources[name]
-        candidates = {r for r in self._resources.values() if re.fullmatch(_USUAL_NAMES[field], r.name)}
+        candidates = {r for r in self._resources.values() if re.fullmatch(USUAL_NAMES[field], r.name)}
         if field != "gpu_type":  # an amount has to be reserved
             candidates = {r for r in candidates if r.consumable != "NO"}
         if not candidates and field == "memory" and "h_vmem" in self._resources:

@@ -81,9 +81,9 @@ class Submitter:
             # By name, so that nobody waits for a stranger's job with a reused id.
             parents = ",".join(dict.fromkeys(f"{parent.token}*" for parent in batch.after))
             argv += ["-hold_jid_ad" if pair else "-hold_jid", parents]
-        request = _requests.build(batch.resources, self._site)
-        argv += request.options
         native = _native_words(batch)
+        request = _requests.build(batch.resources, self._site, has_environment="-pe" in native)
+        argv += request.options
         if verify and request.verifiable and "-l" not in native:
             argv += ["-w", "e"]
         return argv + native

@@ -13,12 +13,11 @@ from anybatch_lsf._site import Site
 
 # A switch takes no value. The "lava" tables are those of Volclava and OpenLava.
 _LAVA_SWITCHES = frozenset({"-B", "-H", "-N", "-r", "-x"})
-_LAVA_OPTIONS = "-a -b -C -c -D -E -F -f -G -g -Jd -k -L -M -m -n -P -p -q -R -S -s -sp -t -u -v -W"
+_LAVA_OPTIONS = "-a -b -C -c -D -E -F -f -G -g -Jd -k -L -M -m -n -P -p -q -R -S -s -sp -t -u -v -W -w"
 _IBM_SWITCHES = _LAVA_SWITCHES | {"-ar", "-datachk", "-hl", "-Ne", "-rn", "-ti", "-ul"}
 _FORBIDDEN_BY_REASON = {
     "anybatch finds its jobs by name; use name": "-J",
     "use stdin, stdout and stderr": "-i -is -o -oo -e -eo",
-    "use after or after_any": "-w",
     "use cwd": "-cwd",
     "use restartable": "-r -rn",
     "bsub would not submit the script and return": "-h -V -K -I -Ip -Is -IS -ISp -ISs -IX -XF -tty -Zs "
@@ -43,6 +42,8 @@ def combine(our_flags: Mapping[str, str], native: list[str], site: Site) -> list
             added.append(option.flag)
         elif option.flag == "-R" and not site.is_ibm:  # only IBM takes several
             flags["-R"] = _merge_requirements(option.value, flags.get("-R", ""))
+        elif option.flag == "-w":  # the job waits for all of them
+            flags["-w"] = f"({flags['-w']})&&({option.value})" if "-w" in flags else option.value
         elif option.flag == "-gpu":  # LSF would read only one of two
             flags["-gpu"] = _merge_gpu_settings(flags.get("-gpu", "-"), option.value)
         elif option.flag in flags and option.flag != "-R":
