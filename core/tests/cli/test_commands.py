@@ -87,7 +87,7 @@ def test_a_group_is_one_row_and_its_failures_are_explained(cli):
     ]
     assert cli("wait", f"{group}.2").status == 0
     assert "8 jobs: 3 succeeded" in cli("info", group).out
-    assert f"name one, such as {group}.1" in cli("logs", group).err
+    assert f"name one, such as {group}.1" in cli("logs", group, "--follow").err
 
 
 def test_status_keeps_open_jobs_in_sight_and_older_ones_out(cli):

@@ -19,13 +19,12 @@ def test_ids_names_and_last_select_jobs(client):
     group = client.submit_many([TRUE] * 3, indices=[5, 7, 9])
     id = group[0].id.split(".")[0]
     assert not one.id.isdigit() and "." not in one.id
-    assert client.get("prep") == client.get(one.id) == one
+    assert client.get("prep") == client.get(one.id) == client.get(one.native_id) == one
     assert client.jobs(id) == client.jobs("last") == group
     assert client.get(f"{id}.7") == group[1]
     for selector, message in [
         (id, "stands for 3 jobs"),
         (f"{id}.6", "between 5 and 9"),
-        (one.native_id, one.id),
     ]:
         with pytest.raises(SpecError, match=message):
             client.get(selector)
