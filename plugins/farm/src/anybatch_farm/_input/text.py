@@ -73,7 +73,8 @@ def _decode(data: bytes, encoding: str | None) -> str:
     if "\0" in text:  # no command can hold one, and the rest of a binary file must not run
         line = _line_at(text, text.index("\0"))
         raise LineError(
-            f"line {line}: this holds a NUL byte. If it is text, {_UTF_16_FIX}. {_BINARY_FILE_FIX}"
+            f"line {line}: this holds a NUL byte. If it is text, {_UTF_16_FIX}. "
+            f"If it is a list from find -print0, use -print. {_BINARY_FILE_FIX}"
         )
     if _SWAPPED_LINE_FEED in text and "\n" not in text:
         raise SpecError(f"this is UTF-16 in the other byte order: {_UTF_16_FIX}")

@@ -14,7 +14,7 @@ _TOKEN = re.compile(
       "(?P<quoted>[^"]*)" | \\(?P<escaped>.) | \[\$(?P<currency>[^\]-]*)[^\]]*\]
     | (?P<unseen> [_*]. | \[(?:black|blue|cyan|green|magenta|red|white|yellow|color\ ?\d+)\] )
     | (?P<code> general | am/pm | \[(?:h+|m+|s+)\] | y+ | m+ | d+ | h+ | s+(?:\.0+)? | e[-+]0+
-        | [0\#?][0\#?,]*(?:\.[0\#?]*)? | \.[0\#?]+ | [;@%\[] | [a-z] )
+        | [0\#?][0\#?,]*(?:\.[0\#?]*,*)? | \.[0\#?]+,* | [;@%\[] | [a-z] )
     | (?P<other>.)
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
@@ -95,7 +95,7 @@ def _general(number: Decimal) -> str:
 
 def _fixed(number: Decimal, code: str) -> str:
     whole_code, point, fraction_code = code.partition(".")
-    if whole_code.endswith(",") or code.startswith("e"):
+    if whole_code.endswith(",") or code.endswith(",") or code.startswith("e"):
         raise ValueError("a scale")
     rounded = number.quantize(Decimal(1).scaleb(-len(fraction_code)), context=_EXACT)
     whole, _, fraction = f"{rounded:f}".partition(".")

@@ -98,6 +98,11 @@ def _rows(text: str, line: int, delimiter: str, *, strict: bool) -> Iterator[Row
             cells = taken[0].split("\t")
         if cells is None:
             return
+        if strict and len(taken) > 1 and _are_rows(taken, delimiter, len(cells)):
+            raise LineError(
+                f"line {line}: a quote here is closed on line {line + len(taken) - 1}, which makes one row "
+                'of what look like several. A cell with a quote in it is written like "5"" disk"'
+            )
         source = "".join(taken)
         if '"' in source:
             cells = [cell if _was_quoted(cell, source) else cell.strip() for cell in cells]
@@ -107,6 +112,12 @@ def _rows(text: str, line: int, delimiter: str, *, strict: bool) -> Iterator[Row
         if not is_blank:
             yield Row(line, tuple(map(shared, cells)), follows_blank)
         follows_blank = is_blank
+
+
+def _are_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether each line has a row's worth of cells. A comma with a space after it is taken for prose."""
+    counts = {line.count(delimiter) - line.count(f"{delimiter} ") for line in lines}
+    return width > 1 and counts == {width - 1} and "".join(lines).count('"') == 2
 
 
 def _was_quoted(cell: str, source: str) -> bool:

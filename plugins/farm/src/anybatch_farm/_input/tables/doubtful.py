@@ -1,5 +1,6 @@
 """Finds the rows that may be no data: comments, totals and hidden rows. The user says what they are."""
 
+import itertools
 import math
 import re
 from collections.abc import Collection, Sequence
@@ -20,6 +21,7 @@ _NOTE = re.compile(
 _RULE = re.compile(r"(?=.*[-=_]{3})[-=_:+ ]++|```\w*")  # or the fence of a sheet that was pasted
 _UNIT = re.compile(r"-|units?|\([^()]+\)|\[[^\[\]]+\]", re.IGNORECASE)
 _WORDS_OF_A_SENTENCE = 3
+_HEADING = re.compile(r"(?!(?:n/?[ad]|nan|none|null|unknown|missing)$)[^\W\d][^\d./]*", re.IGNORECASE)
 
 _TOTALS = (
     "(?:grand |sub[ -]?)?totals?|totale|totaal|totalt|gesamt(?:summe|ergebnis)?|summe|合计|总计|合計|итого"
@@ -176,8 +178,15 @@ def _number(cell: str) -> float | None:
     return float(match[1]) if match else None
 
 
+def _heads_numbers(row: Row, below: Row) -> bool:
+    if not row.follows_blank or below.follows_blank or not all(map(_HEADING.fullmatch, _filled(row))):
+        return False
+    pairs = zip(row.cells[1:], below.cells[1:], strict=False)
+    return any(cell and _number(under) is not None for cell, under in pairs)
+
+
 def _refuse_second_table(sheet: Sheet, rows: list[Row], wanted: Collection[str]) -> None:
-    """Refuse a row below a blank one that has a column's name in it, where no other row has."""
+    """Refuse a row below a blank one that has a column's name in it, or only words above numbers."""
     if len(sheet.header) == 1:
         return
     names = {column_key(name) for name in sheet.header}.intersection(wanted)
@@ -186,7 +195,10 @@ def _refuse_second_table(sheet: Sheet, rows: list[Row], wanted: Collection[str])
         return any(column_key(cell) in names for cell in row.cells)
 
     header = next((row for row in rows[1:-1] if row.follows_blank and has_name(row)), None)
-    if header and not any(has_name(row) for row in rows if not row.follows_blank):
+    if header and any(has_name(row) for row in rows if not row.follows_blank):
+        header = None
+    pairs = itertools.pairwise(rows[1:])
+    if header := header or next((row for row, below in pairs if _heads_numbers(row, below)), None):
         raise LineError(
             f"line {header.line}: this looks like the header of a second table: put a line such as [first] "
             "above each table and choose one with --section, or remove the blank line above it if it is data"

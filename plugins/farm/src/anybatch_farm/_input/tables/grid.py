@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
@@ -13,6 +14,7 @@ _NUMBER = r"-?[0-9]{1,18}(?:\.[0-9]{1,9})?"
 _RANGE = re.compile(rf"(?P<first>{_NUMBER})\.\.(?P<last>{_NUMBER})(?:\.\.(?P<step>{_NUMBER}))?")
 _MEANT_AS_RANGE = re.compile(r"\{?(?:[-+.]?[0-9][^/]*|[A-Za-z]|\w*[0-9])\.\.[^/]*")
 _VALUE = re.compile(r'\s*(?:"(?P<quoted>(?:[^"]|"")*)"\s*|(?P<bare>[^,]*))(?P<comma>,|\Z)')
+_ARRAY_RANGE = re.compile(r"[0-9]+-[0-9]+")  # as --array spells one
 _ZERO_PADDED = re.compile(r"-?0[0-9]+")
 _EXAMPLES = "write it like lr=0.1,0.01 or seed=1..5"
 
@@ -58,6 +60,9 @@ def _values(text: str) -> list[str]:
             )
         else:
             values.append(bare)
+            if _ARRAY_RANGE.fullmatch(text.strip()):
+                message = f"--grid: {bare} is one value. For a range, write {bare.replace('-', '..')}"
+                warnings.warn(message, stacklevel=2)
         if not match["comma"]:
             break
     value, count = Counter(values).most_common(1)[0]
