@@ -185,6 +185,8 @@ def test_a_farm_has_one_id_and_a_row_for_each_step(bench):
         lambda q: os.environ.update(Q=str(q)) or (["s.csv", "--cmd", "echo $Q > {s}.out"], ""),
         lambda q: (["--cmd", "cp {q} {s}.out"], f"q,s\n{q},a\n"),
         lambda q: ([], f"echo {q} > a.out\n"),
+        lambda q: os.environ.update(REF_PATH=str(q)) or (["s.csv", "--cmd", "echo $REF_PATH > {s}.out"], ""),
+        lambda q: Path(f"v{q}").write_text(f"s,q\na,{q}") and ([f"v{q}", "--cmd", "echo {q} > {s}.out"], ""),
         lambda q: Path("jobs").write_text(f"true\nsh -c 'cp {q} a.ou''t'\n") and (["jobs"], ""),
     ],
 )
@@ -231,7 +233,6 @@ SLOW = "touch started; until [ -e go ]; do sleep 0.01; done; echo old > a.out"
         ),
         lambda cmd: ["s.csv", "--limit", "1", "--cmd", f"{cmd}; : {{s}}"],
         lambda cmd: Path("jobs").write_text(f"{cmd}\n") and ["jobs"],
-        lambda cmd: Path("jobs").write_text(f"sh -c '{cmd}'\n") and ["jobs"],
     ],
 )
 def test_a_job_that_is_edited_while_it_runs_ends_before_the_new_one_starts(bench, way):
@@ -260,6 +261,45 @@ def test_a_command_that_may_be_other_work_is_waited_for_and_not_cancelled(bench)
     assert Path("a.out").read_text() == "2\n"
     bench.farm(*first)
     assert Path("a.out").read_text() == "1\n"
+
+
+def test_so_is_a_line_that_has_gone(bench):
+    Path("jobs").write_text(f"sh -c '{SLOW}'\n")
+    bench.farm("jobs", "--detach")
+    bench.sim.start(bench.sim.live()[0])
+    Path("jobs").write_text("sh -c 'echo new > a.out'\n")
+    assert "are waited for" in bench.farm("jobs", "--resume", "--detach").err
+    assert "1 rejoined" in bench.farm("jobs", "--resume", "--detach").err
+    assert (len(bench.sim.live()), bench.sim.startable()) == (2, [])
+    Path("go").touch()
+    bench.farm("jobs", "--resume")
+    assert Path("a.out").read_text() == "new\n"
+
+
+def test_a_job_waits_for_the_writer_of_its_input(bench):
+    Path("s.csv").write_text("s,normal\nb,a\na,a\n")
+    call = '[call]\ncmd = "cat {normal}.sam > {s}.vcf"\ninputs = "{normal}.sam"\nafter = "align"'
+    Path("steps.toml").write_text(STEPS.partition("[sort]")[0] + call)
+    bench.farm(*FARM)
+    Path("a.fq").write_text("A\n")
+    assert bench.farm(*RESUME, "--dry-run").reasons["call.b"] == "it comes after align.a"
+    bench.farm(*RESUME)
+    assert Path("b.vcf").read_text() == "r\nA\n"
+    assert "to run" not in bench.farm(*RESUME).err
+
+
+def test_a_retry_under_another_value_of_a_variable_does_not_count(bench, monkeypatch):
+    farm = ("s.csv", "--cmd", "test -e ok && echo $Q > {s}.out", "--resume")
+    monkeypatch.setenv("Q", "1")
+    bench.farm(*farm, status=1)
+    Path("ok").touch()
+    monkeypatch.setenv("UNUSED", "2")
+    bench.anybatch("retry", "test.a")
+    monkeypatch.setenv("Q", "2")
+    bench.anybatch("retry", "test.b")
+    bench.settle()
+    monkeypatch.setenv("Q", "1")
+    assert bench.farm(*farm, "--dry-run").reasons == {"test.b": "a retry ran it with another $Q"}
 
 
 def test_an_input_that_changes_while_its_job_waits_is_the_one_that_it_reads(bench):

@@ -1,5 +1,6 @@
 """Receipts, by which a tool learns what need not run again, also after `clean`."""
 
+import functools
 import itertools
 import json
 import os
@@ -36,7 +37,8 @@ class Receipt:
         submitted: When it entered the journal.
         attempts: The number of its latest attempt.
         native_id: The scheduler's id of that attempt.
-        retry_changes: The fields that `retry` has changed since it was given its key.
+        retry_changes: The fields that `retry` has changed since it was given its key, and as `$NAME`
+            the inherited variables.
     """
 
     __slots__ = (
@@ -152,6 +154,7 @@ class _OfJob(Receipt):
         return _file_times(self.info, self._batch, self._slot)
 
 
+@functools.lru_cache(maxsize=64)
 def _changes(stored: str | None) -> tuple[str, ...]:
     return tuple(json.loads(stored)) if stored else ()
 

@@ -1,6 +1,7 @@
 """Makes new jobs of those whose latest try did not succeed."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -130,13 +131,21 @@ class _Resubmission:
             captions=[self._caption(job) for job in jobs],
             replaces=[job.pk for job in jobs],
             receipts=group.receipts,
-            retry_changes=sorted(changed | self._changes.keys()),
+            retry_changes=sorted(changed | self._changes.keys() | self._changed_variables(jobs)),
             use_defaults=False,
         )
         cluster = self._context.clusters.get(group.backend, group.profile)
         made = submit.submit_group(self._context, cluster, specs, options)
         self._successors.update(zip((job.pk for job in jobs), made, strict=True))
         return [new for new, old in zip(made, jobs, strict=True) if not old.hidden]
+
+    def _changed_variables(self, jobs: Sequence[JobRow]) -> set[str]:
+        """Those that the new jobs inherit with another value than the old ones did, each as `$NAME`."""
+        changed = set()
+        for group in {job.group.pk: job.group for job in jobs if job.group.receipts}.values():
+            if variables := self._context.variables_of(group):
+                changed |= {f"${name}" for name, _ in variables.inherited.items() ^ os.environ.items()}
+        return changed
 
     def _caption(self, job: JobRow) -> Caption:
         return Caption(job.tag, None if "command" in self._changes else job.caption, job.hidden)

@@ -30,6 +30,10 @@ class Graph:
             task.index = indices[task]
         return cls(tasks, defaults)
 
+    def reorder(self) -> None:
+        """Put parents first again, after a task has gained one."""
+        self.tasks[:] = list(_parents_first(self.tasks))
+
     def name(self, task: Task) -> str | None:
         """Its job's name, unless the core is to choose that."""
         name = task.own.get("name") or self.defaults.get("name")

@@ -10,13 +10,13 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from anybatch_farm._graph.graph import Graph
 from anybatch_farm._graph.task import Task
 from anybatch_farm._resume import fingerprints, keys
 from anybatch_farm._resume.earlier import Earlier
 from anybatch_farm._resume.fingerprints import Look
-from anybatch_farm._resume.keys import Describer, Key
+from anybatch_farm._resume.keys import Key
 from anybatch_farm._resume.ledger import Ledger
+from anybatch_farm._resume.writers import Writers, is_parent
 
 # An output may be this much younger than its job's end, where another clock than the spool's has stamped it.
 _OTHER_CLOCK_SECONDS = 2.0
@@ -33,39 +33,25 @@ class DeclaredFiles:
 
     def __init__(
         self,
-        graph: Graph,
-        describer: Describer,
+        writers: Writers,
         ledger: Ledger,
         tries: Mapping[Task, Earlier],
         spool_device: Callable[[], int],
     ) -> None:
-        self._describer = describer
         self._ledger = ledger
         self._tries = tries
         self._spool_device = functools.cache(spool_device)
         self._look_at_input = functools.lru_cache(maxsize=256)(self._look_without_outputs)
         self._fingerprint = functools.lru_cache(maxsize=256)(fingerprints.fingerprint)
         self._barrier_ends: dict[Task, float] = {}
-        self._last_writer: dict[str, Task] = {}
-        self._shared: dict[str, list[Task]] = {}  # the outputs that several tasks declare
-        for task in graph.tasks:
-            for _, path in self._declared(task, "outputs"):
-                if (earlier := self._last_writer.get(path, task)) is not task:
-                    self._shared.setdefault(path, [earlier]).append(task)
-                self._last_writer[path] = task
-
-    def _declared(self, task: Task, *fields: str) -> Iterator[tuple[str, str]]:
-        """Each path as it is written, and in full."""
-        for field in fields:
-            for name in self._describer.paths(task, field):
-                yield name, self._describer.whole_path(task, name)
+        self._writers = writers
 
     def _look_without_outputs(self, path: str) -> Look | None:
-        return fingerprints.look(path, without=self._last_writer)
+        return fingerprints.look(path, without=self._writers.last)
 
     def written_together(self) -> Iterator[tuple[str, list[Task]]]:
         """Each file that several jobs write in turn, with those jobs. None of them can run again alone."""
-        for path, tasks in self._shared.items():
+        for path, tasks in self._writers.shared.items():
             if not os.path.isdir(path):
                 yield os.path.basename(path), tasks
 
@@ -74,8 +60,8 @@ class DeclaredFiles:
         found = {}
         self._look_at_input.cache_clear()
         for task in tasks:
-            for _, path in self._declared(task, "inputs", "stdin"):
-                if path not in self._last_writer and (now := self._look_at_input(path)):
+            for _, path in self._writers.declared(task, "inputs", "stdin"):
+                if path not in self._writers.last and (now := self._look_at_input(path)):
                     found[path] = now.outline
         return found
 
@@ -86,8 +72,8 @@ class DeclaredFiles:
 
     def change(self, task: Task, earlier: Earlier, *, just_ended: bool = False) -> str | None:
         """Return why a try that is open or has succeeded is out of date. If it is not, seal a success."""
-        inputs = list(self._declared(task, "inputs", "stdin"))
-        outputs = list(self._declared(task, "outputs")) if earlier.state.ended else []
+        inputs = list(self._writers.declared(task, "inputs", "stdin"))
+        outputs = list(self._writers.declared(task, "outputs")) if earlier.state.ended else []
         if not (inputs or outputs):
             return None
         times = functools.cache(earlier.file_times)
@@ -110,7 +96,7 @@ class DeclaredFiles:
             now = fingerprints.look(path)
             if now is None:
                 return f"output {name} is missing"
-            if self._last_writer[path] is not task or (now.is_folder and path in self._shared):
+            if self._writers.last[path] is not task or (now.is_folder and path in self._writers.shared):
                 continue
             if now.is_folder:
                 stands = self._folder_stands(name, path, now, seal, times(), just_ended=just_ended)
@@ -127,11 +113,9 @@ class DeclaredFiles:
 
     def _is_checked_as_output(self, task: Task, path: str) -> bool:
         """Its writer runs again if it has changed, and takes this task along."""
-        if (writer := self._last_writer.get(path)) is None:
+        if (writer := self._writers.last.get(path)) is None:
             return False
-        if writer is task or writer in task.parents or path in self._shared:
-            return True
-        return any(parent.hidden and writer in parent.parents for parent in task.parents)
+        return writer is task or path in self._writers.shared or is_parent(writer, task)
 
     def _was_read(
         self, task: Task, earlier: Earlier, path: str, now: Look, times: tuple[float, float] | None
@@ -191,12 +175,12 @@ class DeclaredFiles:
         """Later jobs may add to a folder, so only the files that the try left count."""
         if name in seal:
             outline, _, noted_until = seal[name].partition(" until ")
-            left = fingerprints.look(path, until=float(noted_until or 0), without=self._last_writer)
+            left = fingerprints.look(path, until=float(noted_until or 0), without=self._writers.last)
             return left is not None and left.outline == outline
         if times is None or not (just_ended or now.written <= self._end_of_all + self._slack(path)):
             return False
         until = times[1] + self._slack(path)
-        left = fingerprints.look(path, until=until, without=self._last_writer)
+        left = fingerprints.look(path, until=until, without=self._writers.last)
         seal[name] = f"{left.outline if left else ''} until {until!r}"
         return True
 

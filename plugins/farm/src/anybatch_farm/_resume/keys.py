@@ -32,7 +32,8 @@ _PASSING_VARIABLE = re.compile(
     r"""
     (?: PWD | OLDPWD | TMP | \w*TMPDIR | HOSTNAME | SHLVL | DISPLAY | TERM | COLUMNS | LINES | _ )\Z
     | (?: ANYBATCH | SLURM | SGE | LSB | PBS | JOB | SSH | XDG | CUDA_VISIBLE )_ | NSLOTS | KRB5
-    | \w*PATH\Z | \w*(?: TOKEN | SECRET | PASSW | _KEY | CREDENTIAL )
+    | (?: (?:LD_)?LIBRARY_ | PKG_CONFIG_ | C | MAN | MODULE | PYTHON | CLASS )? PATH\Z
+    | (?: \w+_ )? (?: TOKEN | SECRET | PASSWORD | (?:API|ACCESS|SECRET)_KEY | CREDENTIALS )\Z
     """,
     re.VERBOSE,
 )

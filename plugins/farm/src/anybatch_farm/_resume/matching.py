@@ -22,12 +22,14 @@ class Matches:
 
     Attributes:
         tries: Each task's latest try, if it has one.
+        guessed: The tasks whose try is only a line that has gone, and may have been other work.
         rivals: For some tasks, the tries of other commands that may write the same files.
         others: The tries that belong to no task.
         stopping: By a try's id, the open jobs that it has replaced.
     """
 
     tries: dict[Task, Earlier] = field(default_factory=dict)
+    guessed: set[Task] = field(default_factory=set)
     rivals: dict[Task, list[Earlier]] = field(default_factory=dict)
     others: list[Earlier] = field(default_factory=list)
     stopping: dict[str, list[Earlier]] = field(default_factory=dict)
@@ -56,12 +58,13 @@ def match(graph: Graph, history: Iterable[Earlier], *, whole_file: bool) -> Matc
     )
     if whole_file:
         matches.others.sort(key=lambda earlier: earlier.state.ended)
-        tasks = _pair(matches, tasks, _edited_line, _may_clash)
+        left = _pair(matches, tasks, _edited_line, _may_clash)
+        matches.guessed, tasks = set(tasks).difference(left), left
     _find_rivals(matches, graph, same_file)
     if released:
-        found, left = released_keys.match(graph, tasks, released)
+        found, unclaimed = released_keys.match(graph, tasks, released)
         matches.tries |= found
-        matches.others += left
+        matches.others += unclaimed
     return matches
 
 

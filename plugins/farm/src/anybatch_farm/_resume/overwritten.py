@@ -6,7 +6,7 @@ import math
 import os
 import stat
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 
 from anybatch_farm._graph.task import Task
 from anybatch_farm._resume import words
@@ -17,7 +17,7 @@ _TICK_SECONDS = 0.01  # by which the time of a file can lag behind the clock
 
 
 def by_other_commands(
-    describer: Describer, kept: Mapping[Task, Earlier], others: Sequence[Earlier]
+    describer: Describer, kept: Mapping[Task, Earlier], others: Iterable[Earlier]
 ) -> Iterator[tuple[Task, str]]:
     """Yield each task with a file that its command names, and that another start's job has since written.
 

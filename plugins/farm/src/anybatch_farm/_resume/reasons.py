@@ -1,6 +1,7 @@
 """Why a job has to run. One that has no reason is kept, or rejoined if it is open."""
 
-from collections.abc import Container
+import itertools
+from collections.abc import Callable, Container, Iterable
 from datetime import datetime
 
 from anybatch import State
@@ -23,6 +24,7 @@ def find(
     matches: Matches,
     describer: Describer,
     files: DeclaredFiles,
+    neighbours: Callable[[datetime], Iterable[Earlier]],
     forced: Container[Task],
 ) -> dict[Task, str]:
     """Return the reason of each of these tasks that has one. Their ancestors are among them, and first."""
@@ -32,9 +34,10 @@ def find(
             continue
         if reason := _own_reason(task, matches, forced) or files.change(task, matches.tries[task]):
             reasons[task] = reason
-    if matches.others:
-        done = {task: earlier for task, earlier in matches.tries.items() if earlier.state is State.SUCCEEDED}
-        for task, name in overwritten.by_other_commands(describer, done, matches.others):
+    done = {task: earlier for task, earlier in matches.tries.items() if earlier.state is State.SUCCEEDED}
+    if done:
+        others = itertools.chain(matches.others, neighbours(min(each.submitted for each in done.values())))
+        for task, name in overwritten.by_other_commands(describer, done, others):
             reasons.setdefault(task, f"another command has written {name} since")
 
     while True:
@@ -56,11 +59,18 @@ def _own_reason(task: Task, matches: Matches, forced: Container[Task]) -> str | 
         return "it is being stopped"
     if earlier.state.ended and earlier.state is not State.SUCCEEDED:
         return f"it ended as {earlier.state}"
-    if changed := [name for name in earlier.retry_changes if name in _CHANGES_RESULT]:
+    if changed := [name for name in earlier.retry_changes if _changes_result(name, task)]:
         return f"a retry ran it with another {changed[0]}"
     if any(_may_have_overwritten(rival, earlier) for rival in matches.rivals.get(task, ())):
         return "another command has taken its place since"
     return None
+
+
+def _changes_result(name: str, task: Task) -> bool:
+    """It is a field, or `$` and an inherited variable."""
+    return name in _CHANGES_RESULT or (
+        name[0] == "$" and name[1:] in keys.by_name(Key.parse(task.key).variables)
+    )
 
 
 def _may_have_overwritten(rival: Earlier, earlier: Earlier) -> bool:

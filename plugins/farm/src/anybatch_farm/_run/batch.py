@@ -52,6 +52,7 @@ class Batch:
         with history.starting(self._client, self._graph, options) as earlier:
             self._history = earlier
             planned = plan.make(self._client, self._graph, earlier, options)
+            self._cancel(planned.outdated)
             replaced = (earlier.matches.tries.get(task) for task in planned.new)
             jobs = self._client.submit_many(
                 planned.new.values(),
@@ -64,7 +65,6 @@ class Batch:
                 replaces=(each if isinstance(each, Receipt) else None for each in replaced),
                 receipts=True,
             )
-            self._cancel(planned.outdated)
             self._open = {job: task for task, job in planned.rejoined.items()}
             self._open.update(zip(jobs, planned.new, strict=True))
             id = self._unite(planned)

@@ -4,8 +4,9 @@ import contextlib
 import functools
 import os
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 
 from anybatch import Client, SpecError
 from anybatch_farm._graph.graph import Graph
@@ -16,7 +17,8 @@ from anybatch_farm._resume.earlier import Earlier
 from anybatch_farm._resume.keys import Describer, Key
 from anybatch_farm._resume.ledger import Ledger
 from anybatch_farm._resume.matching import Matches
-from anybatch_farm._run import start_lock
+from anybatch_farm._resume.writers import Writers
+from anybatch_farm._run import neighbours, start_lock
 from anybatch_farm._run.options import Options
 from anybatch_farm._run.workers import records
 
@@ -30,6 +32,7 @@ class History:
     """What a start can build on.
 
     Attributes:
+        neighbours: Gives the jobs of other farms in this folder that may have run since a moment.
         workers: The ids of the open worker jobs of a `--workers` whose client is gone.
     """
 
@@ -37,6 +40,7 @@ class History:
     matches: Matches
     ledger: Ledger
     files: DeclaredFiles
+    neighbours: Callable[[datetime], Iterable[Earlier]]
     workers: list[str]
 
     def keys_for(self, tasks: Collection[Task]) -> list[str]:
@@ -68,6 +72,7 @@ def starting(
             client.wait(history.workers, _WORKER_STOP_SECONDS)
             history = read(client, graph, options, writable=True)
         yield history
+        neighbours.note_start(client, options.label)
 
 
 def read(client: Client, graph: Graph, options: Options, *, writable: bool) -> History:
@@ -87,15 +92,17 @@ def read(client: Client, graph: Graph, options: Options, *, writable: bool) -> H
     tries += records.tries(client.folder(label), lasting())
 
     describer = Describer(graph, client.defaults, options.template)
+    writers = Writers(graph, describer)
+    writers.order_readers()
     describer.assign_keys()
     matches = matching.match(graph, tries, whole_file=options.exclusive and not options.limited)
     del tries
     _check_open_jobs(matches, options)
     ledger = Ledger(lasting, writable=writable)
-    files = DeclaredFiles(
-        graph, describer, ledger, matches.tries, lambda: os.stat(client.folder(label)).st_dev
+    files = DeclaredFiles(writers, ledger, matches.tries, lambda: os.stat(client.folder(label)).st_dev)
+    return History(
+        describer, matches, ledger, files, functools.partial(neighbours.tries_since, client, label), workers
     )
-    return History(describer, matches, ledger, files, workers)
 
 
 def _check_open_jobs(matches: Matches, options: Options) -> None:

@@ -61,7 +61,10 @@ class Plan:
 
     def __str__(self) -> str:
         text = ", ".join(f"{count:,} {what}" for what, count in self._counts().items() if count) or "no jobs"
-        return f"{text}; {len(self.outdated):,} out of date to cancel" if self.outdated else text
+        if not self.outdated:
+            return text
+        which = self.outdated[0].id + (", ..." if self.outdated[1:] else "")
+        return f"{text}; {len(self.outdated):,} out of date to cancel ({which})"
 
     def explanations(self) -> Iterator[str]:
         """A line for each job that runs."""
@@ -98,10 +101,9 @@ def make(
     }
 
     for task in plan.new:
-        plan.outdated += _open_tries(task, matches)
+        ours = _open_jobs([matches.tries[task]] if task in matches.tries else [])
+        (plan.awaited if task in matches.guessed else plan.outdated).extend(ours)
         plan.awaited += _open_rivals(task, matches) if options.resume else ()
-    for task in plan.rejoined:  # a start may have been cut short before its cancel
-        plan.outdated += _open_jobs(matches.stopping.get(matches.tries[task].id, ()))
     _warn(plan, history)
     return plan
 
@@ -118,7 +120,9 @@ def _keep_and_rejoin(plan: Plan, history: History, options: Options) -> list[Tas
     if options.resume or chosen:
         anew = chosen if chosen and not options.resume else forced
         with contextlib.closing(history.ledger):
-            why = reasons.find(graph, tasks, matches, history.describer, history.files, anew)
+            why = reasons.find(
+                graph, tasks, matches, history.describer, history.files, history.neighbours, anew
+            )
     else:
         why = dict.fromkeys(tasks, reasons.NEW)
 
@@ -183,10 +187,12 @@ def _make_specs(
 
 def _warn(plan: Plan, history: History) -> None:
     if plan.awaited:
-        groups = " ".join(dict.fromkeys(job.group for job in plan.awaited))
+        ids = " ".join(
+            dict.fromkeys(job.id if history.matches.guessed else job.group for job in plan.awaited)
+        )
         warnings.warn(
-            f"an earlier command may still write the same files, so its jobs are waited for. If this one "
-            f"replaces it, run `anybatch cancel {groups}`. If it is other work, give it a --name of its own",
+            "an earlier command may still write the same files, so its jobs are waited for. "
+            f"If they are no longer wanted, run `anybatch cancel {ids}`",
             stacklevel=2,
         )
     for script, count in overwritten.edited_scripts(history.describer, plan.kept).most_common(_REASONS_SHOWN):
