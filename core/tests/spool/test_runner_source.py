@@ -16,7 +16,10 @@ from anybatch._spool.exit_record import Flag
 
 FILES = {str(path.relative_to(bash.RUNNER)): path.read_text() for path in bash.RUNNER.rglob("*.sh")}
 SHELL_FILES = sorted(name for name in FILES if name.startswith("shell/"))
-CODE = "".join(bash.load(name) for name in ["stub.sh", "main.sh", "linger.sh", "script.sh", *SHELL_FILES])
+CODE = "".join(
+    bash.load(name)
+    for name in ["stub.sh", "main.sh", "linger.sh", "script.sh", "directives.sh", *SHELL_FILES]
+)
 
 # Each way of writing a flag, up to the flag's name.
 WRITES_A_FLAG = [
@@ -92,13 +95,15 @@ def test_no_option_outlasts_its_job():
 
 def test_the_script_has_no_command_substitution_under_its_traps():
     """See capture.sh. The exceptions run before the traps are set, or in the command's own process."""
-    for name in FILES.keys() - {"capture.sh", "main.sh", "command.sh", *SHELL_FILES}:
+    for name in FILES.keys() - {"capture.sh", "main.sh", "command.sh", "directives.sh", *SHELL_FILES}:
         assert not re.search(r"\$\((?!\()", bash.load(name)), name
 
 
 def test_main_includes_every_other_file():
     included = re.findall(r"^ *source \./(\S+)$", FILES["main.sh"], re.MULTILINE)
-    assert sorted([*included, "main.sh", "stub.sh", "linger.sh", "script.sh", *SHELL_FILES]) == sorted(FILES)
+    assert sorted(
+        [*included, "main.sh", "stub.sh", "linger.sh", "script.sh", "directives.sh", *SHELL_FILES]
+    ) == sorted(FILES)
 
 
 def as_bash_reads_it(text):

@@ -13,6 +13,8 @@ from anybatch._client import arguments, clean, draft, lookup, preview, resubmit,
 from anybatch._client.arguments import Jobs
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
+from anybatch._client.job_scripts import parents, submission
+from anybatch._client.job_scripts.submission import Submission
 from anybatch._client.overview import Overview
 from anybatch._client.receipts import Receipt, receipts_of_jobs, receipts_with_label
 from anybatch._client.resolve import Resolver
@@ -140,6 +142,36 @@ class Client:
         if not specs:
             return []
         return submit.submit_group(self._context, self._context.cluster(), specs, options)
+
+    def submit_script(
+        self,
+        path: str | os.PathLike[str],
+        /,
+        *args: str | os.PathLike[str] | float,
+        indices: Iterable[int] | None = None,
+        max_running: int | None = None,
+        pack: int | None = None,
+        **fields: Any,
+    ) -> list[Job]:
+        """Submit a script as its directives ask, and return its one job or those of its array.
+
+        Args:
+            path: A script with lines such as `#SBATCH`. It need not be executable.
+            args: Its arguments.
+            indices: Make this array, in place of any that the script asks for.
+            max_running: Run at most this many of the array at once.
+            pack: Run this many of the array in turn in each of the scheduler's jobs.
+            fields: Those of `JobSpec`. They beat the directives.
+        """
+        if not any(os.path.isfile(os.path.join(folder, path)) for folder in (fields.get("cwd") or "", "")):
+            raise SpecError(f"there is no script {os.fspath(path)}")
+        words: list[Any] = [os.path.join("" if "/" in os.fspath(path) else ".", path), *args]
+        planned = self.plan_script(JobSpec(words, **fields), indices, max_running)
+        if planned.indices is None:
+            return [self.submit(planned.spec)]
+        return self.submit_many(
+            planned.specs, indices=planned.indices, max_running=planned.max_running, pack=pack
+        )
 
     def resolve(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec | AnybatchError]:
         """For each spec, what would be submitted after defaults and policies, or why it would not."""
@@ -412,6 +444,16 @@ class Client:
     def select(self, jobs: Jobs) -> Selection:
         """These jobs as one value, which can be narrowed and summed up without loading them."""
         return arguments.selection(self._context, jobs)
+
+    def plan_script(
+        self, spec: JobSpec, indices: Iterable[int] | None = None, max_running: int | None = None
+    ) -> Submission:
+        """What to submit for a command whose program may be a script with directives."""
+        return submission.plan(self._context.cluster(), spec, indices, max_running)
+
+    def words_to_wait_for(self, id: str, option: str) -> list[str]:
+        """Native words for this dependency, if `id` is the scheduler's for a job that is none of ours."""
+        return parents.words_for_stranger(self._context.cluster(), id, option)
 
     def overview(self, backend: str | None = None) -> Overview:
         """The journal as a whole, or the part of it that is one backend's."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from anybatch._client import lookup
+from anybatch._client.job_scripts.reader import JobScript
 from anybatch._client.resolve import Resolved, Resolver
 from anybatch._client.scripts import ScriptFinder
 from anybatch._engine.cluster import Cluster
@@ -46,6 +47,7 @@ class Draft:
         parents_within: For the jobs that have them, the parents in this call, by position.
         parents_outside: Likewise those of earlier calls, by key.
         scripts: The scripts that its jobs start.
+        job_scripts: Those of them whose directives were read, each once.
         needs_client: Whether a job has retries or dependencies.
         inherits_env: Whether any job may want the submitter's environment.
     """
@@ -61,6 +63,7 @@ class Draft:
     parents_within: dict[int, Parents] = field(default_factory=dict)
     parents_outside: dict[int, Parents] = field(default_factory=dict)
     scripts: ScriptFinder = field(default_factory=ScriptFinder)
+    job_scripts: dict[JobScript, None] = field(default_factory=dict)
     needs_client: bool = False
     inherits_env: bool = False
 
@@ -128,7 +131,9 @@ class _Builder:
             self._claim_files(position, job, JobNames(draft.job_id(position), draft.indices[position], name))
         if self._positions.setdefault(id(spec), position) != position:
             self._copies.setdefault(id(spec), []).append(position)
-        draft.scripts.add(position, job)
+        if resolved.script:
+            draft.job_scripts[resolved.script] = None
+        draft.scripts.add(position, job, resolved.script.setting if resolved.script else None)
         env = job.pop("env", None)
         number = draft.distinct_envs.setdefault(tuple(env.items()), len(draft.distinct_envs)) if env else None
         draft.envs.append(number)

@@ -48,8 +48,8 @@ class LikelyMistakes:
             text += f"\n{script}"
         if "#" in text and (match := _DIRECTIVE.search(text)):
             self._warned_of_directives = True
-            fix = "ask with fields such as cpus and time, or with native"
-            warn(f"anybatch does not read {match[1]} lines: {fix}")
+            fix = "give the script itself to `anybatch submit` or to submit_script, or set directives"
+            warn(f"anybatch does not read {match[1]} lines in such a command: {fix}")
 
     def _head_of_new_script(self, cwd: str, program: str) -> str | None:
         if (cwd, program) in self._seen_scripts or len(self._seen_scripts) >= _MOST_SCRIPTS:

@@ -1,5 +1,6 @@
 """What a submit would send, as text for `--dry-run`."""
 
+import itertools
 import shlex
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from anybatch._engine.dispatch.batching import Kind, PlannedBatch
 from anybatch._model import fields
 from anybatch._model.wording import counted
 
+_SCRIPTS_SHOWN = 5
 _BATCHES_SHOWN = 5
 _JOBS_SHOWN = 3  # of each
 
@@ -18,6 +20,8 @@ def lines(cluster: Cluster, group: Draft, pack: int | None, max_running: int | N
     """The submissions that the group needs when nothing holds it back."""
     planned = batching.plan(_kinds(group), readiness.limits_when_idle(cluster, pack, max_running))
     jobs = sum(len(batch.jobs) for batch in planned)
+    for script in itertools.islice(group.job_scripts, _SCRIPTS_SHOWN):
+        yield from script.report()
     yield f"# {counted(jobs, 'job')} in {counted(len(planned), 'submission')} to {cluster.name}"
     yield from _site_rules(cluster)
     for number, batch in enumerate(planned[:_BATCHES_SHOWN]):

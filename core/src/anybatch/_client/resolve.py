@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from anybatch._client.defaults import DefaultLayers, Layered
+from anybatch._client.job_scripts.reader import JobScript, ScriptReader
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
 from anybatch._model import fields, launchers, ranks
@@ -24,6 +25,7 @@ class Resolved(NamedTuple):
 
     fields: dict[str, Any]
     request: str | None
+    script: JobScript | None = None
 
 
 class Resolver:
@@ -36,6 +38,7 @@ class Resolver:
             raise ConfigError(cluster.backend.policy_error)
         self._cluster = cluster
         self._defaults = DefaultLayers(cluster, environment) if use_defaults else None
+        self._scripts = ScriptReader(cluster, environment)
         self._has_policies = cluster.backend.adjusts
         self._connected = cluster.can_connect()
         self._mistakes = LikelyMistakes(cluster.name)
@@ -50,7 +53,10 @@ class Resolver:
             return Resolved(
                 {name: value for name, value in vars(spec).items() if name in _BARRIER_FIELDS}, None
             )
-        layered = self._defaults.under(vars(spec)) if self._defaults else Layered(dict(vars(spec)))
+        own, script = vars(spec), None
+        if "directives" in own:
+            own, script = self._scripts.apply(own)
+        layered = self._defaults.under(own) if self._defaults else Layered(dict(own))
         job = layered.fields
         job["cwd"] = self._absolute(job.get("cwd"))
         if self._has_policies:
@@ -62,8 +68,12 @@ class Resolver:
         self._check_limits(job, layered)
         if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
             self._check_files(job)
-        self._mistakes.warn_of_directives(job)
-        return Resolved(job, self._request(job, layered))
+        if script:
+            self._check_limits(script.with_implied(job), layered)
+            job["directives"] = script.record(job, self._cluster.name)
+        elif "directives" not in vars(spec):
+            self._mistakes.warn_of_directives(job)
+        return Resolved(job, self._request(job, layered), script)
 
     def _absolute(self, folder: Any) -> str:
         if folder not in self._absolute_folders:

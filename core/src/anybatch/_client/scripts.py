@@ -32,15 +32,17 @@ class ScriptFinder:
         self._distinct: dict[Wanted, Wanted] = {}  # so that the jobs of an array share one
         self._is_users_script = functools.lru_cache(_FILES_REMEMBERED)(_is_users_script)
 
-    def add(self, position: int, job: Mapping[str, Any]) -> None:
+    def add(self, position: int, job: Mapping[str, Any], setting: str | None = None) -> None:
+        """A script that has a `setting` is copied wherever it is, as a scheduler would."""
         if "command" not in job or (call := calls.find(job)) is None:
             return
         path = os.path.join(job["cwd"], call.folder, call.typed)
-        if not self._is_users_script(path, is_program=not call.interpreter):
+        if not setting and not self._is_users_script(path, is_program=not call.interpreter):
             return
-        if "inputs" in job and _is_among(path, set(_paths(job, job["inputs"]))):
+        if not setting and "inputs" in job and _is_among(path, set(_paths(job, job["inputs"]))):
             return
-        wanted = Wanted(call, path, is_execed=call.start == 0 and not isinstance(job["command"], str))
+        is_execed = call.start == 0 and not isinstance(job["command"], str)
+        wanted = Wanted(call, path, is_execed, setting)
         self.found[position] = self._distinct.setdefault(wanted, wanted)
 
 
@@ -73,7 +75,7 @@ def to_keep(
     for jobs in (writers, _open_ancestors(journal, parents)):
         left_alone.update(path for job in jobs for path in _written_by(job) if path in places)
     paths = {path for path in paths if not _is_among(path, left_alone)}
-    return {position: wanted for position, wanted in found.items() if wanted.path in paths}
+    return {position: wanted for position, wanted in found.items() if wanted.setting or wanted.path in paths}
 
 
 def _open_ancestors(journal: Journal, parents: Iterable[int]) -> Iterator[dict[str, Any]]:

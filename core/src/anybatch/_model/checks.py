@@ -265,3 +265,12 @@ def native(value: Any, field: str) -> dict[str, Any]:
     if len(encoded) > MAX_WORD or "\\u0000" in encoded:
         raise SpecError(f"{field} must be less than 128 KiB, with no NUL")
     return dict(json.loads(encoded))
+
+
+def directives(value: Any, field: str) -> str | dict[str, Any]:
+    """Which to read, or the record of a job whose script has been read."""
+    if isinstance(value, Mapping) and isinstance(value.get("dialect"), str):
+        return dict(value)
+    if not isinstance(value, str) or not value:
+        raise SpecError(f'{field} is "auto", "ignore" or the name of a backend, not {value!r:.60}')
+    return value

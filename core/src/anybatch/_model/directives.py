@@ -203,13 +203,13 @@ class Reading:
 
     | Placeholder | Is |
     |---|---|
-    | `{job_id}`, `{array_id}` | Unique to the job; shared by its array. Outside an array they are equal. In a path they are anybatch's ids, and in a variable numbers that no scheduler has given out |
+    | `{job_id}`, `{array_id}` | Unique to the job; shared by its array. Outside an array they are equal. They are numbers: the scheduler's own where the job has one to itself there, and else ones that no scheduler has given out |
     | `{index}` | The job's true index, or 0 outside an array |
     | `{first_index}`, `{last_index}`, `{index_step}`, `{array_size}` | Of the whole array |
     | `{name}`, `{queue}`, `{account}`, `{cwd}` | The job's fields. One that is not set is empty |
     | `{user}`, `{submit_dir}`, `{submit_host}` | Of the submit |
     | `{nodes}`, `{ranks}`, `{ranks_per_node}`, `{cpus_per_rank}`, `{cpus}`, `{total_cpus}` | At least 1. `{cpus}` is on each node |
-    | `{host}` | Variables only, as are those below: the node on which the script runs |
+    | `{host}` | The node on which the script runs |
     | `{hosts}` | The job's nodes, with commas |
     | `{rank_hosts}`, `{host_file}` | A node for each rank: with spaces, and as a file with one on each line |
     | `{host_counts}`, `{host_count_file}` | Each node and its CPUs: as `a 4 b 4`, and as a file with a pair on each line |
@@ -222,15 +222,14 @@ class Reading:
             `join_output` from here is dropped, and the reverse. With no `cwd` it is the folder of the submit.
         indices: The array's indices, or `None` for one job.
         max_running: The array's throttle.
-        append_output: Its scheduler adds to an output file that exists, so the jobs of an array can share one.
+        appends: Its output files are appended to, and not emptied first.
         interpreter: The program and options that run the script, whatever its `#!` line says. With none, that
             line does, or else bash.
         variables: Set on every scheduler, its own too, where anybatch's submission would give them other
             values: the index, the name, the folder of the submit. `None` unsets one.
         variables_elsewhere: Set only on other schedulers, since its own sets them rightly: CPUs, hosts and
             the job's id. Leave out any by which an MPI would take the job for one of your scheduler's.
-        absent_elsewhere: Those that you left out, each with what to use. The user is warned of any that the
-            script mentions.
+        absent_elsewhere: Those that you left out, each with what to use. A line that reads one is refused.
     """  # noqa: E501
 
     directives: Sequence[Directive]
@@ -238,7 +237,7 @@ class Reading:
     defaults: Mapping[str, Any] = field(default_factory=dict)
     indices: Sequence[int] | None = None
     max_running: int | None = None
-    append_output: bool = False
+    appends: bool = False
     interpreter: Sequence[str] = ()
     variables: Mapping[str, str | None] = field(default_factory=dict)
     variables_elsewhere: Mapping[str, str] = field(default_factory=dict)

@@ -82,6 +82,10 @@ class JobSpec:
         inputs: Files and folders inside `cwd` that the job needs. They are carried to it where there
             is no shared file system.
         outputs: Files and folders inside `cwd` that it must leave. They are carried back.
+        directives: Read lines such as `#SBATCH` in the script that is the command's program, and put
+            them beneath the other fields: `"auto"`, the name of the backend whose lines to read, or
+            `"ignore"`. In a job that was submitted, it records what they gave.
+        skip_lines: The numbers of that script's lines to pass over, where they would be refused.
         native: Values by backend name, read by that backend and ignored by the others.
     """
 
@@ -275,6 +279,20 @@ class JobSpec:
         unset={},
         additive=True,
         same_in_batch=True,
+    )
+
+    # The directives of its script
+    directives: str | Mapping[str, Any] | None = declare(
+        checks.directives,
+        CliFlag("DIALECT", "Which of the script's directives to read: auto, a backend's name, or ignore."),
+        hashed=False,
+        configurable=False,
+    )
+    skip_lines: tuple[int, ...] = declare(
+        checks.each(checks.whole(1, 10**9)),
+        CliFlag("N,...", "Pass over these directives.", repeatable=True, parse=cli_flags.parse_commas),
+        unset=(),
+        configurable=False,
     )
 
     def __init__(self, command: str | Sequence[str | PathLike[str]] | None, **fields: Any) -> None:

@@ -81,3 +81,12 @@ class JobOptions:
     script_copy: str | None = None
     script_in_pieces: bool = False
     stand_in_words: Sequence[str] = ()
+    job_number: int | None = None
+    id_variable: str | None = None
+    script_variables: Sequence[str] = ()
+    named_stdout: str | None = None
+    named_stderr: str | None = None
+    appends: bool = False
+    script_ranks: int | None = None
+    script_rank_cpus: int | None = None
+    host_files: str | None = None

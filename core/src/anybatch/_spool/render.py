@@ -10,7 +10,9 @@ from anybatch._model.values import Capabilities
 from anybatch._spool import bash, command, environment, layout, script
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
+from anybatch._spool.scripts import options as script_options
 from anybatch._spool.scripts.copies import KeptScript
+from anybatch._spool.scripts.setting import Setting
 
 VMSTAT = "/proc/vmstat"
 CGROUP_LIST = "/proc/self/cgroup"
@@ -44,7 +46,10 @@ def _calls(
     jobs = contents.jobs
     for number, (job, its_paths) in enumerate(zip(jobs, paths, strict=True), 1):
         is_last_of_element = number % jobs_per_element == 0 or number == len(jobs)
-        yield _call(job, its_paths, contents.capabilities, has_next=not is_last_of_element)
+        call = _call(job, its_paths, contents.capabilities, has_next=not is_last_of_element)
+        if its_paths.script and its_paths.script.setting:
+            script_options.add(call.options, job, Setting.decode(its_paths.script.setting), contents)
+        yield call
 
 
 def _call(job: JobToRun, paths: NodePaths, capabilities: Capabilities, *, has_next: bool) -> script.JobCall:

@@ -16,6 +16,8 @@ from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions, StubInput
 
 _SHEBANG = "#!/bin/bash -p"  # -p: read no BASH_ENV, and import no functions
 
+_FOR_SCRIPTS = ("script.sh", "directives.sh")
+
 # Each element parses all of its part file, and the client writes each file. These strike the balance.
 _PART_BYTES = 16_384
 _PART_ELEMENTS = 16
@@ -42,7 +44,7 @@ def stub(folder: Path, size: int, capabilities: Capabilities) -> str:
 
 def run_file(batch: BatchInputs, environment: EnvironmentInputs, *, has_scripts: bool) -> str:
     """What every element of a batch reads first."""
-    code = bash.load("script.sh") + bash.load("main.sh") if has_scripts else bash.load("main.sh")
+    code = "".join(map(bash.load, (*_FOR_SCRIPTS, "main.sh") if has_scripts else ("main.sh",)))
     return f"{bash.assignments(batch)}\n{bash.assignments(environment)}\n{code}"
 
 

@@ -99,7 +99,7 @@ class StagedSpool:
             return None
         call, copy = job.script.call, job.script.copy
         relative = os.path.normpath(call.path)
-        if not relative.startswith(_OUTSIDE):
+        if not relative.startswith(_OUTSIDE) and not job.script.setting:
             carrying.mirror(copy, f"{self.folder}/{node_cwd}/{relative}")
             return None
         if os.path.normpath(call.folder).startswith(("/", "..")):

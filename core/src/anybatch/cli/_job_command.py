@@ -1,7 +1,8 @@
 """The command that `run` and `submit` are given."""
 
+import difflib
 import os
-import shutil
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import click
 
 from anybatch._client.client import Client
 from anybatch._model.spec import JobSpec
+from anybatch.cli import _dependency
 from anybatch.cli._options import Callback
 from anybatch.cli._output.text import safe_text, warn
 
@@ -24,10 +26,15 @@ _SCHEDULER_FLAGS = {
     ("--cpus-per-task",): "--cpus",
     ("--gres",): "--gpus",
     ("-D", "--chdir"): "--cwd",
-    ("-d", "--dependency"): "--after",
     ("--wrap",): "--shell",
+    ("--export",): "--env, or --no-inherit-env",
+    ("--requeue",): "--restartable",
+    ("--parsable",): "`anybatch submit` without it, which prints only the id",
+    ("-W", "--wait"): "`anybatch run`",
+    ("--test-only",): "--dry-run",
     ("-a", "--array"): "`anybatch submit --array`",
 }
+_LIKENESS = 0.8  # of a misspelt option, as difflib measures it
 
 
 class JobCommand(click.Command):
@@ -44,7 +51,11 @@ class JobCommand(click.Command):
                 if error.option_name in theirs:
                     message = f"there is no option {error.option_name}: use {ours}"
                     raise click.UsageError(message, ctx) from None
-            raise
+            known = [flag for param in self.params for flag in param.opts]
+            if difflib.get_close_matches(error.option_name, known, cutoff=_LIKENESS):
+                raise
+            message = f"there is no option {error.option_name}: if it is the scheduler's, write "
+            raise click.UsageError(message + _as_native(error.option_name, typed), ctx) from None
         words = ctx.params.get("words") or ()
         if words and not ctx.resilient_parsing and "--" not in typed[: -len(words)]:
             self._warn_of_late_option(words)
@@ -59,13 +70,23 @@ class JobCommand(click.Command):
                 return
 
 
+def _as_native(option: str, typed: Sequence[str]) -> str:
+    """The flag that hands this option on. The word after it is its value, unless that is the program."""
+    at = next((at for at, word in enumerate(typed) if word.startswith(option)), None)
+    words = [option] if at is None else [typed[at]]
+    rest = () if at is None else typed[at + 1 :]
+    if words == [option] and len(rest) > 1 and not rest[0].startswith("-") and not os.path.isfile(rest[0]):
+        words.append(rest[0])
+    return "--native=" + shlex.quote(("=" if option.startswith("--") else " ").join(words))
+
+
 def command_options(command: Callback) -> Callback:
-    """Add `words`, `shell` and `dry_run`."""
+    """Add `words`, `shell`, `dependency` and `dry_run`."""
     dry_run = click.option("--dry-run", is_flag=True, help="Show what would be sent, and send nothing.")
     shell = click.option("--shell", metavar="LINE", help="Run this in bash, with pipefail.")
     path = click.Path(readable=False)  # for completion
     words = click.argument("words", nargs=-1, type=path, metavar="-- PROGRAM [ARG]...")
-    return words(shell(dry_run(command)))
+    return words(shell(_dependency.option(dry_run(command))))
 
 
 def _why_unlikely_to_start(words: Sequence[str], fields: Mapping[str, Any]) -> str | None:
@@ -74,15 +95,12 @@ def _why_unlikely_to_start(words: Sequence[str], fields: Mapping[str, Any]) -> s
     path = os.path.join(fields.get("cwd", ""), program)
     if len(words) == 1 and " " in program and not os.path.exists(path):
         return f"{program!r:.80} is taken as one program's name: for a line of shell, use --shell"
-    if "/" in program or fields.keys() & {"prefix", "setup"} or not os.path.isfile(path):
-        return None
-    if shutil.which(program, path=fields.get("env", {}).get("PATH")):
-        return None
-    fix = f"./{program}" if os.access(path, os.X_OK) else f"bash {program}"
-    return f"{program!r:.80} is a file here, and no program on PATH: to run that file, write `{fix}`"
+    return None
 
 
-def make_spec(client: Client, words: Sequence[str], shell: str | None, fields: Mapping[str, Any]) -> JobSpec:
+def make_spec(
+    client: Client, words: Sequence[str], shell: str | None, dependency: str | None, fields: Mapping[str, Any]
+) -> JobSpec:
     """The job that was typed."""
     if (shell is None) == (not words):
         problem = "--shell takes its whole line in quotes, and no program" if words else "no command"
@@ -90,7 +108,7 @@ def make_spec(client: Client, words: Sequence[str], shell: str | None, fields: M
         raise click.UsageError(message, click.get_current_context())
     if words and (reason := _why_unlikely_to_start(words, {**client.defaults, **fields})):
         warn(reason)
-    return JobSpec(words or shell, **fields)
+    return JobSpec(words or shell, **_dependency.added_to(fields, dependency, client))
 
 
 def show_preview(preview: str, as_json: bool) -> None:

@@ -13,7 +13,9 @@ from anybatch import (
     Defaults,
     ExitInfo,
     Handle,
+    Reading,
     Request,
+    Script,
     Shell,
     Status,
     hookimpl,
@@ -21,6 +23,7 @@ from anybatch import (
 from anybatch_slurm import _control, _defaults, _ids, _site, _site_variables, _status, _submit
 from anybatch_slurm._accounting import Accounting
 from anybatch_slurm._commands import Commands
+from anybatch_slurm._script import reading
 
 
 class Slurm:
@@ -67,6 +70,10 @@ class Slurm:
     def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
         _defaults.refuse_impossible(self._commands, environment)
         return _site_variables.record(self._sbatch_variables, environment, own, configured)
+
+    @hookimpl
+    def read_script(self, script: Script) -> Reading | None:
+        return reading.read(script, self._commands.cluster)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

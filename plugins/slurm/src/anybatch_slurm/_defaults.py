@@ -78,7 +78,7 @@ _IN_PLACE_OF_FIELD = {
     "SBATCH_GPUS_PER_TASK": ("--gpus-per-task", "gpus"),
 }
 
-_NO_TIME_LIMIT = re.compile(r"-1|infinite|unlimited|[0:-]+", re.IGNORECASE)
+NO_TIME_LIMIT = re.compile(r"-1|infinite|unlimited|[0:-]+", re.IGNORECASE)
 _TIME_FORMS = (
     r"(?P<minutes>\d{1,9})(:(?P<seconds>\d{1,9}))?",
     r"(?P<hours>\d{1,9}):(?P<minutes>\d{1,9}):(?P<seconds>\d{1,9})",
@@ -169,10 +169,10 @@ def _for_fields(environment: Mapping[str, str]) -> Iterator[_Default]:
     if account := environment.get("SBATCH_ACCOUNT"):
         yield _as_field("SBATCH_ACCOUNT", "account", account)
     if time := environment.get("SBATCH_TIMELIMIT"):
-        if _NO_TIME_LIMIT.fullmatch(time):
+        if NO_TIME_LIMIT.fullmatch(time):
             yield _as_flag("SBATCH_TIMELIMIT", "time", f"--time={time}")
         else:
-            yield _as_field("SBATCH_TIMELIMIT", "time", _duration(time))
+            yield _as_field("SBATCH_TIMELIMIT", "time", duration(time))
     if memory := environment.get("SBATCH_MEM_PER_NODE"):
         if re.fullmatch("0+[KMGT]?", memory, re.IGNORECASE):  # all that the node has
             yield _as_flag("SBATCH_MEM_PER_NODE", "memory", "--mem=0")
@@ -242,7 +242,7 @@ def _gpus(variable: str, wanted: str, flag: str) -> _Default:
     return _Default(variable, _FIELD_FLAGS["gpus"], "gpus", fields)
 
 
-def _duration(text: str) -> timedelta | str:
+def duration(text: str) -> timedelta | str:
     """Read a time as Slurm does. Other text is left to the job's own check of `time`."""
     for form in _TIME_FORMS:
         if match := re.fullmatch(form, text, re.ASCII):

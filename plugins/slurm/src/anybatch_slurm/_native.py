@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from anybatch import SpecError
 
 _FLAG = re.compile(r"--\w[\w-]*|-[A-Za-z]")
+# A dependency on jobs that anybatch did not submit, which is joined to its own.
+_ON_OTHER_JOBS = re.compile(r"--dependency=after[a-z]*:[0-9][0-9a-z_*:+,?]*")
 
 # Flags that would hide a job from us or run something else, and what to use in their place.
 _RESERVED = {
@@ -37,7 +39,8 @@ def flags(words: Sequence[str]) -> list[str]:
     joined: list[str] = []
     for word in words:
         if flag := _FLAG.match(word):
-            _refuse_reserved(flag[0])
+            if not _ON_OTHER_JOBS.fullmatch(word):
+                _refuse_reserved(flag[0])
             joined.append(word)
             continue
         follows_bare_flag = joined and _FLAG.fullmatch(joined[-1])
@@ -45,6 +48,12 @@ def flags(words: Sequence[str]) -> list[str]:
             raise SpecError(f"native word {word!r} is no sbatch flag: write each as --flag=value")
         joined[-1] += f"={word}" if joined[-1].startswith("--") else word
     return joined
+
+
+def split_dependency(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Return the other flags, and the values of --dependency, of which sbatch would keep only the last."""
+    others = [word for word in words if not _ON_OTHER_JOBS.fullmatch(word)]
+    return others, [word.partition("=")[2] for word in words if _ON_OTHER_JOBS.fullmatch(word)]
 
 
 def merge(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from anybatch import (
@@ -60,10 +61,13 @@ def submit(commands: Commands, batch: Batch, memory_flag: str, site_variables: C
 
 def flags(batch: Batch, memory_flag: str) -> list[str]:
     """Return sbatch's flags. Later ones win: `native` may refine a resource, but not what we depend on."""
+    native, conditions = _native.split_dependency(_native.flags(batch.native_words()))
+    if ours := dependency(replace(batch, paired=False) if conditions else batch):  # "?" and "," do not mix
+        conditions.append(ours)
     essential = {
         "--job-name": batch.name,
         "--array": _array(batch),
-        "--dependency": dependency(batch),
+        "--dependency": ",".join(conditions),
         "--chdir": batch.folder,
         "--output": _log_pattern(batch.folder / _logs.STARTS_FILE),
         "--error": _log_pattern(batch.folder / _logs.LOG_FILE),
@@ -71,7 +75,7 @@ def flags(batch: Batch, memory_flag: str) -> list[str]:
     }
     resources = _resource_options(batch.resources, batch.folder, memory_flag)
     return [
-        *_native.merge(_as_flags(resources), _native.flags(batch.native_words())),
+        *_native.merge(_as_flags(resources), native),
         "--parsable",  # the flag that we can best spare, should a native one swallow it as its value
         *_as_flags(essential),
         "--requeue" if batch.restartable else "--no-requeue",

@@ -44,6 +44,7 @@ _ab_prepare_files() {
         mkdir -p -- "$_ab_cwd"
     fi
     [[ -d $_ab_cwd ]] || _ab_fail 1 cwd
+    [[ -z $_ab_job_number ]] || _ab_prepare_directives
     for path in "$_ab_stdout" "$_ab_stderr"; do
         if [[ $path && ! -d ${path%/*}/ ]]; then
             mkdir -p -- "${path%/*}"
@@ -63,7 +64,7 @@ _ab_prepare_files() {
     if [[ $_ab_program_copy ]]; then
         chmod +x -- "$_ab_program_copy"
     fi
-    [[ -z $_ab_script ]] || _ab_compare_script
+    [[ -z $_ab_script || $_ab_job_number ]] || _ab_compare_script
 }
 
 # Opens the streams one by one, to say which is at fault. After a restart it appends.

@@ -66,3 +66,12 @@ declare _ab_script         # the script that the command starts, from the workin
 declare _ab_script_copy    # that script as it was at the submit
 declare _ab_script_in_pieces # it is one that bash reads as it goes
 declare -a _ab_stand_in_words # the command's words with the script's stand-in, which runs that copy
+declare _ab_job_number     # for a script with directives, as are those below: its id as a number
+declare _ab_id_variable    # the scheduler's variable with an id that is this job's alone, to use instead
+declare -a _ab_script_variables # NAME=TEMPLATE to set, or NAME to unset
+declare _ab_named_stdout   # the template of the file to which _ab_stdout is to be a link
+declare _ab_named_stderr   # likewise
+declare _ab_appends        # its streams are appended to
+declare _ab_script_ranks   # how many ranks it has
+declare _ab_script_rank_cpus # the CPUs of each
+declare _ab_host_files     # the start of the paths of its host files

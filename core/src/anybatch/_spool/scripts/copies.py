@@ -4,6 +4,7 @@ scripts/HASH/NAME   a copy or a stand-in. Each distinct one is there once
 scripts/jobs.N      which script each job has, for 1,000 jobs
 """
 
+import codecs
 import dataclasses
 import hashlib
 import itertools
@@ -18,6 +19,7 @@ from typing import Any
 from anybatch._spool import files, layout
 from anybatch._spool.scripts import interpreters, stand_ins
 from anybatch._spool.scripts.calls import Call
+from anybatch._spool.scripts.setting import Setting
 
 MAX_BYTES = 4 * 1024 * 1024
 
@@ -35,6 +37,7 @@ class KeptScript:
         words_before: What the stand-in needs before its interpreter.
         first_line: The words of the `#!` line, if the script is itself the program.
         is_read_in_pieces: Bash reads it as it runs, and the stand-in can take its place unnoticed.
+        setting: An encoded `Setting`, for a job script. Such a one always runs from its copy.
     """
 
     call: Call
@@ -43,6 +46,7 @@ class KeptScript:
     words_before: Sequence[str]
     first_line: Sequence[str]
     is_read_in_pieces: bool
+    setting: str | None = None
 
     def carried_to(self, copy: str, from_command: str) -> "KeptScript":
         """On a node that may lack the script's folder, the copy runs under its own name, `from_command`."""
@@ -71,11 +75,13 @@ class Wanted:
     Attributes:
         path: Where it is on this host.
         is_execed: The command is a list that starts with it, so bash's `exec` starts it.
+        setting: An encoded `Setting`, for a job script.
     """
 
     call: Call
     path: str
     is_execed: bool
+    setting: str | None = None
 
 
 def read_script(path: str) -> bytes | None:
@@ -90,6 +96,12 @@ def read_script(path: str) -> bytes | None:
     except OSError:  # the job will say so
         return None
     return None if b"\0" in text else text
+
+
+def cleaned(text: bytes) -> bytes:
+    """A job script without what an editor on Windows adds, and no interpreter expects."""
+    text = text.removeprefix(codecs.BOM_UTF8)
+    return text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
 
 
 def keep(root: Path, group: str, wanted: Mapping[int, Wanted]) -> None:
@@ -112,7 +124,10 @@ def keep(root: Path, group: str, wanted: Mapping[int, Wanted]) -> None:
 
 def _keep_one(folder: str, wanted: Wanted, text: bytes) -> KeptScript:
     call, name = wanted.call, os.path.basename(wanted.path)
-    first_line = [] if call.interpreter else interpreters.of_first_line(text)
+    chosen: Sequence[str] = ()
+    if wanted.setting:
+        text, chosen = cleaned(text), Setting.decode(wanted.setting).interpreter
+    first_line = [] if call.interpreter else list(chosen) or interpreters.of_first_line(text)
     words = call.interpreter or interpreters.behind_env(first_line)
     language = interpreter.language if (interpreter := interpreters.named(words[0])) else "other"
     copy = _store(folder, name, text)
@@ -126,6 +141,7 @@ def _keep_one(folder: str, wanted: Wanted, text: bytes) -> KeptScript:
         words_before=stand_ins.words_before(language),
         first_line=first_line,
         is_read_in_pieces=language == "bash" and call.is_direct and has_plain_options,
+        setting=wanted.setting,
     )
 
 

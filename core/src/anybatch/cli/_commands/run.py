@@ -15,7 +15,7 @@ from anybatch.cli._output.follow import STREAMS, Follower
 from anybatch.cli._output.json_lines import print_json
 from anybatch.cli._output.states import sentence
 from anybatch.cli._output.text import cause, flush_or_drop, say, saying_if_slow
-from anybatch.errors import AnybatchError, UnavailableError
+from anybatch.errors import AnybatchError, SpecError, UnavailableError
 
 TIMED_OUT = 124
 OTHER_END = 125
@@ -85,15 +85,25 @@ def _follow(client: Client, job: Job, as_json: bool) -> int:
 @_options.client_options
 @_field_options.job_options
 def run(
-    client: Client, fields: dict[str, Any], words: list[str], shell: str | None, dry_run: bool, as_json: bool
+    client: Client,
+    fields: dict[str, Any],
+    words: list[str],
+    shell: str | None,
+    dependency: str | None,
+    dry_run: bool,
+    as_json: bool,
 ) -> None:
     """Run a job, show its output, and exit as it did.
 
     The exit status is the job's own (128+N for a signal), 124 if it ran out of time, and 125 for any
     other end. Ctrl-C cancels the job. Losing the terminal does not. With --json, the job's stdout stays
-    in its file.
+    in its file. A script's directives, such as #SBATCH, are read, and flags beat them.
     """
-    spec = _job_command.make_spec(client, words, shell, fields)
+    spec, indices, _ = client.plan_script(_job_command.make_spec(client, words, shell, dependency, fields))
+    if indices is not None:
+        raise SpecError(
+            f"{words[0] if words else 'it'} asks for an array, and run follows one job: use `anybatch submit`"
+        )
     if dry_run:
         _job_command.show_preview(client.preview([spec]), as_json)
         return

@@ -60,6 +60,7 @@ def submit(
     fields: dict[str, Any],
     words: list[str],
     shell: str | None,
+    dependency: str | None,
     dry_run: bool,
     array: str | None,
     max_running: int | None,
@@ -69,20 +70,23 @@ def submit(
     """Submit a job or a group, and print its id.
 
     It exits with 0 once the jobs are safe in the journal. If some cannot be sent yet it says so, and the
-    keeper sends them when it can.
+    keeper sends them when it can. A script's directives, such as #SBATCH, are read, and flags beat them.
     """
-    spec = _job_command.make_spec(client, words, shell, fields)
-    indices, throttle = Array([0], None) if array is None else parse_array(array)
-    if array is None and (pack is not None or max_running is not None):
-        raise SpecError("--pack and --max-running apply to a group: add --array")
+    spec = _job_command.make_spec(client, words, shell, dependency, fields)
+    indices, throttle = (None, None) if array is None else parse_array(array)
     if throttle and max_running not in (None, throttle):
         raise SpecError(f"%{throttle} and --max-running {max_running} disagree: leave one out")
-    specs = [spec] * len(indices)
-    options: dict[str, Any] = {"indices": indices, "max_running": throttle or max_running, "pack": pack}
+    planned = client.plan_script(spec, indices, throttle or max_running)
+    if planned.indices is None and (pack is not None or max_running is not None):
+        raise SpecError("--pack and --max-running apply to a group: add --array")
+    specs = planned.specs
+    options: dict[str, Any] = {"indices": planned.indices, "max_running": planned.max_running, "pack": pack}
     if dry_run:
         _job_command.show_preview(client.preview(specs, **options), as_json)
         return
     with _handover.keeper_on_exit(client), saying_if_slow():
-        jobs = [client.submit(spec)] if array is None else client.submit_many(specs, **options)
+        jobs = (
+            [client.submit(planned.spec)] if planned.indices is None else client.submit_many(specs, **options)
+        )
         announce(client, jobs, as_json)
         _handover.hand_over(client, client.select(jobs))
