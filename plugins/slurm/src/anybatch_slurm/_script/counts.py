@@ -58,7 +58,11 @@ def directives(options: Mapping[str, Option], script: Script, job: Shape) -> Ite
     if option := options.get("ntasks"):
         yield _tasks(option, options, script, job, is_exact=is_exact)
     if option := options.get("ntasks-per-node"):
-        if "ntasks" not in options or option.count() == job.tasks_per_node:
+        is_the_share = "ntasks" not in options or option.count() == job.tasks_per_node
+        if is_the_share and is_exact and "cpus-per-task" not in options:
+            # The field would ask for one CPU each, and so beat a partition's default for GPUs.
+            yield option.passed_on(elsewhere={"ranks_per_node": option.count()})
+        elif is_the_share:
             yield option.means(fields={"ranks_per_node": option.count()})
         elif is_exact:
             yield option.passed_on(elsewhere={})
