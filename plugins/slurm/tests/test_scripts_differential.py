@@ -79,8 +79,9 @@ env
 """
 RECORD = """
     Nice Account QOS TimeLimit TimeMin Partition ReqNodeList ExcNodeList NumNodes NumCPUs NumTasks
-    CPUs/Task ReqB:S:C:T ReqTRES NtasksPerN:B:S:C MinCPUsNode MinMemoryNode MinMemoryCPU MinTmpDiskNode Features
-    OverSubscribe Contiguous Licenses TresPerNode TresPerJob TresPerTask MemPerTres CpusPerTres MailUser MailType
+    CPUs/Task ReqB:S:C:T ReqTRES NtasksPerN:B:S:C MinCPUsNode MinMemoryNode MinMemoryCPU MinTmpDiskNode
+    Features OverSubscribe Contiguous Licenses TresPerNode TresPerJob TresPerTask MemPerTres CpusPerTres
+    MailUser MailType
 """
 VARIABLES = re.compile(
     r"SLURM_(JOB_(NAME|ACCOUNT|QOS|PARTITION|NUM_NODES)|NTASKS.*|NPROCS|NNODES|CPUS_PER.*|MEM_PER.*|GPUS.*"
@@ -179,7 +180,10 @@ def test_both_refuse_the_same_lines(tmp_path, monkeypatch):
 def test_a_chain_waits_for_our_jobs_and_for_those_of_sbatch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     client = quick_client()
-    step = '#!/bin/bash\n#SBATCH {}\nuntil [ -e gate ] || ((SECONDS > 200)); do sleep 0.2; done\necho "$1" >>order\n'
+    step = (
+        "#!/bin/bash\n#SBATCH {}\n"
+        'until [ -e gate ] || ((SECONDS > 200)); do sleep 0.2; done\necho "$1" >>order\n'
+    )
     Path("first.sh").write_text(step.format("-t 5"))
     stranger = output("sbatch", "--parsable", "first.sh", "parent").strip()
     (ours,) = client.submit_script("first.sh", "parent")

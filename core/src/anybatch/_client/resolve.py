@@ -46,7 +46,8 @@ class Resolver:
         self._existing_paths: set[str] = set()
         self._requests: dict[Any, str] = {}
 
-    def resolve(self, spec: JobSpec) -> Resolved:
+    def resolve(self, spec: JobSpec, script_copy: str | None = None) -> Resolved:
+        """With `script_copy`, directives are read from that copy of a submitted script."""
         if not isinstance(spec, JobSpec):
             raise SpecError(f"expected a JobSpec, not {spec!r:.60}: write JobSpec(command)")
         if spec.command is None:
@@ -54,7 +55,9 @@ class Resolver:
                 {name: value for name, value in vars(spec).items() if name in _BARRIER_FIELDS}, None
             )
         own, script = vars(spec), None
-        if "directives" in own:
+        if script_copy:
+            own, script = self._scripts.apply_copy(own, script_copy)
+        elif "directives" in own:
             own, script = self._scripts.apply(own)
         layered = self._defaults.under(own) if self._defaults else Layered(dict(own))
         job = layered.fields

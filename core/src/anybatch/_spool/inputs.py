@@ -89,4 +89,5 @@ class JobOptions:
     appends: bool = False
     script_ranks: int | None = None
     script_rank_cpus: int | None = None
+    script_slots_command: str | None = None
     host_files: str | None = None

@@ -70,10 +70,11 @@ class ScriptReader:
     """For the jobs of one call. A script is read once for each set of flags."""
 
     def __init__(
-        self, cluster: Cluster, environment: Mapping[str, str] | None = None, *, warns: bool = True
+        self, cluster: Cluster, environment: Mapping[str, str] | None = None, *, is_first_look: bool = False
     ) -> None:
+        """A first look, which is to find out about an array, neither warns nor refuses one."""
         self._cluster = cluster
-        self._warns = warns
+        self._is_first_look = is_first_look
         self._environment = os.environ if environment is None else environment
         self._dialects = dialects.Dialects(cluster.backend, cluster.config)
         self._text_of = functools.lru_cache(_FILES_REMEMBERED)(source.text_of)
@@ -95,6 +96,16 @@ class ScriptReader:
             self._latest = own, self._apply(own)
         return self._latest[1]
 
+    def apply_copy(self, own: Mapping[str, Any], copy: str) -> tuple[dict[str, Any], JobScript | None]:
+        """For a job whose request changes, and whose command, files and variables stay as submitted."""
+        layers = origins.take_apart(own, self._cluster.name)
+        script = self._script(os.path.basename(copy), copy, layers.flags, own["directives"])
+        if script is None:
+            return dict(own), None
+        job = self._layered(layers, script.translation)
+        asked = {name: value for name, value in job.items() if name in fields.REQUEST}
+        return {name: value for name, value in own.items() if name not in fields.REQUEST} | asked, script
+
     def _apply(self, own: Mapping[str, Any]) -> tuple[dict[str, Any], JobScript | None]:
         asked = own["directives"]
         if asked == dialects.IGNORE and isinstance(own["command"], str):
@@ -113,7 +124,7 @@ class ScriptReader:
                 del plain["directives"]
             return plain, None
 
-        if script.reading.indices is not None and "array" not in how:
+        if script.reading.indices is not None and not (how.get("array") or self._is_first_look):
             raise SpecError(
                 f"{program.typed} asks for an array, and this is one job: submit it with `anybatch submit` "
                 "or submit_script, or pass over that directive with skip_lines"
@@ -208,7 +219,7 @@ class ScriptReader:
         return JobScript(typed, reading, translation, script.overrides, setting.encode(), how)
 
     def _warn_of_ignored(self, typed: str, ignored: Mapping[int, str | None]) -> None:
-        if self._warns and ignored and typed not in self._warned:
+        if ignored and not self._is_first_look and typed not in self._warned:
             self._warned.add(typed)
             first = min(ignored)
             more = f", nor are {len(ignored) - 1:,} more" if len(ignored) > 1 else ""

@@ -33,7 +33,7 @@ def plan(
     if not isinstance(dialect, str):
         raise SpecError('directives is "auto", "ignore" or the name of a backend')
     spec = spec.replace(directives={"dialect": dialect, "array": given is not None})
-    _, script = ScriptReader(cluster, warns=False).apply(vars(spec))
+    _, script = ScriptReader(cluster, is_first_look=True).apply(vars(spec))
     if script is None:
         return Submission(spec.replace(directives=dialect), given, max_running)
     if given is None and script.reading.indices is not None:

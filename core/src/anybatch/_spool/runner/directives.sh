@@ -7,7 +7,7 @@
 
 declare _ab_cwd _ab_stdout _ab_stderr _ab_host _ab_hosts _ab_staged _ab_earlier_suffix _ab_restarted
 declare _ab_job_number _ab_id_variable _ab_named_stdout _ab_named_stderr _ab_appends
-declare _ab_script_ranks _ab_script_rank_cpus _ab_host_files
+declare _ab_script_ranks _ab_script_rank_cpus _ab_script_slots_command _ab_host_files
 declare -a _ab_script_variables _ab_command_steps
 
 _ab_MARK=$'\x1f'
@@ -88,24 +88,23 @@ _ab_print_job_number() {
     echo "$id"
 }
 
-# A line for each node, with its ranks times FACTOR.
-_ab_print_shares() { # FACTOR
-    local hosts host left=$_ab_script_ranks share
-    read -r -a hosts <<<"$_ab_hosts"
-    local nodes=${#hosts[@]}
-    for host in "${hosts[@]}"; do
-        share=$(((left + nodes - 1) / nodes))
-        echo "$host $((share * $1))"
-        left=$((left - share)) nodes=$((nodes - 1))
+# A line for each rank, with its node. The scheduler's slots say where it has put ranks that it was to place.
+_ab_print_rank_hosts() {
+    local slots rank
+    read -r -a slots <<<"$_ab_hosts"
+    if [[ $_ab_script_slots_command ]] && ((${#slots[@]} > 1)); then
+        read -r -d '' -a slots < <(eval "$_ab_script_slots_command")
+    fi
+    for ((rank = 0; rank < _ab_script_ranks; rank++)); do
+        echo "${slots[rank * ${#slots[@]} / _ab_script_ranks]:-$_ab_host}"
     done
 }
 
-_ab_print_rank_hosts() {
-    local host count
-    _ab_print_shares 1 | while read -r host count; do
-        for (( ; count > 0; count--)); do
-            echo "$host"
-        done
+# A line for each node, with its ranks times FACTOR.
+_ab_print_shares() { # FACTOR
+    local count host
+    _ab_print_rank_hosts | uniq -c | while read -r count host; do
+        echo "$host $((count * $1))"
     done
 }
 

@@ -74,4 +74,5 @@ declare _ab_named_stderr   # likewise
 declare _ab_appends        # its streams are appended to
 declare _ab_script_ranks   # how many ranks it has
 declare _ab_script_rank_cpus # the CPUs of each
+declare _ab_script_slots_command # bash that prints a node for each slot, if the scheduler places its ranks
 declare _ab_host_files     # the start of the paths of its host files

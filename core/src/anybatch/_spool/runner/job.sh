@@ -25,7 +25,7 @@ _ab_reset_options() {
     _ab_warn_after='' _ab_warn_signal='' _ab_earlier_suffix='' _ab_program_copy='' _ab_outputs_file=''
     _ab_script='' _ab_script_copy='' _ab_script_in_pieces='' _ab_stand_in_words=()
     _ab_job_number='' _ab_id_variable='' _ab_script_variables=() _ab_named_stdout='' _ab_named_stderr=''
-    _ab_appends='' _ab_script_ranks='' _ab_script_rank_cpus='' _ab_host_files=''
+    _ab_appends='' _ab_script_ranks='' _ab_script_rank_cpus='' _ab_script_slots_command='' _ab_host_files=''
 }
 
 # Where files are staged, only the node knows the folder that they are in.

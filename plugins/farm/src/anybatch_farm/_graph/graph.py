@@ -53,6 +53,8 @@ class Graph:
         if task.error:
             raise SpecError(task.error)
         fields = task.own if task.hidden else with_defaults(self.defaults, task.own)
+        if "directives" not in fields and fields.get("command") is not None:
+            fields = {**fields, "directives": "auto"}
         if after or after_any:
             fields = {**fields, "after": after, "after_any": after_any}
         return JobSpec(**fields)

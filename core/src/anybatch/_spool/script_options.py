@@ -21,6 +21,8 @@ def add(options: JobOptions, job: JobToRun, around: Setting, contents: BatchCont
     options.job_number = setting.number(job.id, job.index)
     options.script_ranks = ranks.count(job.fields)
     options.script_rank_cpus = ranks.cpus_of_each(job.fields)
+    if "ranks" in job.fields:
+        options.script_slots_command = contents.capabilities.slots_command
     options.host_files = f"{job.log_folder}/{job.index}"
 
     inheritance, size = contents.capabilities.inheritance, contents.batch.size
