@@ -13,6 +13,7 @@ from anybatch._model import fields
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.wording import counted
+from anybatch._spool.scripts.copies import KeptScripts
 from anybatch.errors import QueueClosedError, RejectedError, SpecError
 
 FIELDS = (*fields.RESOURCES, "native")
@@ -75,7 +76,9 @@ class _Planner:
             self._resolvers[route] = Resolver(self._context.clusters.sender(route), use_defaults=False)
         asked = {name: value for name, value in decode_request(job.request).items() if name != "native"}
         old = vars(snapshots.spec(self._context, job)) | asked
-        new, request = self._resolvers[route].resolve(JobSpec(**fields.layer(old, self._changes)))
+        new, request, _ = self._resolvers[route].resolve(
+            JobSpec(**fields.layer(old, self._changes)), _script_copy(job, old)
+        )
         assert request is not None
         if new.pop("env", None) != old.get("env"):
             raise RejectedError(
@@ -84,3 +87,11 @@ class _Planner:
             )
         new = {name: value for name, value in new.items() if name not in _KEPT}
         return fields.encode(new | {name: old[name] for name in _KEPT if name in old}), request
+
+
+def _script_copy(job: JobRow, submitted: Mapping[str, Any]) -> str | None:
+    """The script that the job is to run, if its directives were read. The file may have changed since."""
+    if not isinstance(submitted.get("directives"), Mapping):
+        return None
+    kept = KeptScripts(job.group.spool, job.group.id).of_job(job.pk - job.group.first_job)
+    return kept.copy if kept else None

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from anybatch._model.values import Capabilities
-from anybatch._spool import bash, command, environment, layout, script
+from anybatch._spool import bash, command, environment, layout, script, script_options
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
-from anybatch._spool.scripts import options as script_options
 from anybatch._spool.scripts.copies import KeptScript
 from anybatch._spool.scripts.setting import Setting
 

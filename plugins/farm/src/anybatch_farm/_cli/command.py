@@ -91,6 +91,9 @@ def farm(
     _check_flags(click.get_current_context().params)
     real_path = source.real_path
     files.refuse_overlap({"the jobs": real_path, "--steps": source.steps, "-o": output, "-l": log_path})
+    # Workers all share one request, so no script can have its own.
+    if workers and fields.setdefault("directives", None) not in (None, "ignore"):
+        raise click.UsageError("workers cannot follow a script's directives: leave out --workers")
     graph = source.load(fields)
 
     options = Options(
