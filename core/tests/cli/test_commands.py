@@ -190,7 +190,7 @@ def test_a_full_stdout_does_not_hide_that_a_job_was_submitted(cli, command, stat
 @pytest.mark.parametrize(
     ("line", "warning"),
     [
-        ("job.sh", "write `bash job.sh`"),
+        ("job.sh", None),
         ("tool", "write `./tool`"),
         ("true --array=1-3", "--array follows the program"),
         ("-- true --array=1-3", None),
@@ -201,6 +201,7 @@ def test_a_full_stdout_does_not_hide_that_a_job_was_submitted(cli, command, stat
 def test_a_likely_slip_gets_a_warning(cli, line, warning):
     for name, mode in {"job.sh": 0o644, "tool": 0o755, "true": 0o644}.items():
         Path(name).touch(mode)
+    Path("tool").write_bytes(b"\x7fELF\0")
     result = cli("submit", "--dry-run", *line.split())
     assert result.status == 0
     assert warning in result.err if warning else not result.err

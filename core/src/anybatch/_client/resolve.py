@@ -74,7 +74,7 @@ class Resolver:
         if script:
             self._check_limits(script.with_implied(job), layered)
             job["directives"] = script.record(job, self._cluster.name)
-        elif "directives" not in vars(spec):
+        elif "directives" not in job:  # or else they are to be ignored
             self._mistakes.warn_of_directives(job)
         return Resolved(job, self._request(job, layered), script)
 

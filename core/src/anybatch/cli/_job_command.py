@@ -3,12 +3,14 @@
 import difflib
 import os
 import shlex
+import shutil
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 
 from anybatch._client.client import Client
+from anybatch._client.job_scripts import source
 from anybatch._model.spec import JobSpec
 from anybatch.cli import _dependency
 from anybatch.cli._options import Callback
@@ -95,7 +97,11 @@ def _why_unlikely_to_start(words: Sequence[str], fields: Mapping[str, Any]) -> s
     path = os.path.join(fields.get("cwd", ""), program)
     if len(words) == 1 and " " in program and not os.path.exists(path):
         return f"{program!r:.80} is taken as one program's name: for a line of shell, use --shell"
-    return None
+    if "/" in program or fields.keys() & {"prefix", "setup"} or not os.path.isfile(path):
+        return None
+    if shutil.which(program, path=fields.get("env", {}).get("PATH")) or source.text_of(path) is not None:
+        return None  # a script is run as it is
+    return f"{program!r:.80} is a file here, and no program on PATH: to run that file, write `./{program}`"
 
 
 def make_spec(
