@@ -63,9 +63,10 @@ def test_elsewhere(lines, options, meaning):
 
 def test_an_array():
     reading = read("-J 'fit[1-7:3,9]%2' -o out")
-    assert (reading.indices, reading.max_running) == ([1, 4, 7, 9], 2)
+    assert (reading.indices, reading.max_running, reading.appends) == ([1, 4, 7, 9], 2, True)
     assert at_home(reading)[0]["name"] == "fit"
     assert reading.defaults["join_output"]
+    assert not read("-oo out").appends
 
 
 def test_the_whole_file_is_read():
@@ -87,7 +88,9 @@ def test_a_native_condition_joins_ours():
     assert words == ["-w", "(ended(1))&&(exit(2)||done(3))"]
 
 
-@pytest.mark.parametrize("line", ["-W 1:00:00", "-n x", "-J a[0-3]", "-J a b", "-Is", "-q", "-cwd %J"])
+@pytest.mark.parametrize(
+    "line", ["-W 1:00:00", "-n x", "-J a[0-3]", "-J a b", "-Is", "-q", "-cwd %J", "-eo e"]
+)
 def test_refused_by_line(line):
     with pytest.raises(SpecError, match=r"^line 3: "):
         read(f"-o out | {line}")

@@ -79,6 +79,7 @@ def read(script: Script, site: Options) -> Reading | None:
         defaults={"name": script.name, "inherit_env": True, "join_output": "-e" not in by_setting},
         indices=indices,
         max_running=max_running,
+        appends=paths.appends(by_setting),
         interpreter=script.login_shell() if "-L" in by_setting else [],
         variables=variables,
         variables_elsewhere=_VARIABLES_ELSEWHERE,

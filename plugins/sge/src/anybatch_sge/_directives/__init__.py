@@ -90,6 +90,7 @@ def read(script: Script, resource_names: Mapping[str, str | None]) -> Reading | 
         defaults={"name": script.name, "inherit_env": False, **defaults},
         indices=indices,
         max_running=(_integer(by_name["-tc"], least=0) or None) if is_array and "-tc" in by_name else None,
+        appends=True,
         interpreter=_interpreter(by_name, script),
         variables=_VARIABLES | array_variables,
         variables_elsewhere=_VARIABLES_ELSEWHERE | submitters,
