@@ -27,6 +27,7 @@ nav:
       - farm.md
       - sheets.md
       - reruns.md
+      - ranks.md
       - report.md
       - futures.md
       - dask.md

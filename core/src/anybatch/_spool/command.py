@@ -39,7 +39,8 @@ def from_fields(fields: Mapping[str, Any], capabilities: Capabilities) -> Comman
     """What to start for a job with these fields."""
     if "launcher" in fields:
         launch = ranks.shell_code(fields, _words(fields), capabilities)
-        pieces = ["_ab_claim=$1;", *_before_command(fields, needs_tools=False), _call("eval", "--", launch)]
+        start = '_ab_claim=$1; : >"$1.launcher";'  # before a restart it named another node's process
+        pieces = [start, *_before_command(fields, needs_tools=False), _call("eval", "--", launch)]
         return Command([" ".join(pieces)], "input")
     runs_in_our_shell = isinstance(fields["command"], str) and not fields.get("prefix")
     if runs_in_our_shell and _after_background(fields["command"]):

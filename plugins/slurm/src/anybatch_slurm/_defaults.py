@@ -109,6 +109,8 @@ class _Default:
     def yields_to(self, own: Request, own_flags: Sequence[str]) -> bool:
         if self.resource and getattr(own.resources, self.resource) is not None:
             return True
+        if self.resource == "cpus" and own.resources.cpus_per_rank:
+            return True
         return any(re.match(self.rivals, flag) for flag in own_flags)
 
 
@@ -145,6 +147,8 @@ def read(environment: Mapping[str, str], own: Request, configured: Request) -> D
     if _is_on(environment.get("SBATCH_NO_REQUEUE")):
         variables["SBATCH_NO_REQUEUE"] = {"restartable": False}
     found = [*_for_fields(environment), *_for_lists(environment), *_for_flags(environment)]
+    if own.resources.ranks:
+        found = [_kept_per_node(default) for default in found]
     if not found:
         return Defaults(variables)
 
@@ -161,6 +165,18 @@ def read(environment: Mapping[str, str], own: Request, configured: Request) -> D
     if kept == configured_flags and not added:
         return Defaults(variables)
     return Defaults(variables, [*kept, *added, *own_flags])
+
+
+def _kept_per_node(default: _Default) -> _Default:
+    """Beside `ranks` the fields would count for each rank, so a node's amount becomes a flag."""
+    if memory := default.fields.get("memory"):
+        return _as_flag(default.variable, "memory", f"--mem={memory}")
+    if gpus := default.fields.get("gpus"):
+        kind = default.fields["gpu_type"]
+        return _as_flag(
+            default.variable, "gpus", f"--gpus-per-node={kind}:{gpus}" if kind else f"--gpus-per-node={gpus}"
+        )
+    return default
 
 
 def _for_fields(environment: Mapping[str, str]) -> Iterator[_Default]:

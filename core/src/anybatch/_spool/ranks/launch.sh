@@ -27,7 +27,7 @@ _ab_hostfile=$_ab_claim.hosts
 _ab_rank_file=$_ab_claim.rank
 _ab_failures=$_ab_claim.failures
 _ab_launcher_file=$_ab_claim.launcher # see _ab_signal_program
-trap 'rm -f -- "$_ab_hostfile" "$_ab_rank_file" "$_ab_failures" "$_ab_launcher_file"' EXIT
+trap 'command -p rm -f -- "$_ab_hostfile" "$_ab_rank_file" "$_ab_failures" "$_ab_launcher_file"' EXIT
 
 # Where launchers put a rank's number. Slurm's comes last, since an MPI may start its daemons with srun.
 _ab_NUMBER_NAMES=(OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK MV2_COMM_WORLD_RANK PALS_RANKID ALPS_APP_PE

@@ -1,0 +1,68 @@
+"""The rules among a job's counts."""
+
+import pytest
+
+from anybatch import Client, JobSpec, RejectedError, SpecError
+
+COUNTS = ("ranks", "cpus_per_rank", "nodes", "ranks_per_node", "cpus")
+TWO_BY_FOUR = {"nodes": 2, "ranks_per_node": 4}
+
+
+def resolve(given, **config):
+    """With no scheduler to ask, what a backend can express is not checked yet."""
+    config["scheduler"] = {"commands": {"scontrol": {"path": "/bin/false"}}}
+    (spec,) = Client("slurm", config=config).resolve([JobSpec("true", **given)])
+    if isinstance(spec, Exception):
+        raise spec
+    return {name: getattr(spec, name) for name in COUNTS if getattr(spec, name)}
+
+
+@pytest.mark.parametrize(
+    ("given", "settled"),
+    [
+        ({"ranks": 8, "cpus_per_rank": 2}, {"ranks": 8, "cpus_per_rank": 2}),
+        ({"ranks": 8, "nodes": 2}, TWO_BY_FOUR | {"cpus": 4}),
+        ({"ranks": 8, "ranks_per_node": 4, "cpus_per_rank": 3}, TWO_BY_FOUR | {"cpus": 12}),
+        ({"ranks": 8, "nodes": 1}, {"ranks_per_node": 8, "cpus": 8}),
+        ({"ranks": 1, "cpus": 4}, {"ranks_per_node": 1, "cpus": 4}),
+        ({"cpus_per_rank": 4}, {"cpus": 4}),
+    ],
+)
+def test_counts_settle_in_one_of_two_forms(given, settled):
+    assert resolve(given) == resolve(settled) == settled
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"ranks": 8, "cpus": 2}, "give cpus_per_rank"),
+        ({"ranks": 8, "nodes": 3}, "multiple of nodes"),
+        ({"ranks": 1, "ranks_per_node": 2}, "multiple of ranks_per_node"),
+        (TWO_BY_FOUR | {"ranks": 6}, "nodes times ranks_per_node is 8"),
+        (TWO_BY_FOUR | {"cpus": 4, "cpus_per_rank": 2}, "need 8"),
+    ],
+)
+def test_contradictions_are_refused(given, message):
+    with pytest.raises(SpecError, match=message):
+        resolve(given)
+
+
+def test_defaults_yield_to_a_count_that_is_given_in_another_way():
+    assert resolve({"ranks": 8}, defaults={"cpus": 2, "nodes": 3}) == {"ranks": 8}
+    assert resolve({"cpus": 3}, defaults={"cpus_per_rank": 2, "ranks": 4}) == {"cpus": 3}
+
+
+@pytest.mark.parametrize(
+    ("limits", "most", "too_much"),
+    [
+        ({"ranks": 8}, TWO_BY_FOUR, TWO_BY_FOUR | {"nodes": 3}),
+        ({"nodes": 2, "cpus": 4}, {"ranks": 8}, {"ranks": 9}),
+        ({"nodes": 2, "gpus": 2}, {"ranks": 4, "gpus": 1}, {"ranks": 5, "gpus": 1}),
+        ({"cpus": 4}, {"ranks": 2, "cpus_per_rank": 4}, {"ranks": 2, "cpus_per_rank": 5}),
+        ({"cpus_per_rank": 2}, TWO_BY_FOUR | {"cpus": 8}, TWO_BY_FOUR | {"cpus": 12}),
+    ],
+)
+def test_neither_form_evades_a_limit(limits, most, too_much):
+    assert resolve(most, limits=limits)
+    with pytest.raises(RejectedError, match="above the limit"):
+        resolve(too_much, limits=limits)
