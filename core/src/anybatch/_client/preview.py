@@ -68,8 +68,9 @@ def _submission(
     cluster: Cluster, group: Draft, planned: PlannedBatch[int], *, with_script: bool
 ) -> Iterator[str]:
     name = group.names[planned.jobs[0]].decode(errors="replace")
+    indices = [group.indices[position] for position in planned.jobs]
     outline = build.new_outline(
-        name, planned.request, slots=len(planned.jobs), pack=planned.pack, throttle=planned.throttle
+        cluster, name, planned.request, indices, pack=planned.pack, throttle=planned.throttle
     )
     spool = build.new_spool(cluster, str(cluster.config.spool_dir), group.id, outline)
     batch = build.describe(cluster, outline, spool)

@@ -39,6 +39,7 @@ def new_batch(group: GroupRow, number: int, manifest: Manifest) -> NewBatch:
         name=manifest.name,
         request=manifest.request,
         pack=manifest.pack,
+        indices=manifest.indices,
         throttle=manifest.throttle,
         ordered=manifest.ordered,
         event_log=manifest.event_log,

@@ -63,10 +63,16 @@ def _shared_by_handles(root: str, group: str, token: str, submitted: float) -> t
     return datetime.fromtimestamp(submitted, UTC), Path(layout.batch_folder(root, group, token))
 
 
+def name_for_handle(name: str, token: str) -> str | None:
+    """`Handle.name` for a batch with this name."""
+    return None if name.startswith(token) else name
+
+
 def handles(batch: BatchRow, native_ids: Iterable[str | None]) -> dict[str | None, Handle]:
     """The handles of a batch's elements, by id. One that has no id has no handle."""
     submitted, folder = _shared_by_handles(batch.group.spool, batch.group.id, batch.token, batch.submitted)
-    return {id: Handle(id, batch.token, submitted, folder) for id in native_ids if id}
+    name = name_for_handle(batch.name, batch.token)
+    return {id: Handle(id, batch.token, submitted, folder, name) for id in native_ids if id}
 
 
 def handle(job: JobRow) -> Handle | None:

@@ -62,7 +62,7 @@ def _submit_trial(cluster: Cluster, job: JobRow, request: str) -> None:
     limits = readiness.limits_when_idle(cluster, group.pack, None)
     one_element = [(batching.Kind(request, None), slot) for slot in range(min(group.pack or 1, group.size))]
     planned = batching.plan(one_element, limits)[0]
-    outline = build.new_outline("trial", request, slots=len(planned.jobs), pack=planned.pack, throttle=None)
+    outline = build.new_outline(cluster, "trial", request, planned.jobs, pack=planned.pack, throttle=None)
     spool = build.new_spool(cluster, group.spool, group.id, outline)
     with files.writing(group.spool):
         os.makedirs(spool.folder, 0o700)
@@ -74,8 +74,9 @@ def _submit_trial(cluster: Cluster, job: JobRow, request: str) -> None:
         raise
     except QueueFullError:  # which says nothing about the request
         return
+    name = job_files.name_for_handle(batch.name, batch.token)
     with contextlib.suppress(AnybatchError):  # then it ends by itself
-        cluster.backend.cancel([Handle(id, batch.token, submitted, batch.folder) for id in ids])
+        cluster.backend.cancel([Handle(id, batch.token, submitted, batch.folder, name) for id in ids])
 
 
 def apply(loop: Loop, updates: Sequence[Update]) -> list[int]:

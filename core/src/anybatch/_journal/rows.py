@@ -113,6 +113,7 @@ class BatchRow:
     submitted: float
     open_jobs: int
     number: int | None
+    indices: str | None
 
     def __post_init__(self) -> None:
         self.event_log = None if self.event_log is None else os.fsdecode(self.event_log)

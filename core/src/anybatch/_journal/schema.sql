@@ -149,7 +149,8 @@ CREATE TABLE batches (
     submitted REAL NOT NULL,
     unanswered INTEGER NOT NULL DEFAULT 1,
     open_jobs INTEGER NOT NULL,       -- jobs that are still submitted in it
-    number INTEGER                    -- its entry in its group's log; NULL from format 1
+    number INTEGER,                   -- its entry in its group's log; NULL from format 1
+    indices TEXT                      -- a JSON list of ranges, if its elements have the user's own indices
 );
 CREATE INDEX group_batches ON batches (group_pk);
 CREATE INDEX open_batches ON batches (group_pk) WHERE open_jobs > 0;

@@ -102,6 +102,7 @@ class NewBatch:
     needs_client: bool
     submitted: float
     number: int
+    indices: str | None
 
 
 class LoggedJob(NamedTuple):
@@ -243,6 +244,7 @@ class Transitions:
             event_log=None if new.event_log is None else os.fsencode(new.event_log),
             submitted=new.submitted,
             number=new.number,
+            indices=new.indices,
             open_jobs=len(pks),
         )
         self._db.each(

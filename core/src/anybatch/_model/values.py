@@ -174,12 +174,14 @@ class Handle:
         token: The batch's token, to tell a reused id from ours.
         submitted: Just before the submit, by the client's clock, to bound an accounting query.
         folder: The batch's private folder.
+        name: The batch's name, if that does not start with the token: see `Capabilities.name_first`.
     """
 
     id: str
     token: str
     submitted: datetime
     folder: Path
+    name: str | None = field(default=None, compare=False)
 
     def __hash__(self) -> int:
         return hash(self.id)  # nearly unique, and far cheaper than hashing the time and the path too
@@ -210,7 +212,8 @@ class Batch:
         script: A short ASCII script for bash, with a `#!` line and no directives. It needs no
             environment, no particular working folder and no input.
         size: The number of elements. With 1 the script reads no index, so send a plain job.
-        name: A job name that is legal on every scheduler. It starts with `token`.
+        name: A job name that is legal on every scheduler. It starts with `token`, or with
+            `Capabilities.name_first` is the user's name, a hyphen and `token`.
         token: Twelve lower-case letters and digits, a letter first, unique to this submission.
         folder: A private folder that exists, for the scheduler's own logs. Its path may hold any
             character. The script prints nothing unless it cannot work, so all elements can append to
@@ -223,6 +226,10 @@ class Batch:
         max_running: Run at most this many elements at once. `None` unless the backend has `throttle`.
         restartable: Whether the scheduler may start an element again. If not, switch that off.
         files: One entry per element where no file system is shared; otherwise empty.
+        indices: The user's own indices, in ascending order, if `Capabilities.index_ranges` allows them. Give
+            these to the elements, in place of those from `first_index`.
+        comment: For people who look at the job: our id, its folder and its output. At most 1,000 letters,
+            digits, spaces and `_./~+@%:=-`. It must not replace a comment of the user's.
     """
 
     script: str
@@ -237,6 +244,8 @@ class Batch:
     max_running: int | None = None
     restartable: bool = False
     files: tuple[Transfer, ...] = ()
+    indices: tuple[range, ...] = ()
+    comment: str | None = None
 
     def native_words(self, *, single_dash_names: bool = False) -> list[str]:
         """Return `native` as words for a submit command.
@@ -319,6 +328,12 @@ class Capabilities:
         max_array_size: The most elements in one batch.
         index_variable: The environment variable that tells an element its index. Needed for arrays.
         first_index: That variable's value in the first element.
+        index_ranges: In how many ranges it can take `Batch.indices`, each from `first_index` to `max_index`.
+        max_index: The highest index that it can take there.
+        name_first: Whether it can find a job whose name ends with the token. Jobs whose names start with
+            theirs have to be found all the same.
+        reserved_exit_codes: Those that the scheduler acts on, or that would be misread as a signal. The
+            script exits with the command's code unless it is one of these.
         throttle: Whether it honours `Batch.max_running`.
         ordering: Whether it honours `Batch.after`.
         shared_filesystem: Whether nodes see the client's files. If not, it must honour `Batch.files`,
@@ -347,6 +362,10 @@ class Capabilities:
     max_array_size: int = 1
     index_variable: str | None = None
     first_index: int = 0
+    index_ranges: int = 0
+    max_index: int = 0
+    name_first: bool = False
+    reserved_exit_codes: Collection[int] = frozenset(range(64, 256))
     throttle: bool = False
     ordering: bool = False
     shared_filesystem: bool = True

@@ -96,6 +96,8 @@ def encode(value: Any) -> Any:
             return {_encode_key(key): encode(item) for key, item in value.items()}
         case Set():
             return sorted(map(encode, value))
+        case range():
+            return [value.start, value.stop, value.step]
         case list() | tuple():
             return [encode(item) for item in value]
         case datetime():

@@ -182,6 +182,10 @@ class Shell:
         """Whether the site's `forbidden_flags` would make `run` refuse this argument of the program."""
         return any(_uses_flag(word, flag) for flag in self._rules(program).forbidden_flags)
 
+    def adds(self, program: str, flag: str) -> bool:
+        """Whether the site's `extra_flags` give the program this flag."""
+        return any(_uses_flag(word, flag) for word in self._rules(program).extra_flags)
+
     @staticmethod
     def chunks(words: Iterable[str], most: int | None = None) -> Iterator[list[str]]:
         """Split words into lists that fit one command line, or one argument when joined.

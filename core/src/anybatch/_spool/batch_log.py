@@ -49,6 +49,7 @@ class Manifest:
     submitted: float
     positions: Sequence[int]
     retries: Mapping[int, Retry]
+    indices: str | None = None
 
 
 class NoManifest(Enum):

@@ -15,7 +15,7 @@ class StubInputs:
     """What the script that the scheduler gets needs, to find the batch's files."""
 
     index_variable: str | None
-    first_index: int
+    index_ranges: str  # the first index, the step and the length of each, as words
     folder: str | None
 
 
@@ -44,6 +44,8 @@ class BatchInputs:
     cgroup_list: str
     cgroup_root: str
     linger_code: str
+    reserved_codes: str  # exit codes, each between spaces
+    substitute_code: int  # what the script exits with in their place
 
 
 @dataclass(kw_only=True)

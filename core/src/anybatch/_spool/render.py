@@ -17,6 +17,7 @@ VMSTAT = "/proc/vmstat"
 CGROUP_LIST = "/proc/self/cgroup"
 CGROUP_ROOT = "/sys/fs/cgroup"
 
+_FAILING_CODES = range(1, 256)
 _DEFAULT_WARN_SIGNAL = "USR1"
 _NO_OPTIONS = JobOptions()
 
@@ -109,7 +110,7 @@ def run_file(
     resources, capabilities, jobs = contents.resources, contents.capabilities, contents.jobs
     pack = min(pack, len(jobs))
     time_limit = int(resources.time.total_seconds()) if resources.time else None
-    delay = capabilities.signal_delay
+    delay, reserved = capabilities.signal_delay, set(capabilities.reserved_exit_codes) - {0}
     batch = BatchInputs(
         token=contents.batch.token,
         event_log=event_log,
@@ -132,6 +133,8 @@ def run_file(
         cgroup_list=CGROUP_LIST,
         cgroup_root=CGROUP_ROOT,
         linger_code=bash.load("linger.sh"),
+        reserved_codes=f" {' '.join(map(str, sorted(reserved)))} ",
+        substitute_code=next((code for code in _FAILING_CODES if code not in reserved), 1),
     )
     inherited = environment.for_batch(contents, staged=staged, many_jobs=pack > 1)
     return script.run_file(batch, inherited, has_scripts=any(job.script for job in jobs))

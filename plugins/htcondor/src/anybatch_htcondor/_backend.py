@@ -54,6 +54,8 @@ class HTCondor:
             controls={"hold", "release", "priority"},
             max_array_size=_MAX_CLUSTER_SIZE,
             index_variable=INDEX_VARIABLE,
+            name_first=True,
+            reserved_exit_codes=(),
             throttle=site.allows_factories,
             shared_filesystem=self._shared_filesystem,
             host_variable=HOST_VARIABLE,

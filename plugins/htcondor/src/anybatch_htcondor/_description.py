@@ -32,6 +32,7 @@ def describe(batch: Batch, accounting_user: str | None) -> str:
         "batch_name": batch.name,
         f"my.{_ads.TOKEN}": f'"{batch.token}"',
         f"my.{_ads.SIZE}": batch.size,
+        "my.AnybatchComment": f'"{batch.comment}"' if batch.comment else None,
         "job_max_vacate_time": _KILL_WAIT_SECONDS,
         "should_transfer_files": "YES" if batch.files else "NO",
         "accounting_group_user": accounting_user,

@@ -71,6 +71,7 @@ class Local:
             ),
             max_array_size=MAX_ARRAY_SIZE,
             index_variable=INDEX_VARIABLE,
+            reserved_exit_codes=frozenset(range(128, 256)),  # which stand for signals
             throttle=True,
             ordering=True,
             job_variables=(INDEX_VARIABLE, MARK_VARIABLE),

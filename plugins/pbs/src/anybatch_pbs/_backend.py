@@ -92,6 +92,8 @@ class PBS:
             enforces=frozenset({"time"} if server.keeps_history else ()),
             max_array_size=server.max_array_size,
             index_variable=site.dialect.index_variable,
+            name_first=site.dialect is PRO,  # Torque's qstat shows the end of a long name
+            reserved_exit_codes=frozenset(range(128, 256)),  # which stand for signals
             throttle=site.can_throttle,
             ordering=True,
             hosts_command='uniq "$PBS_NODEFILE"',

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from anybatch import (
     AnybatchError,
+    Batch,
     ConfigError,
     ExitInfo,
     Handle,
@@ -62,17 +63,21 @@ class Accounting:
         self._shell = shell
         self._enabled = enabled
 
-    def find_job(self, token: str) -> str | None:
-        """Return the number of an ended job with this token, if qacct gives it promptly."""
+    def find_job(self, batch: Batch) -> str | None:
+        """Return the number of this batch if it has ended, and qacct gives it promptly."""
         try:
-            records = self._records({token}, timeout=_FIND_SECONDS)
+            records = self._records(
+                {batch.token}, anywhere=not batch.name.startswith(batch.token), timeout=_FIND_SECONDS
+            )
         except AnybatchError:
             return None
         return next((record["jobnumber"] for record in records.values()), None)
 
     def exit_info(self, handles: Sequence[Handle]) -> dict[Handle, ExitInfo]:
         """Return how these jobs ended, for those whose last run has a record."""
-        records = self._records({handle.token for handle in handles})
+        records = self._records(
+            {handle.token for handle in handles}, anywhere=any(each.name for each in handles)
+        )
         for handle in {handle.token: handle for handle in handles}.values():
             records |= self._records_of_renamed(handle)
         queue_limits = functools.cache(self._queue_limits)
@@ -83,10 +88,11 @@ class Accounting:
                 infos[handle] = info
         return infos
 
-    def _records(self, tokens: set[str], timeout: float | None = None) -> _Records:
+    def _records(self, tokens: set[str], *, anywhere: bool, timeout: float | None = None) -> _Records:
+        """Unless `anywhere`, the names start with their tokens."""
         if not (self._enabled and tokens):
             return {}
-        argv = ["qacct", "-j", name_pattern(tokens)]
+        argv = ["qacct", "-j", f"*{name_pattern(tokens)}" if anywhere else name_pattern(tokens)]
         return _parse_records(self._shell.run(argv, check=False, env={"TZ": "UTC0"}, timeout=timeout), tokens)
 
     def _records_of_renamed(self, handle: Handle) -> _Records:
@@ -145,10 +151,10 @@ def _parse_records(reply: Reply, tokens: Collection[str]) -> _Records:
     ours: _Records = {}
     token_lengths = {len(token) for token in tokens}
     for record in _job_records(reply):
-        for length in token_lengths:
-            name_start = record.get("jobname", "")[:length]
-            if name_start in tokens:
-                ours[_native_id(record, reply), name_start] = record
+        name = record.get("jobname", "")
+        for candidate in (name.partition("-")[2], *(name[:length] for length in token_lengths)):
+            if candidate in tokens:
+                ours[_native_id(record, reply), candidate] = record
     return ours
 
 

@@ -87,8 +87,8 @@ class GridEngine:
 
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
-        job = _status.list_queue(self._shell).find_job(batch.token) or self._accounting.find_job(batch.token)
-        return _ids.element_ids(job, batch.size) if job else None
+        job = _status.list_queue(self._shell).find_job(batch.token) or self._accounting.find_job(batch)
+        return _ids.element_ids(job, batch) if job else None
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:

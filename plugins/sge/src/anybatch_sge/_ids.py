@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from anybatch import Handle
+from anybatch import Batch, Handle
 
 PLAIN_JOB = 0  # stands for the task of a job that is no array; real tasks count from 1
 
@@ -31,9 +31,19 @@ def task_of(handle: Handle) -> int:
     return int(task) if task else PLAIN_JOB
 
 
-def element_ids(job: str, size: int) -> list[str]:
+def tasks_of(batch: Batch) -> range:
+    """Return the indices of an array's tasks."""
+    return batch.indices[0] if batch.indices else range(1, batch.size + 1)
+
+
+def has_token(name: str, token: str) -> bool:
+    """Return whether a job of this name is the batch with this token."""
+    return name.startswith(token) or name.endswith(f"-{token}")
+
+
+def element_ids(job: str, batch: Batch) -> list[str]:
     """Return the native ids of a batch that Grid Engine gave this job number."""
-    return [job] if size == 1 else [f"{job}.{task}" for task in range(1, size + 1)]
+    return [job] if batch.size == 1 else [f"{job}.{task}" for task in tasks_of(batch)]
 
 
 def parse_tasks(text: str) -> tuple[range, ...]:

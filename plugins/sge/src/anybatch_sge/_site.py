@@ -23,6 +23,9 @@ echo "<port>${SGE_QMASTER_PORT:-$(getent services sge_qmaster 2>/dev/null)}</por
 _NO_PARALLEL_ENVIRONMENTS = _errors.message_pattern("no parallel environment defined")
 
 _USUAL_PORT = "6444"
+_MAX_TASK = 10**9
+# 99 requeues a job, and 100 parks it and keeps its children waiting. From 128 on, accounting means a signal.
+_RESERVED_EXIT_CODES = frozenset({99, 100, *range(128, 256)})
 _DEFAULT_MAX_AJ_TASKS = 75_000
 _PRINT_SLOTS = (
     'while read -r host slots _; do while ((slots-- > 0)); do echo "$host"; done; done <"$PE_HOSTFILE"'
@@ -119,6 +122,10 @@ def capabilities(shell: Shell) -> Capabilities:
         max_array_size=_DEFAULT_MAX_AJ_TASKS,
         index_variable="SGE_TASK_ID",
         first_index=1,
+        index_ranges=1,
+        max_index=_MAX_TASK,
+        name_first=True,
+        reserved_exit_codes=_RESERVED_EXIT_CODES,
         throttle=True,
         ordering=True,
         hosts_command='[ -z "${PE_HOSTFILE-}" ] || cut -d" " -f1 "$PE_HOSTFILE"',

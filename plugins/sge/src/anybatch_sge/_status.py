@@ -71,7 +71,7 @@ class Queue:
         doubtful = {
             (job, token): handle
             for (job, token), handle in batches.items()
-            if job in names and not names[job].startswith(token) and _renamed.can_be_recognised(handle)
+            if job in names and not _ids.has_token(names[job], token) and _renamed.can_be_recognised(handle)
         }
         tokens = {}
         for job, token in _renamed.tokens_of(shell, {job for job, _ in doubtful}) & doubtful.keys():
@@ -81,7 +81,7 @@ class Queue:
         return Queue(rows, self.reply)
 
     def locate(self, handles: Sequence[Handle]) -> Located:
-        """Find these jobs. Ids are reused, so a row's name must start with the token."""
+        """Find these jobs. Ids are reused, so a row's name must have the token."""
         rows = self._rows_of(handles)
         nameless = {row.job: self._unreadable(row) for row in self.rows if not row.name}
         uncertain = {}
@@ -94,8 +94,8 @@ class Queue:
         return Located(rows, uncertain)
 
     def find_job(self, token: str) -> str | None:
-        """Return the number of the job whose name starts with the token."""
-        ours = [row for row in self.rows if row.name.startswith(token)]
+        """Return the number of the job whose name has the token."""
+        ours = [row for row in self.rows if _ids.has_token(row.name, token)]
         for row in ours:
             if row.job:
                 return row.job
@@ -122,7 +122,7 @@ class Queue:
             if not row.tasks:
                 row = replace(row, state="nothing readable of this task")
             for handle in _handles_in(spans, by_job.get(row.job, {})):
-                if row.name.startswith(handle.token):
+                if _ids.has_token(row.name, handle.token):
                     found[handle] = row
         return found
 
@@ -202,7 +202,7 @@ def _parse_row(text: str) -> Row:
 
 def _job_by_name(name: str, job_by_token: Mapping[str, str]) -> str:
     """Return the number for a row whose own cannot be read, since its token says as much."""
-    return next((job for token, job in job_by_token.items() if name.startswith(token)), "")
+    return next((job for token, job in job_by_token.items() if _ids.has_token(name, token)), "")
 
 
 def _handles_in(spans: Iterable[range], by_task: Mapping[int, list[Handle]]) -> list[Handle]:

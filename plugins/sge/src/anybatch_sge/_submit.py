@@ -41,7 +41,7 @@ class Submitter:
             if not queued:
                 raise
             job = queued
-        return _ids.element_ids(job, batch.size)
+        return _ids.element_ids(job, batch)
 
     def _qsub_with_fallbacks(self, batch: Batch) -> Reply:
         """Run qsub, and again without an option of ours if that alone made it refuse the job."""
@@ -74,14 +74,16 @@ class Submitter:
         else:
             argv += ["-wd", "/", "-o", "/dev/null"]
         if batch.size > 1:
-            argv += ["-t", f"1-{batch.size}"]
+            argv += ["-t", _task_range(batch).removesuffix(":1")]
             if batch.max_running:
                 argv += ["-tc", str(batch.max_running)]
         if batch.after:
             # By name, so that nobody waits for a stranger's job with a reused id.
-            parents = ",".join(dict.fromkeys(f"{parent.token}*" for parent in batch.after))
+            parents = ",".join(dict.fromkeys(parent.name or f"{parent.token}*" for parent in batch.after))
             argv += ["-hold_jid_ad" if pair else "-hold_jid", parents]
         native = _native_words(batch)
+        if batch.comment and not self._shell.forbids("qsub", "-ac"):
+            argv += ["-ac", f"anybatch={batch.comment.removeprefix('anybatch ')}"]
         request = _requests.build(batch.resources, self._site, has_environment="-pe" in native)
         argv += request.options
         if verify and request.verifiable and "-l" not in native:
@@ -89,11 +91,16 @@ class Submitter:
         return argv + native
 
 
+def _task_range(batch: Batch) -> str:
+    tasks = _ids.tasks_of(batch)
+    return f"{tasks[0]}-{tasks[-1]}:{tasks.step}"
+
+
 def _job_number(reply: Reply, batch: Batch) -> str:
     """Read the answer of `qsub -terse`: `27`, or `27.1-6:1` for an array."""
     if _refusals.is_explicit(reply):
         raise _refusals.submit_error(reply, batch)
-    tasks = rf"\.1-{batch.size}:1" if batch.size > 1 else r"(?:\.1-1:1)?"
+    tasks = re.escape(f".{_task_range(batch)}") if batch.size > 1 else r"(?:\.1-1:1)?"
     numbers: set[str] = set(re.findall(rf"^([0-9]+){tasks}\r?$", reply.stdout, re.MULTILINE))
     if reply.returncode:
         raise reply.unavailable() if numbers else _refusals.submit_error(reply, batch)
@@ -141,7 +148,7 @@ def _can_pair(batch: Batch) -> bool:
     first = batch.after[0]
     if any(parent.token != first.token for parent in batch.after):
         return False
-    return [parent.id for parent in batch.after] == _ids.element_ids(_ids.job_of(first), batch.size)
+    return [parent.id for parent in batch.after] == _ids.element_ids(_ids.job_of(first), batch)
 
 
 def _native_words(batch: Batch) -> list[str]:

@@ -135,10 +135,10 @@ def _parse(text: str, tokens: Collection[str], jobs: Collection[str]) -> list[Ro
             if in_our_job:
                 rows[-1] = _add_step(rows[-1], step, fields)
         else:
-            token = fields[-1][: _rows.TOKEN_LENGTH]
-            in_our_job = token in tokens
+            token = _rows.token_in(fields[-1], tokens)
+            in_our_job = token is not None
             in_free_text = not in_our_job
-            if in_our_job:
+            if token:
                 rows += _parse_job(job_id, token, fields, line)
     return rows
 

@@ -90,7 +90,7 @@ class Slurm:
     @hookimpl
     def find(self, batch: Batch) -> list[str] | None:
         job = _status.find_job(self._commands, batch) or self._accounting.find_job(batch)
-        return _ids.element_ids(job, batch.size) if job else None
+        return _ids.element_ids(job, batch.size, batch.indices) if job else None
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from anybatch import Handle
 
@@ -24,9 +24,9 @@ def task_of(handle: Handle) -> int | None:
     return int(task) if task else None
 
 
-def element_ids(job: str, size: int) -> list[str]:
+def element_ids(job: str, size: int, indices: Sequence[range] = ()) -> list[str]:
     """Return the native ids of a batch that Slurm gave this job id."""
-    return [job] if size == 1 else [f"{job}_{task}" for task in range(size)]
+    return [job] if size == 1 else [f"{job}_{task}" for tasks in indices or [range(size)] for task in tasks]
 
 
 def by_job(handles: Iterable[Handle]) -> dict[JobKey, dict[int | None, Handle]]:

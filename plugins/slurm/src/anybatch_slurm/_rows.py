@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from anybatch import ExitInfo, Handle, Reply, Status
 from anybatch_slurm import _errors, _ids
 
-TOKEN_LENGTH = 12  # a job's name starts with its batch's token
+TOKEN_LENGTH = 12
 _EVERY_TASK = (range(10**7),)
 _LEADING_NUMBER = re.compile(r"\s*(\d+)\D")
 _POSSIBLE_TOKEN = re.compile(rf"(?<!\w)\w{{{TOKEN_LENGTH}}}")
@@ -28,7 +28,7 @@ class Row:
     Attributes:
         job: The id of the plain job, or of the whole array.
         tasks: Empty for a plain job.
-        token: The start of the job's name.
+        token: Its batch's, from the job's name.
         status: Where it stands.
         info: The same, with what is known of how it ended.
         unreadable_line: Set if the line's tasks or columns cannot be told apart. See `whole_job_rows`.
@@ -79,6 +79,12 @@ def table_lines(text: str, header: re.Pattern[str]) -> list[str]:
     if unfinished[:1].isdigit():
         raise UnreadableLine(unfinished)
     return lines
+
+
+def token_in(name: str, tokens: Collection[str]) -> str | None:
+    """Return the token that a name starts with, or has after its first hyphen. Other text may follow."""
+    candidates = name[:TOKEN_LENGTH], name.partition("-")[2][:TOKEN_LENGTH]
+    return next((candidate for candidate in candidates if candidate in tokens), None)
 
 
 def may_be_ours(line: str, tokens: Collection[str], jobs: Collection[str]) -> bool:

@@ -21,6 +21,8 @@ _INCLUDE = re.compile(r"\s*include\s+(\S+)", re.IGNORECASE)
 # Slurm's own defaults.
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _DEFAULT_MAX_JOB_COUNT = 10_000
+_MAX_INDEX_RANGES = 50
+_LAST_EXIT_CODE = 255
 _DEFAULT_PORT = "6817"
 # SLURM_TASKS_PER_NODE is like "2(x3),1": two tasks on each of three nodes, and one on the fourth.
 _PRINT_SLOTS = """\
@@ -50,6 +52,10 @@ def capabilities(commands: Commands) -> Capabilities:
         resources=frozenset(field.name for field in dataclasses.fields(Resources)),
         max_array_size=max_array_size(settings),
         index_variable="SLURM_ARRAY_TASK_ID",
+        index_ranges=_MAX_INDEX_RANGES,
+        max_index=_number(settings, "maxarraysize", _DEFAULT_MAX_ARRAY_SIZE) - 1,
+        name_first=True,
+        reserved_exit_codes=requeue_codes(settings),
         throttle=True,
         ordering=True,
         host_variable="SLURMD_NODENAME",
@@ -74,15 +80,24 @@ def max_array_size(settings: Mapping[str, str]) -> int:
 
     Every task counts against MaxJobCount, so an array leaves half of that to the cluster's other jobs.
     """
-
-    def number(key: str, default: int, after: str = "^") -> int:
-        match = re.search(after + r"(\d{1,10})", settings.get(key, ""))
-        return int(match[1]) if match else default
-
-    size = number("maxarraysize", _DEFAULT_MAX_ARRAY_SIZE)
-    tasks = number("schedulerparameters", size, after="max_array_tasks=")
-    jobs = number("maxjobcount", _DEFAULT_MAX_JOB_COUNT)
+    size = _number(settings, "maxarraysize", _DEFAULT_MAX_ARRAY_SIZE)
+    tasks = _number(settings, "schedulerparameters", size, after="max_array_tasks=")
+    jobs = _number(settings, "maxjobcount", _DEFAULT_MAX_JOB_COUNT)
     return max(1, min(size, tasks, jobs // 2))
+
+
+def _number(settings: Mapping[str, str], key: str, default: int, after: str = "^") -> int:
+    match = re.search(after + r"(\d{1,10})", settings.get(key, ""))
+    return int(match[1]) if match else default
+
+
+def requeue_codes(settings: Mapping[str, str]) -> frozenset[int]:
+    """Return the exit codes for which this site has Slurm requeue a job. They are listed as in `1-9,18`."""
+    listed = f"{settings.get('requeueexit', '')},{settings.get('requeueexithold', '')}"
+    codes: set[int] = set()
+    for first, last in re.findall(r"(\d{1,10})(?:-(\d{1,10}))?", listed):
+        codes.update(range(int(first), min(int(last or first), _LAST_EXIT_CODE) + 1))
+    return frozenset(codes)
 
 
 def read_conf() -> dict[str, str]:

@@ -9,7 +9,7 @@ from anybatch_slurm import _errors, _ids, _logs, _messages, _rows, _states
 from anybatch_slurm._commands import Commands
 from anybatch_slurm._rows import TOKEN_LENGTH, Row
 
-# "Field:|" lifts the limit of 20 columns. The name is cut to its token.
+# "Field:|" lifts the limit of 20 columns. The name is cut off where our tokens end.
 FORMAT = (
     f"ArrayJobID:|,ArrayTaskID:|,Name:{TOKEN_LENGTH}|,State:|,exit_code:|,BatchHost:|,StartTime:|,EndTime:|,"
     "Partition:|,PendingTime:|,Reason:"
@@ -32,7 +32,7 @@ def statuses(commands: Commands, handles: Sequence[Handle]) -> dict[Handle, Stat
 
 def find_job(commands: Commands, batch: Batch) -> str | None:
     """Return the job id of a batch, if the controller knows it."""
-    reply = _squeue(commands, f"--name={batch.name}")
+    reply = _squeue(commands, batch.name.index(batch.token) + TOKEN_LENGTH, f"--name={batch.name}")
     if reply is None:
         return None
     rows = _rows.read(reply, _parse, {batch.token}, strict=False)
@@ -50,15 +50,16 @@ def list_jobs(commands: Commands, handles: Sequence[Handle], *, strict: bool) ->
         return []
     jobs = dict.fromkeys(_ids.job_of(handle) for handle in handles)  # a set that keeps its order
     tokens = {handle.token for handle in handles}
+    width = max(len(handle.name or handle.token) for handle in handles)
     # The controller sends all of the user's jobs anyway, so a list that is too long is left out.
     selection = [f"--jobs={','.join(jobs)}"] if len(list(Shell.chunks(jobs))) == 1 else []
 
     def query(*options: str) -> list[Row]:
-        reply = _squeue(commands, *selection, *options)
+        reply = _squeue(commands, width, *selection, *options)
         if reply is None:
             return []
         if renamed := _jobs_without_token(reply.stdout, tokens).intersection(jobs):
-            reply = _restore_names(commands, reply, [h for h in handles if _ids.job_of(h) in renamed])
+            reply = _restore_names(commands, reply, width, [h for h in handles if _ids.job_of(h) in renamed])
         return _rows.read(reply, _parse, tokens, jobs, strict=strict)
 
     rows = query()
@@ -67,9 +68,10 @@ def list_jobs(commands: Commands, handles: Sequence[Handle], *, strict: bool) ->
     return rows
 
 
-def _squeue(commands: Commands, *options: str) -> Reply | None:
+def _squeue(commands: Commands, name_width: int, *options: str) -> Reply | None:
     """Return the reply, or `None` if the controller says that it does not know the one job asked for."""
-    reply = commands.run("squeue", "--me", "--all", "--states=all", f"--Format={FORMAT}", *options)
+    columns = FORMAT.replace(f"Name:{TOKEN_LENGTH}", f"Name:{name_width}")
+    reply = commands.run("squeue", "--me", "--all", "--states=all", f"--Format={columns}", *options)
     return None if _messages.UNKNOWN_JOB in _errors.error_texts(reply) else reply
 
 
@@ -84,9 +86,9 @@ def _parse(text: str, tokens: Collection[str], jobs: Collection[str]) -> Iterato
             if _rows.may_be_ours(line, tokens, () if in_strangers_row else jobs):
                 raise _rows.UnreadableLine(line)
             continue
-        token = start["from_name"][:TOKEN_LENGTH]
-        in_strangers_row = token not in tokens
-        if in_strangers_row:
+        token = _rows.token_in(start["from_name"], tokens)
+        in_strangers_row = token is None
+        if token is None:
             continue
         fields = line.split("|", _FIELD_COUNT - 1)
         if has_all_columns and len(fields) == _FIELD_COUNT:
@@ -118,10 +120,10 @@ def _mixes_states(row: Row) -> bool:
 def _jobs_without_token(text: str, tokens: Collection[str]) -> set[str]:
     """Return the jobs that squeue lists under other names: strangers', or ours that were renamed."""
     listed = re.findall(r"^(\d+)\|[^|\n]*\|(.*)\n", text, re.MULTILINE)
-    return {job for job, from_name in listed if from_name[:TOKEN_LENGTH] not in tokens}
+    return {job for job, from_name in listed if not _rows.token_in(from_name, tokens)}
 
 
-def _restore_names(commands: Commands, reply: Reply, handles: Sequence[Handle]) -> Reply:
+def _restore_names(commands: Commands, reply: Reply, width: int, handles: Sequence[Handle]) -> Reply:
     """Return squeue's reply as it would be if these jobs still had our names for them.
 
     A user or a site's plugin may rename a job. Its working folder, the batch's, has the token too.
@@ -130,7 +132,8 @@ def _restore_names(commands: Commands, reply: Reply, handles: Sequence[Handle]) 
     if folders.returncode or not _WORK_DIR_HEADER.search(folders.stdout):
         raise _errors.query_error(folders)
     # squeue pads a name to the column's width, and it may hold any character, even "|" or a line end.
-    name_column = rf"(?s:.{{{TOKEN_LENGTH}}})\||[^|\n]*\|"
+    # A wrapper may not pad it. The state that follows tells which it is.
+    name_column = rf"(?s:.{{{width}}})\|(?=[A-Z_]+\|)|[^|\n]*\|"
     text = reply.stdout
     for job, token in _ids.by_job(handles):
         if token in folders.stdout:

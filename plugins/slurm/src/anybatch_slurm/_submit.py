@@ -39,6 +39,9 @@ def submit(commands: Commands, batch: Batch, memory_flag: str, site_variables: C
         memory_flag: The flag by which this site takes a memory request.
         site_variables: More environment variables that sbatch needs at this site.
     """
+    shell = commands.shell
+    if shell.forbids("sbatch", "--comment") or shell.adds("sbatch", "--comment"):
+        batch = replace(batch, comment=None)
     words = flags(batch, memory_flag)
     if batch.after and commands.shell.forbids("sbatch", f"--dependency={dependency(batch)}"):
         raise UnknownParentError("this site forbids sbatch --dependency")
@@ -56,7 +59,7 @@ def submit(commands: Commands, batch: Batch, memory_flag: str, site_variables: C
         unset=_environment.to_unset(site_variables, remote=commands.remote),
         give_up=_errors.RETRYING,
     )
-    return _ids.element_ids(_job_id(reply, batch), batch.size)
+    return _ids.element_ids(_job_id(reply, batch), batch.size, batch.indices)
 
 
 def flags(batch: Batch, memory_flag: str) -> list[str]:
@@ -75,7 +78,7 @@ def flags(batch: Batch, memory_flag: str) -> list[str]:
     }
     resources = _resource_options(batch.resources, batch.folder, memory_flag)
     return [
-        *_native.merge(_as_flags(resources), native),
+        *_native.merge(_as_flags(resources | {"--comment": batch.comment}), native),
         "--parsable",  # the flag that we can best spare, should a native one swallow it as its value
         *_as_flags(essential),
         "--requeue" if batch.restartable else "--no-requeue",
@@ -88,7 +91,7 @@ def dependency(batch: Batch) -> str | None:
         return None
     if batch.paired and batch.size > 1:
         array = _ids.job_of(batch.after[0])
-        if [parent.id for parent in batch.after] == _ids.element_ids(array, batch.size):
+        if [parent.id for parent in batch.after] == _ids.element_ids(array, batch.size, batch.indices):
             # "?" means "or". Alone, aftercorr would strand the partner of a task that did not succeed.
             return f"aftercorr:{array}?afterany:{array}"
     jobs = _ids.by_job(batch.after)
@@ -144,7 +147,14 @@ def _array(batch: Batch) -> str | None:
     if batch.size <= 1:
         return None
     throttle = f"%{batch.max_running}" if batch.max_running else ""
-    return f"0-{batch.size - 1}{throttle}"
+    return ",".join(map(_task_range, batch.indices or [range(batch.size)])) + throttle
+
+
+def _task_range(tasks: range) -> str:
+    if len(tasks) == 1:
+        return str(tasks[0])
+    step = f":{tasks.step}" if tasks.step > 1 else ""
+    return f"{tasks[0]}-{tasks[-1]}{step}"
 
 
 def _resource_options(wanted: Resources, folder: Path, memory_flag: str) -> dict[str, object]:

@@ -1,7 +1,7 @@
 """Turns jobs into the `Batch` that a backend is given, and into what its script reads."""
 
+import json
 import os
-import re
 import secrets
 import string
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from pathlib import Path
 
 from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
+from anybatch._engine.dispatch import labels
 from anybatch._engine.dispatch.batching import count_elements
 from anybatch._engine.dispatch.dependencies import QueuedParent
 from anybatch._journal.batches import GivenUp
@@ -22,7 +23,6 @@ from anybatch._spool.protocol import BatchSpool, JobToRun
 from anybatch._spool.scripts.copies import KeptScripts
 
 _TOKEN_LENGTH = 12
-_NAME_LENGTH = 24  # of the job's own name in the scheduler's
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,16 +35,26 @@ class Outline:
     slots: int
     pack: int
     throttle: int | None
+    indices: str | None
 
 
-def new_outline(job_name: str, request: str, *, slots: int, pack: int, throttle: int | None) -> Outline:
-    """With a new token, and a name that is legal on every scheduler and still tells which job it is."""
+def new_outline(
+    cluster: Cluster, job_name: str, request: str, indices: Sequence[int], *, pack: int, throttle: int | None
+) -> Outline:
+    """With a new token. `indices` are those of its jobs."""
     symbols = string.ascii_lowercase + string.digits
     token = secrets.choice(string.ascii_lowercase)
     token += "".join(secrets.choice(symbols) for _ in range(_TOKEN_LENGTH - 1))
-    legal = re.sub(r"[^A-Za-z0-9]+", "_", job_name)[:_NAME_LENGTH]
-    name = f"{token}-{legal}".rstrip("_-")
-    return Outline(token=token, name=name, request=request, slots=slots, pack=pack, throttle=throttle)
+    ranges = () if pack > 1 else labels.index_ranges(indices, cluster.capabilities)
+    return Outline(
+        token=token,
+        name=labels.name(job_name, token, cluster.capabilities),
+        request=request,
+        slots=len(indices),
+        pack=pack,
+        throttle=throttle,
+        indices=json.dumps([(each.start, each.stop, each.step) for each in ranges]) if ranges else None,
+    )
 
 
 def new_spool(cluster: Cluster, root: str, group: str, outline: Outline) -> BatchSpool:
@@ -65,8 +75,9 @@ def describe(
     size = count_elements(outline.slots, outline.pack)
     after = tuple(dict.fromkeys(parent.handle for own in parents for parent in own))
     one_parent_each = size == outline.slots == len(after) and all(len(own) == 1 for own in parents)
+    indices = tuple(range(*bounds) for bounds in json.loads(outline.indices or "[]"))
     return Batch(
-        script=script.stub(Path(spool.folder), size, cluster.capabilities),
+        script=script.stub(Path(spool.folder), size, cluster.capabilities, indices),
         size=size,
         name=outline.name,
         token=outline.token,
@@ -78,6 +89,7 @@ def describe(
         max_running=outline.throttle if outline.throttle and outline.throttle < size else None,
         restartable=bool(asked.get("restartable")),
         files=spool.transfers(),
+        indices=indices,
     )
 
 

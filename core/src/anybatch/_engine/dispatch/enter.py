@@ -93,6 +93,7 @@ def _manifest(
         name=outline.name,
         request=outline.request,
         pack=outline.pack,
+        indices=outline.indices,
         throttle=contents.batch.max_running,
         ordered=bool(contents.batch.after),
         event_log=spool.event_log,

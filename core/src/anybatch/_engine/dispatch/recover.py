@@ -83,6 +83,7 @@ def _describe(cluster: Cluster, row: BatchRow) -> Batch:
         slots=row.slots,
         pack=row.pack,
         throttle=row.throttle,
+        indices=row.indices,
     )
     return build.describe(cluster, outline, job_files.spool_of(row))
 

@@ -5,10 +5,11 @@ and then the call. No lock is needed for that, so a client that is stopped on th
 import contextlib
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
-from anybatch._engine.dispatch import build, enter, outcomes, recover
+from anybatch._engine.dispatch import build, enter, labels, outcomes, recover
 from anybatch._engine.dispatch.batching import count_elements
 from anybatch._engine.dispatch.dependencies import ReadyJob
 from anybatch._engine.dispatch.outcomes import Accepted, FilesDeleted, JobsChanged, Outcome
@@ -68,7 +69,8 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     if variables is None:
         return FilesDeleted(layout.group_folder(group.spool, group.id))
 
-    outline = build.new_outline(rows[0].name, request, slots=len(rows), pack=pack, throttle=throttle)
+    indices = [row.job_index for row in rows]
+    outline = build.new_outline(cluster, rows[0].name, request, indices, pack=pack, throttle=throttle)
     spool = build.new_spool(cluster, group.spool, group.id, outline)
     with files.writing(group.spool):
         batch = build.describe(cluster, outline, spool, [job.parents for job in jobs])
@@ -79,6 +81,7 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
             build.job_to_run(slot, row, variables, scripts, jobs[slot].parents, earlier_of.get(row.pk))
             for slot, row in enumerate(rows)
         ]
+    batch = replace(batch, comment=labels.comment(to_run))
     contents = BatchContents(batch, cluster.capabilities, resources_of(request), variables, to_run)
     with recover.awaiting_answer(cluster, batch.token):
         entered = enter.write_and_enter(cluster, contents, spool, outline, rows)

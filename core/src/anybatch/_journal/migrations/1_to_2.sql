@@ -43,6 +43,7 @@ ALTER TABLE sites RENAME COLUMN "capped" TO queue_limit_at;
 ALTER TABLE groups ADD COLUMN logged_batches INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE groups ADD COLUMN settings TEXT;
 ALTER TABLE batches ADD COLUMN number INTEGER;
+ALTER TABLE batches ADD COLUMN indices TEXT;
 ALTER TABLE jobs ADD COLUMN shown INTEGER NOT NULL DEFAULT 1;
 CREATE INDEX unsuccessful_jobs ON jobs (state) WHERE phase = 2 AND state <> 'succeeded';
 CREATE INDEX unshown_jobs ON jobs (group_pk) WHERE NOT shown;

@@ -7,7 +7,7 @@
 ## StubInputs: at the top of stub.sh, the script that the scheduler gets.
 
 declare _ab_index_variable # the scheduler's variable with this element's index; empty outside an array
-declare _ab_first_index    # that variable's value in the first element
+declare _ab_index_ranges   # that variable's values: the first, the step and the length of each range
 declare _ab_folder         # the batch's folder; empty where files are staged, and then stub.sh sets it
 
 ## BatchInputs: at the top of the batch's `run` file.
@@ -32,6 +32,8 @@ declare _ab_vmstat            # the file with the kernel's count of kills for me
 declare _ab_vmstat_line       # how many lines come before that count on the submit host
 declare _ab_cgroup_list       # the file that names a process's cgroups
 declare _ab_cgroup_root       # where those are mounted
+declare _ab_reserved_codes    # exit codes that the scheduler acts on, each between spaces
+declare _ab_substitute_code   # what the script exits with in their place
 declare _ab_linger_code       # linger.sh, as text: bash then parses it only for a job that needs it
 
 ## JobInputs: in a part file, the arguments of _ab_run_job in this order. The command's words follow.

@@ -35,8 +35,7 @@ fi
 
 declare _ab_element
 
-_ab_SIGNAL_CODE_BASE=128   # bash gives 128 + N for a child that signal N killed
-_ab_FIRST_RESERVED_CODE=64 # schedulers give codes from here on a meaning of their own
+_ab_SIGNAL_CODE_BASE=128 # bash gives 128 + N for a child that signal N killed
 
 # The element's state.
 _ab_stop_signal='' # the latest signal that asked the script to stop: start no further job
@@ -79,7 +78,7 @@ _ab_pack_deadline=$((_ab_now + ${_ab_pack_time_limit:-0} * _ab_SECOND))
 # shellcheck source=/dev/null # part files are written for each batch
 source "$_ab_part_file" || exit 1
 
-if [[ $_ab_stop_signal && -z $_ab_ran_a_job ]] || ((_ab_code >= _ab_FIRST_RESERVED_CODE)); then
-    exit 1
+if [[ $_ab_stop_signal && -z $_ab_ran_a_job || $_ab_reserved_codes == *" $_ab_code "* ]]; then
+    exit "$_ab_substitute_code"
 fi
 exit "$_ab_code"

@@ -9,7 +9,15 @@ source ./inputs.sh
 
 _ab_element=0
 if [ -n "$_ab_index_variable" ]; then
-    _ab_element=$((${!_ab_index_variable:?$_ab_index_variable is not set} - _ab_first_index))
+    _ab_own_index=${!_ab_index_variable:?$_ab_index_variable is not set}
+    # shellcheck disable=SC2086 # they are numbers
+    set -- $_ab_index_ranges
+    while [ -n "${4-}" ] && [ "$_ab_own_index" -ge "$4" ]; do
+        _ab_element=$((_ab_element + $3))
+        shift 3
+    done
+    _ab_element=$((_ab_element + (_ab_own_index - $1) / $2))
+    set --
 fi
 _ab_folder=${_ab_folder:-$PWD/in.$_ab_element}
 

@@ -15,6 +15,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
+from anybatch._engine import job_files
 from anybatch._model.values import Action, Batch, Handle, Resources, State, Status, Transfer
 from anybatch.errors import RejectedError, UnavailableError
 from anybatch.testing._context.suite import SuiteContext, TrackedJob
@@ -173,7 +174,7 @@ class CheckContext:
         return Batch(
             script="\n".join(lines) + "\n",
             size=size,
-            name=f"{token}-kit",
+            name=f"kit-{token}" if capabilities.name_first else f"{token}-kit",
             token=token,
             folder=folder,
             resources=Resources(**{name: defaults[name] for name in inherited} | resources),
@@ -187,7 +188,8 @@ class CheckContext:
             isinstance(ids, list | tuple) and all(isinstance(each, str) and each for each in ids),
             f"submit returned {ids!r}: return a list of ids, each a string",
         )
-        handles = [Handle(each, batch.token, self._started_at, batch.folder) for each in ids]
+        name = job_files.name_for_handle(batch.name, batch.token)
+        handles = [Handle(each, batch.token, self._started_at, batch.folder, name) for each in ids]
         self._handles += handles
         self.suite.tracked |= {handle: TrackedJob(Status(State.PENDING)) for handle in handles}
         expect(

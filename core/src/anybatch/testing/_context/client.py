@@ -9,6 +9,7 @@ from typing import Any
 
 from anybatch._client.client import Client
 from anybatch._client.job import Job
+from anybatch._engine import job_files
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import Batch, ExitInfo, Handle, State
 from anybatch.testing._context.backend import Submission
@@ -174,4 +175,10 @@ class ClientContext(CheckContext):
     def handle_of(self, job: Job) -> Handle:
         """The handle of a job's last attempt."""
         batch = self.batch_of(job)
-        return Handle(str(job.native_id), batch.token, self._started_at, batch.folder)
+        return Handle(
+            str(job.native_id),
+            batch.token,
+            self._started_at,
+            batch.folder,
+            job_files.name_for_handle(batch.name, batch.token),
+        )

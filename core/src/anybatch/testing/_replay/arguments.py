@@ -64,6 +64,7 @@ def _handles(recorded: Iterable[Mapping[str, str]], sandbox: Sandbox) -> list[Ha
             token=handle["token"],
             submitted=datetime.fromisoformat(handle["submitted"]),
             folder=sandbox.make_folder(handle["folder"]),
+            name=handle.get("name"),
         )
         for handle in recorded
     ]
@@ -90,4 +91,5 @@ def _batch(recorded: Mapping[str, Any], sandbox: Sandbox) -> Batch:
     fields["resources"] = _resources(fields.get("resources", {}))
     fields["after"] = tuple(_handles(fields.get("after", []), sandbox))
     fields["files"] = tuple(_transfer(transfer, folder) for transfer in fields.get("files", []))
+    fields["indices"] = tuple(range(*bounds) for bounds in fields.get("indices", []))
     return Batch(**fields)

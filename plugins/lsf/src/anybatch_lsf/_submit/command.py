@@ -50,12 +50,16 @@ def argv(batch: Batch, site: Site, options: Options, parents: Sequence[Handle], 
     if condition:
         flags["-w"] = condition
 
+    users_words = batch.native_words(single_dash_names=True)
+    if batch.comment and site.is_ibm and "-Jd" not in users_words:
+        flags["-Jd"] = batch.comment
+
     words = ["bsub"]
     if batch.restartable:
         words.append("-r")
     elif site.is_ibm:  # the others cannot switch reruns off
         words.append("-rn")
-    return words + native.combine(flags, batch.native_words(single_dash_names=True), site)
+    return words + native.combine(flags, users_words, site)
 
 
 def script(batch: Batch) -> str:

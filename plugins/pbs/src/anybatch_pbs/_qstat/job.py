@@ -55,12 +55,12 @@ class Job:
         return self.attributes.get(name, "")
 
     def has_token(self, token: str) -> bool:
-        """Whether its name starts with the token, or did so before a `qalter -N`."""
-        if self["job_name"].startswith(token):
+        """Whether its name has the token, or had it before a `qalter -N`."""
+        if token in self["job_name"]:
             return True
         # Torque's name, and Pro's, which a running element has only on its array.
         arguments = self["submit_args"] or self["submit_arguments"] or self.array.get("submit_arguments", "")
-        return f" -N {token}" in f" {arguments}"
+        return bool(re.search(rf" -N (\w+-)?{re.escape(token)}", f" {arguments}"))
 
     @property
     def ended(self) -> bool:

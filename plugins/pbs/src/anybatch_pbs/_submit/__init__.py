@@ -74,10 +74,10 @@ def _element_ids(site: Site, batch: Batch, reply: Reply) -> list[str] | None:
 
 
 def _with_token(site: Site, job_ids: list[str], token: str) -> list[str]:
-    """Ask `qstat` which of these jobs have a name that starts with the token."""
+    """Ask `qstat` which of these jobs have the token in their name."""
     listing = site.list_jobs(_ids.without_server(job_id) for job_id in job_ids)
     ours = []
     for job_id in job_ids:
-        if any(member["job_name"].startswith(token) for member in listing.members(job_id)):
+        if any(token in member["job_name"] for member in listing.members(job_id)):
             ours.append(job_id)
     return ours
