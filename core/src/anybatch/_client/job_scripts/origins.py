@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from anybatch._model import fields
 
-_COUNTS = ("ranks", "nodes", "ranks_per_node", "cpus_per_rank", "cpus")
+COUNTS = ("ranks", "nodes", "ranks_per_node", "cpus_per_rank", "cpus")
 _NOT_COMPARED = ("command", "directives", "skip_lines", "env", "native", "setup", "after", "after_any")
 
 
@@ -36,13 +36,13 @@ def record(
 ) -> dict[str, Any]:
     """For a job with these final fields, to which its script has given those fields and words."""
     others = {name: value for name, value in job.items() if name not in flags and name not in _NOT_COMPARED}
-    from_script: Collection[str] = {*given, *_COUNTS} if given.keys() & _COUNTS else given
+    from_script: Collection[str] = {*given, *COUNTS} if given.keys() & COUNTS else given
     all_words, typed_words = (each.get("native", {}).get(backend) or () for each in (job, flags))
     parts = {
         "script": _as_json({name: value for name, value in others.items() if name in from_script}),
         "defaults": _as_json({name: value for name, value in others.items() if name not in from_script}),
         # Settling the counts may have turned those of the flags into others.
-        "counts": {name: flags[name] for name in _COUNTS if name in flags and name not in job},
+        "counts": {name: flags[name] for name in COUNTS if name in flags and name not in job},
         "env": [name for name in given.get("env", ()) if name not in flags.get("env", ())],
         "native": list(words),
         "native_at": max(0, len(all_words) - len(words) - len(typed_words)),

@@ -46,10 +46,9 @@ class JobScript:
 
     def with_implied(self, job: Mapping[str, Any]) -> dict[str, Any]:
         """The job with the fields that its script's native words amount to, for the site's limits."""
-        whole = {**job, **self.translation.implied}
-        if "ranks" in self.translation.implied and "cpus" in whole and "ranks_per_node" not in job:
-            whole["cpus_per_rank"] = whole.pop("cpus")
-            whole.setdefault("nodes", 1)
+        asked = {**self.translation.fields, **self.flags}
+        whole = {name: value for name, value in job.items() if name not in origins.COUNTS}
+        whole |= {name: asked[name] for name in origins.COUNTS if name in asked} | self.translation.implied
         try:
             ranks.settle_counts(whole)
         except SpecError:  # the scheduler will judge its own words

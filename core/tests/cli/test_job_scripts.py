@@ -1,0 +1,215 @@
+"""Scripts with directives, on the local backend. The Slurm backend reads them."""
+
+import json
+import os
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from core.tests.cli.helpers import GATE
+
+from anybatch import Client, JobSpec, RejectedError, SpecError
+from anybatch._plugins import discovery
+
+MIB = 1024**2
+
+
+def write(directives, body="true", name="job.sh"):
+    lines = "".join(f"#SBATCH {line}\n" for line in directives.split(" | "))
+    Path(name).write_text(f"#!/bin/bash\n{lines}{body}\n")
+
+
+def resolved(backend="local", config=None, **fields):
+    (job,) = Client(backend, config=config).resolve([JobSpec(["job.sh"], directives="auto", **fields)])
+    if isinstance(job, Exception):
+        raise job
+    return job
+
+
+@pytest.fixture
+def slurm(cli, tmp_path, monkeypatch):
+    """Enough of a cluster to resolve jobs for."""
+    (tmp_path / "slurm.conf").write_text("ClusterName=nowhere\nSlurmctldHost=localhost\n")
+    monkeypatch.setenv("SLURM_CONF", str(tmp_path / "slurm.conf"))
+
+
+def test_a_script_from_windows_runs_though_it_is_not_executable(cli):
+    Path("job.sh").write_bytes(
+        b'\xef\xbb\xbf#!/bin/bash\r\n#SBATCH -J x\r\necho "$SLURM_JOB_NAME $1"\r\nexit 3\r\n'
+    )
+    result = cli("run", "job.sh", "a b")
+    assert (result.status, result.out) == (3, "x a b\n")
+    assert [path.read_text() for path in Path().glob("slurm-*.out")] == ["x a b\n"]
+
+
+def test_a_script_with_no_directives_runs_too(cli):
+    Path("job.sh").write_text("echo hello\n")
+    assert cli("run", "job.sh").out == "hello\n"
+    assert not list(Path().glob("*.out"))
+
+
+def test_no_text_of_a_directive_reaches_a_shell(cli):
+    text = "$(touch x)`touch x`;touch x {id} & *"
+    write(f"-J '{text}' -o '{text}%j' --export='ALL,A={text}'", 'echo "$SLURM_JOB_NAME|$A"')
+    assert cli("run", "job.sh").out == f"{text}|{text}\n"
+    assert [name.rstrip("0123456789") for name in os.listdir() if name != "job.sh"] == [text]
+
+
+def test_an_array_has_its_variables_and_files_in_packs_and_retries(cli):
+    body = 'echo "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_MAX $SLURM_JOB_ID"; ((ANYBATCH_ATTEMPT > 1))'
+    write("--array=2-6:2 -o logs/%3a.txt", body)
+    assert cli("wait", cli("submit", "--pack", "2", "--retries", "1", "job.sh").id).status == 0
+    places, ids = zip(*(Path(f"logs/00{index}.txt").read_text().split() for index in (2, 4, 6)), strict=True)
+    assert places == ("2/6", "4/6", "6/6")
+    assert len(set(map(int, ids))) == 3
+    assert Path("logs/002.txt.attempt1").exists()
+    assert cli("logs", "last.4").out.startswith("4/6")
+
+
+def test_an_array_that_shares_a_file_loses_no_output(cli):
+    write("--array=1-9 -o all.txt", "echo $SLURM_ARRAY_TASK_ID")
+    assert cli("wait", cli("submit", "--array", "4-5", "job.sh").id).status == 0
+    assert sorted(Path("all.txt").read_text().split()) == ["4", "5"]
+    assert "use `anybatch submit`" in cli("run", "job.sh").err
+
+
+def test_the_layers(slurm, monkeypatch):
+    write("--time=30 --mem=2G | -c 2 --qos=script")
+    monkeypatch.setenv("SBATCH_TIMELIMIT", "20")
+    monkeypatch.setenv("SBATCH_PARTITION", "variable")
+    defaults = {"time": "10m", "queue": "configured", "account": "lab", "native": {"slurm": ["--qos=a"]}}
+    job = resolved("slurm", {"defaults": defaults}, memory="3G", cpus=4, native={"slurm": ["--qos=flag"]})
+    assert (job.account, job.queue, job.time) == ("lab", "variable", timedelta(minutes=30))
+    assert (job.memory, job.cpus) == (3072 * MIB, 4)
+    assert job.native["slurm"] == ["--qos=a", "--qos=script", "--qos=flag"]
+    assert next(Client("slurm").resolve([job])).native == job.native  # it can be submitted again
+
+
+def test_memory_for_each_cpu_is_limited_replaced_and_grown(slurm):
+    write("-c 4 --mem-per-cpu=1G")
+    assert resolved("slurm").native == {"slurm": ["--mem-per-cpu=1G"]}
+    assert not resolved("slurm", memory="1G").native
+    grown = resolved("slurm", grow=2, retries=1)
+    assert (grown.memory, grown.native) == (4096 * MIB, {})
+    with pytest.raises(RejectedError, match="memory 4G is above the limit of 3G"):
+        resolved("slurm", {"limits": {"memory": "3G"}})
+
+
+@pytest.mark.parametrize("line", ["-N1 -n8", "--ntasks-per-node=8", "-N2 -n8 -c2", "-N2 -n15"])
+def test_counts_that_pass_through_are_limited(slurm, line):
+    write(line)
+    with pytest.raises(RejectedError, match="cpus 8"):
+        resolved("slurm", {"limits": {"cpus": 7}})
+
+
+def test_what_cannot_be_translated_is_refused_by_line_with_a_way_forward(cli):
+    write("--qos=high | -t 5 | -p big", "mpirun x >$SLURM_JOBID\nsrun y")
+    refusal = cli("submit", "job.sh")
+    assert refusal.status == 2
+    for words in ("line 2: --qos=high", "line 4: -p big", "line 5: $SLURM_JOBID", "line 6: srun"):
+        assert words in refusal.err
+    assert "--skip-lines 2,4,5,6" in refusal.err
+    shown = cli("submit", "--dry-run", "--skip-lines", "2,4,5,6", "job.sh").out
+    assert "line 3   -t 5  ->  time 5m" in shown
+    assert shown.count("skipped") == 4
+
+
+def test_directives_that_no_backend_reads_name_the_package(cli, monkeypatch):
+    installed = discovery.entry_points
+    monkeypatch.setattr(
+        discovery, "entry_points", lambda group: {k: v for k, v in installed(group).items() if k != "slurm"}
+    )
+    write("-t 5")
+    assert "line 2: no installed backend reads #SBATCH: install anybatch-slurm" in cli("run", "job.sh").err
+    assert cli("run", "--directives", "ignore", "job.sh").status == 0
+
+
+def test_of_several_dialects_the_schedulers_own_is_read_or_the_user_chooses(slurm):
+    write("-t 5", "#PBS -l walltime=0:07:00\ntrue")
+    assert resolved("slurm").time == timedelta(minutes=5)
+    with pytest.raises(SpecError, match="directives for pbs and slurm"):
+        resolved()
+    (job,) = Client().resolve([JobSpec(["job.sh"], directives="pbs")])
+    assert job.time == timedelta(minutes=7)
+
+
+def test_a_late_directive_gets_a_warning(cli):
+    write("-t 5", "true\n#SBATCH -t 9")
+    with pytest.warns(UserWarning, match="line 4 is not read: sbatch stops at the first command"):
+        assert resolved().time == timedelta(minutes=5)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"#SBATCH -t 5\n" + b"#" * 4 * MIB, "larger than the 4 MiB"),
+        (b"#SBATCH -t 5\n\0", "NUL"),
+        ("#SBATCH -t 5\n".encode("utf-16"), "save it as UTF-8"),
+        (b"#SBATCH -a 0-9999999\n", "line 1: an array has at most"),
+        (b"#SBATCH -d afterok:41\n", "41 is none of anybatch's jobs"),
+        (b"#SBATCH -D missing\n", "missing does not exist"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_files(cli, content, message):
+    Path("job.sh").write_bytes(content)
+    result = cli("submit", "job.sh")
+    assert result.status == 2
+    assert message in result.err
+
+
+def test_a_retry_reads_the_script_anew_and_keeps_the_flags(cli):
+    write("-t 5 -c 2 --mem=100 -D ..", "false")
+    assert cli("run", "--memory", "200M", "--stdout", "/dev/null", "job.sh").status == 1
+    write("-t 6 -D ..")
+    (job,) = Client().retry("last")
+    assert job.wait().exit_code == 0
+    spec = job.spec
+    assert (spec.time, spec.cpus, spec.memory) == (timedelta(minutes=6), None, 200 * MIB)
+
+
+def test_an_update_goes_by_the_script_as_it_was_submitted(cli):
+    write("-t 5 -o out", "echo submitted")
+    parent = cli("submit", "--shell", GATE).id
+    child = cli("submit", f"--dependency=afterok:{parent}", "job.sh").id
+    write("-t 9 -o other", "echo edited")
+    assert cli("update", child, "--memory", "100M").status == 0
+    Path("gate").touch()
+    assert cli("wait", child).status == 0
+    spec = Client().get(child).spec
+    assert (spec.time, spec.memory, spec.after) == (timedelta(minutes=5), 100 * MIB, (parent,))
+    assert Path("out").read_text() == "submitted\n"
+
+
+def test_a_singleton_waits_for_its_namesake(cli):
+    write("-J turn -d singleton", GATE)
+    first, second = (Client().submit_script("job.sh")[0] for _ in range(2))
+    assert second.spec.after_any == (first.id,)
+    Client().cancel([second, first])
+
+
+def test_a_farm_reads_the_scripts_that_its_lines_name(cli):
+    write("-J named -c 2", 'echo "$1 $SLURM_CPUS_PER_TASK ${SLURM_ARRAY_TASK_ID-none}"')
+    write("--array=1-2", name="array.sh")
+    Path("jobs.txt").write_text("job.sh a\n./job.sh 'b c' | tr a-z A-Z\n./array.sh\n")
+    first, second, array = sorted(
+        (each["result"] for each in cli("farm", "jobs.txt").objects), key=lambda r: r["line"]
+    )
+    assert [Path(each["stdout"]).read_text() for each in (first, second)] == ["a 2 none\n", "B C 2 NONE\n"]
+    assert "asks for an array" in array["error"]
+    Path("sheet.csv").write_text("sample\nx y\n")
+    (row,) = cli("farm", "sheet.csv", "--cmd", "./job.sh {sample}").out.splitlines()
+    assert Path(json.loads(row)["result"]["stdout"]).read_text() == "x y 2 none\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "native"),
+    [
+        ("--qos high job.sh", "--qos=high"),
+        ("--exclusive job.sh a", "--exclusive"),
+        ("-Cfast job.sh", "-Cfast"),
+    ],
+)
+def test_a_schedulers_flag_is_answered_with_its_native_form(cli, line, native):
+    write("-t 5")
+    assert f"write --native={native} " in cli("submit", *line.split()).err
