@@ -167,3 +167,141 @@ def test_a_project_past_the_limit_is_cut_with_a_warning(monkeypatch):
     monkeypatch.setattr(_own_modules, "MOST_BYTES", 25)
     with pytest.warns(RuntimeWarning, match="such as .*module2.py"):
         assert taken(monkeypatch, "own") == {"module0", "module1"}
+
+
+def test_nor_do_edits_to_namespace_packages_and_to_folders_that_a_call_adds(blocker):
+    modules = ["project/models/vision/resnet.py", "project/src/near.py", "my-tools/far.py"]
+    write(dict.fromkeys(modules, "VERSION = 'old'"))
+    run(
+        """
+        def late():
+            sys.path.insert(0, str(Path(__file__).with_name("s" + "rc")))
+            sys.path.append("my-tools")
+            return [importlib.import_module(name).VERSION for name in ("models.vision.resnet", "near", "far")]
+        pool.submit(late)
+        """,
+        blocker,
+    )
+    write(dict.fromkeys(modules, "VERSION = 'new'"))
+    os.remove("my-tools/far.py")
+    blocker.cancel()
+    assert values() == [["old"] * 3]
+
+
+def test_a_call_sees_what_the_program_has_set_on_its_modules(blocker):
+    conf = """
+        import os, threading, types
+        LR = 0.1
+        EPOCHS = int("3")
+        PARAMS = {"depth": 1}
+        OPTIONS = types.SimpleNamespace(size=1)
+        NAMES = []
+        PID = os.getpid()
+        LOCK = None
+        class Defaults:
+            seed = 1
+        def hook(): return "own"
+        def lock():
+            global LOCK
+            LOCK = threading.Lock()
+        """
+    write({"project/conf.py": conf, "project/plugin.py": "import conf\nconf.NAMES.append('plugin')"})
+    write({"project/early.py": "from conf import LR", "project/late.py": "import conf\nTWICE = 2 * conf.LR"})
+    run(
+        """
+        import conf, early, plugin
+        def patched(): return "patched"
+        conf.LR, conf.EPOCHS, conf.NEW, conf.hook = 0.5, 9, "new", patched
+        conf.PARAMS["depth"] = conf.OPTIONS.size = conf.Defaults.seed = 2
+        conf.lock()
+        import late
+        def look():
+            import os, plugin
+            return [
+                (conf.LR, early.LR, late.TWICE, conf.EPOCHS, conf.NEW, conf.hook(), conf.NAMES),
+                (conf.PARAMS["depth"], conf.OPTIONS.size, conf.Defaults.seed),
+                (conf.PID == os.getpid(), conf.LOCK),  # what the import computes is the node's own
+            ]
+        pool.submit(look)
+        conf.LR = 0.7
+        pool.submit(lambda: __import__("conf").LR)
+        """,
+        blocker,
+    )
+    blocker.cancel()
+    assert values() == [[(0.5, 0.1, 1.0, 9, "new", "patched", ["plugin"]), (2, 2, 2), (True, None)], 0.7]
+
+
+@pytest.mark.parametrize("no_bytecode", ["", "1"])
+def test_a_module_edited_since_its_import_never_runs_as_edited(blocker, no_bytecode):
+    edits = {
+        "body": ("def get(): return 1", "def get(): return 22"),
+        "default": ("def get(x=1): return x", "def get(x=22): return x"),
+        "constant": ("X = 1\ndef get(): return X", "X = 22\ndef get(): return X"),
+        "comment": ("def get(): return 1", "# why\ndef get():\n    return 1"),
+    }
+    write({f"project/{name}.py": before for name, (before, _) in edits.items()})
+    run(
+        f"""
+        for name, (_, after) in {edits!r}.items():
+            importlib.import_module(name)
+            Path(f"project/{{name}}.py").write_text(after)
+        for name in {list(edits)}:
+            pool.submit(sys.modules[name].get)
+        pool.submit(importlib.reload(sys.modules["body"]).get)
+        """,
+        blocker,
+        PYTHONDONTWRITEBYTECODE=no_bytecode,
+    )
+    blocker.cancel()
+    body, default, constant, comment, reloaded = sweep("calls", timeout=LONG)
+    assert "importlib.reload(body)" in str(body.error) and "default.py was edited" in str(default.error)
+    assert constant.value == 1 if no_bytecode else "constant.py was edited" in str(constant.error)
+    assert (comment.value, reloaded.value) == (1, 22)
+
+
+def test_a_later_executor_and_a_shipped_package_run_what_was_imported(blocker):
+    write({"project/model.py": "def get(): return 1"})
+    run(
+        """
+        import model
+        pool.submit(model.get).job
+        Path("project/model.py").write_text("def get(): return 22")
+        for modules in [], [model]:
+            assert Executor(Client("local"), modules=modules).submit(model.get).result() == 1
+        """,
+        blocker,
+    )
+
+
+def test_a_retry_says_that_it_ran_the_submitted_copy(blocker):
+    write({"project/model.py": "def fit(): return 1 / 0"})
+    run("import model\npool.submit(model.fit)", blocker)
+    blocker.cancel()
+    assert not hasattr(sweep("calls", timeout=LONG)[0].error, "__notes__")
+    write({"project/model.py": "def fit(): return 1"})
+    (retried,) = Client("local").retry("calls")
+    (note,) = sweep("calls", timeout=LONG)[0].error.__notes__
+    assert "submitted copy of" in note and "model.py" in note and note in retried.stderr.read_text()
+
+
+def test_a_call_finds_what_only_a_string_names_and_has_the_decimal_context(blocker):
+    run(
+        """
+        import decimal, typing
+        from fractions import Fraction
+        class Base: pass
+        class Child(Base): pass
+        def double(x: "Fraction") -> "Child": return 2 * x
+        decimal.getcontext().prec = 50
+        pool.submit(lambda: decimal.getcontext().prec)
+        def hints(): return [kind.__name__ for kind in typing.get_type_hints(double).values()]
+        def evaluated(): return eval("double(2)")
+        def children(): return [kind.__name__ for kind in Base.__subclasses__()]
+        for function in (hints, evaluated, children):
+            pool.submit(function)
+        """,
+        blocker,
+    )
+    blocker.cancel()
+    assert values() == [50, ["Fraction", "Child"], 4, ["Child"]]

@@ -9,6 +9,7 @@ import pytest
 import anybatch_futures
 from anybatch import Client, ExitInfo, JobSpec, Resources, SpecError, State, Status, Usage, parse_size
 from anybatch_futures import Executor, JobError, results
+from anybatch_futures._node import files
 from anybatch_futures._unpickling import Reader
 
 STORED = Path(__file__).with_name("stored") / "0.1.0"
@@ -19,7 +20,9 @@ def result_of(stored, function):
     client = Client("local")
     with Executor(client) as pool:
         job = pool.submit(function).job
-    shutil.copy(STORED / stored, Path(job.spec.cwd or "", job.spec.command[-1]))
+    path = results.result_path(job)
+    shutil.copy(STORED / stored, path)
+    Path(files.kept_failure(path, job.id)).unlink(missing_ok=True)  # that release kept none
     return anybatch_futures.result(job.id, client)
 
 

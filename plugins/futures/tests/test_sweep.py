@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from anybatch import Client, JobSpec, SpecError, State
-from anybatch_futures import Executor, JobError, _captions, sweep
+from anybatch_futures import Executor, JobError, _captions, result, sweep
 
 LONG = 200
 SCRIPT = """
@@ -98,6 +98,26 @@ def test_a_retry_that_dies_does_not_give_the_earlier_exception(client):
     Path("second").touch()
     client.retry(future.job)
     assert isinstance(sweep(timeout=LONG)[0].error, JobError)
+
+
+def test_a_retry_leaves_the_earlier_jobs_exception(client):
+    with Executor(client) as pool:
+        first = pool.submit(os.listdir, "later").job
+    os.mkdir("later")
+    (second,) = client.retry(first)
+    assert result(second.id, client, LONG) == []
+    with pytest.raises(FileNotFoundError):
+        result(first.id, client)
+
+
+def test_a_call_has_the_arguments_that_a_partial_binds(client):
+    with Executor(client) as pool:
+        pool.submit(functools.partial(pow, 2, mod=7), 3)
+        pool.submit(functools.partial(pow, 2, mod=7), 3, mod=5)
+    assert [(call.args, call.kwargs, call.value) for call in sweep("pow")] == [
+        ((2, 3), {"mod": 7}, 1),
+        ((2, 3), {"mod": 5}, 3),
+    ]
 
 
 def test_a_name_gives_the_latest_executor_with_its_cancelled_calls(client):

@@ -7,6 +7,7 @@ them, by a name that it computes, so all are taken, and not just those that are 
 
 import collections
 import contextlib
+import functools
 import importlib.util
 import itertools
 import os
@@ -22,12 +23,15 @@ from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
+from anybatch_futures import _imported, _named_folders
 from anybatch_futures._node import NAME_ON_NODE
 from anybatch_futures._node.sources import Source
 
 MOST_BYTES = 32 << 20
 MOST_FILES = 10_000
 _MOST_ENTRIES = 2_000  # that are looked at in a folder with no `__init__.py`, which may well hold data
+_DEEPEST_CODE = 3  # such a folder counts if there is code within so many levels
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 # Looking for edits may take this long, and after that this part of the time.
 _FREE_SECONDS = 1.0
@@ -52,8 +56,8 @@ class Snapshot:
 class OwnModules:
     """One executor's view of them.
 
-    A module that this process has imported stays as the executor first saw it, as in a pool's worker, until
-    it is reloaded. Any other is as its file is at each submit.
+    A module that this process has imported stays as it was imported, as in a pool's worker, until it is
+    reloaded. Any other is as its file is at each submit.
 
     Args:
         shipped: The top-level names that travel in another way.
@@ -63,7 +67,7 @@ class OwnModules:
     def __init__(self, shipped: Collection[str], *, uses_this_python: bool) -> None:
         self._shipped = shipped
         self._uses_this_python = uses_this_python
-        self._imported: dict[str, tuple[ModuleSpec, bytes]] = {}
+        self._specs: dict[str, ModuleSpec] = {}
         self._files: dict[str, tuple[_Stamp, bytes]] = {}  # by path, so that only edited ones are read again
         self._watched: dict[str, _Stamp] = {}
         self._import_state: object = None
@@ -84,7 +88,7 @@ class OwnModules:
         return self._snapshot
 
     def _any_reloaded(self) -> bool:
-        return any(_spec_of(sys.modules.get(name)) is not spec for name, (spec, _) in self._imported.items())
+        return any(_spec_of(sys.modules.get(name)) is not spec for name, spec in self._specs.items())
 
     def _any_change(self, search_path: list[str]) -> bool:
         if self._import_state != (search_path, len(sys.modules)):
@@ -109,34 +113,41 @@ class OwnModules:
         )
 
     def _take_imported(self) -> dict[str, Source]:
-        before, self._imported = self._imported, {}
+        self._specs = {}
         sources: dict[str, Source] = {}
-        for name, module in sys.modules.copy().items():
-            spec = _spec_of(module)
-            if spec and spec.name == name and _is_own_source(spec.origin) and self._is_wanted(name):
-                path = os.path.abspath(spec.origin or "")
-                code = before[name][1] if name in before and before[name][0] is spec else self._read(path)
-                if code is not None:
-                    self._imported[name] = (spec, code)
-                    self._watched.pop(path, None)
-                    sources[name] = (path, code, self._uses_this_python)
+        for spec, _ in imported():
+            if self._is_wanted(spec.name) and (code := _imported.code_of(spec)) is not None:
+                self._specs[spec.name] = spec
+                sources[spec.name] = (os.path.abspath(spec.origin or ""), code, self._uses_this_python)
         return sources
 
     def _walk(
         self, search_path: list[str], taken: dict[str, Source]
     ) -> Iterator[tuple[str, str, bytes | None]]:
-        """Yield the name, path and code of each module that is not yet taken, the nearest first."""
+        """Yield the name, path and code of each module that is not yet taken, the nearest first.
+
+        A folder that only a call will put on `sys.path` counts as a package whose name is its path.
+        """
         names = self._top_level_names(search_path, taken)
         seen: set[str] = set()
         packages: collections.deque[tuple[str, str]] = collections.deque()
-        while names or packages:
+        folders = collections.deque(_folders_named_so_far(taken))
+        unnamed = self._bare_folders(search_path)  # last, in case there is no room for all
+        while names or packages or folders or unnamed:
+            if not (names or packages or folders):
+                names.append(unnamed.popleft())
             if names:
                 name = names.popleft()
                 found = [] if name in seen else self._find_top_level(name)
                 seen.add(name)
-            else:
+            elif packages:
                 package, folder = packages.popleft()
                 found = [(f"{package}.{name}", path) for name, path in self._list(folder, bare_folders=True)]
+            else:
+                folder, found = folders.popleft(), []
+                if folder not in seen and folder not in search_path and _is_own(folder):
+                    packages.append((folder, folder))
+                seen.add(folder)
             for name, path in found:
                 is_source = path.endswith(".py")
                 if not is_source or path.endswith("/__init__.py"):
@@ -144,10 +155,20 @@ class OwnModules:
                 code = self._read(path) if is_source and name not in taken else None
                 if name not in taken and (code is not None or not is_source):
                     names.extend(_imports(code))
+                    folders.extend(_named_folders.in_source(code, path))
                     yield name, path, code
 
+    def _bare_folders(self, search_path: list[str]) -> collections.deque[str]:
+        """The names of the namespace packages, which a call may import by a name that it computes."""
+        return collections.deque(
+            name
+            for folder in filter(_is_own, search_path)
+            for name, path in self._list(folder, bare_folders=True)
+            if not path.endswith(".py")
+        )
+
     def _top_level_names(self, search_path: list[str], taken: dict[str, Source]) -> collections.deque[str]:
-        """A folder with no `__init__.py`, or an editable install, is found only if some code names it."""
+        """An editable install is found only if some code names it."""
         names = collections.deque[str]()
         for folder in filter(_is_own, search_path):
             names.extend(name for name, _ in self._list(folder, bare_folders=False))
@@ -225,6 +246,27 @@ class OwnModules:
             )
 
 
+def imported() -> Iterator[tuple[ModuleSpec, types.ModuleType]]:
+    """The user's own modules that this process has imported."""
+    for name, module in sys.modules.copy().items():
+        spec = _spec_of(module)
+        if (
+            spec
+            and spec.name == name
+            and _is_own_source(spec.origin)
+            and not _OURS.fullmatch(name.partition(".")[0])
+        ):
+            yield spec, module
+
+
+def _folders_named_so_far(taken: dict[str, Source]) -> Iterator[str]:
+    for path, code, _ in list(taken.values()):
+        yield from _named_folders.in_source(code, path)
+    for value in vars(sys.modules["__main__"]).copy().values():
+        if type(value) is types.FunctionType and value.__globals__.get("__name__") == "__main__":
+            yield from _named_folders.in_function(value.__code__)
+
+
 def _spec_of(module: object) -> ModuleSpec | None:
     """It takes care not to wake a module that loads at its first use."""
     if not issubclass(type(module), types.ModuleType):
@@ -237,6 +279,7 @@ def _is_own(path: str) -> bool:
     return not _INSTALLED.search(path) and not f"{path}/".startswith(_PYTHONS_FOLDERS)
 
 
+@functools.cache
 def _is_own_source(path: str | None) -> bool:
     return path is not None and path.endswith(".py") and _is_own(path)
 
@@ -246,8 +289,19 @@ def _leads_back(entry: os.DirEntry[str], folder: str) -> bool:
 
 
 def _holds_code(folder: str) -> bool:
-    with contextlib.suppress(OSError), os.scandir(folder) as entries:
-        return any(entry.name.endswith(".py") for entry in itertools.islice(entries, _MOST_ENTRIES))
+    """It looks at a bounded number of entries. An environment's code is not the user's own."""
+    if any(os.path.exists(f"{folder}/{mark}") for mark in _ENVIRONMENT_MARKS):
+        return False
+    waiting, entries_left = collections.deque([(folder, 1)]), _MOST_ENTRIES
+    while waiting and entries_left:
+        path, depth = waiting.popleft()
+        with contextlib.suppress(OSError), os.scandir(path) as entries:
+            for entry in itertools.islice(entries, entries_left):
+                entries_left -= 1
+                if entry.name.endswith(".py"):
+                    return True
+                if depth < _DEEPEST_CODE and entry.name.isidentifier() and entry.is_dir():
+                    waiting.append((entry.path, depth + 1))
     return False
 
 

@@ -22,7 +22,7 @@ from types import ModuleType
 from typing import Any
 
 from anybatch import AnybatchError, Client, ConfigError, JobSpec, SpecError
-from anybatch_futures import _node
+from anybatch_futures import _imported, _node, _own_modules
 from anybatch_futures._node import ranks
 from anybatch_futures._shared_files import SharedFiles
 from anybatch_futures._work import Work
@@ -154,6 +154,7 @@ class Packer:
                     shutil.copytree(source, library / name, ignore=ignore, dirs_exist_ok=True)
                 else:
                     shutil.copy(source, library)
+                _restore_imported(source, library / name)
             self._is_installed = True
 
     def _link_inputs(self, folder: Path) -> None:
@@ -213,6 +214,16 @@ def split_key(key: str | None) -> tuple[str, int] | None:
     """The label of a job's executor and the job's number there, if it is an executor's job."""
     label, _, number = (key or "").partition("/")
     return (label, int(number)) if label.startswith(LABEL_PREFIX) and number.isdecimal() else None
+
+
+def _restore_imported(source: Path, copy: Path) -> None:
+    """In the copy of a package, a module that this process has imported is as it was imported."""
+    for spec, _ in _own_modules.imported():
+        path = Path(os.path.abspath(spec.origin or ""))
+        if path.is_relative_to(source) and (code := _imported.code_of(spec)) is not None:
+            target = copy / path.relative_to(source)
+            target.unlink(missing_ok=True)  # it may be read-only
+            target.write_bytes(code)
 
 
 def _module_path(module: Module) -> Path:

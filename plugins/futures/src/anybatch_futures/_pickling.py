@@ -5,6 +5,7 @@ import functools
 import io
 import marshal
 import pickle
+import re
 import sys
 import threading
 import types
@@ -84,11 +85,26 @@ def _marshal(code: types.CodeType, _filename: str) -> bytes:
     return marshal.dumps(code)
 
 
-def dumps(value: object, needed: Namespace, what: str) -> bytes:
+def dumps(value: object, needed: Namespace, what: str, *, most_bytes: int | None = None) -> bytes:
     """Pickle a value, and add the script's functions and classes that it names to `needed`."""
-    file = io.BytesIO()
+    return _dump_all([value], needed, what, io.BytesIO() if most_bytes is None else _SmallFile(most_bytes))
+
+
+def dumps_function(function: Any, initializer: object, initargs: object, needed: Namespace) -> bytes:
+    """What a `functools.partial` binds comes first, so that it can be read without the function."""
+    args: tuple[Any, ...] = ()
+    kwargs: dict[str, Any] = {}
+    while type(function) is functools.partial:
+        function, args, kwargs = function.func, (*function.args, *args), function.keywords | kwargs
+    what = "the function" if initializer is None else "the function or the initializer"
+    return _dump_all([(args, kwargs), (function, initializer, initargs)], needed, what, io.BytesIO())
+
+
+def _dump_all(values: list[Any], needed: Namespace, what: str, file: io.BytesIO) -> bytes:
+    pickler = _Pickler(file, needed, by_value=False)
     try:
-        _Pickler(file, needed, by_value=False).dump(value)
+        for value in values:
+            pickler.dump(value)
     except Exception as error:
         raise pickle.PicklingError(f"{what} cannot be pickled: {error}") from error
     return file.getvalue()
@@ -109,10 +125,25 @@ def definitions(needed: Namespace, file: io.BytesIO | None = None) -> bytes:
 
 
 class _SmallFile(io.BytesIO):
+    def __init__(self, most_bytes: int) -> None:
+        super().__init__()
+        self._most_bytes = most_bytes
+
     def write(self, data: Any) -> int:
-        if self.tell() + memoryview(data).nbytes > _LARGEST_SPARE:
-            raise OverflowError("it is too large")
+        if self.tell() + memoryview(data).nbytes > self._most_bytes:
+            raise OverflowError(f"it is more than {self._most_bytes:,} bytes")
         return super().write(data)
+
+
+def _in_annotations(defined: Namespace) -> list[str]:
+    """The names in the annotations that are strings, such as `Optional` in `"Optional[Point]"`."""
+    names: set[str] = set()
+    for each in [*defined.values(), *script.functions_of(defined.values())]:
+        with contextlib.suppress(NameError):  # from Python 3.14 on, reading them evaluates them
+            for hint in getattr(each, "__annotations__", {}).values():
+                text = getattr(hint, "__forward_arg__", hint)
+                names.update(re.findall(r"\w+", text) if isinstance(text, str) else ())
+    return sorted(names)
 
 
 class Spares:
@@ -131,8 +162,9 @@ class Spares:
         }
         if defined != self._defined:
             spares = {}
-            for name, value in defined.items():
+            annotated = {name: namespace[name] for name in _in_annotations(defined) if name in namespace}
+            for name, value in (defined | annotated).items():
                 with contextlib.suppress(pickle.PicklingError):  # no call may need it
-                    spares[name] = definitions({name: value}, _SmallFile())
+                    spares[name] = definitions({name: value}, _SmallFile(_LARGEST_SPARE))
             self._defined, self._pickled = defined, pickle.dumps(spares)
         return self._pickled

@@ -28,6 +28,7 @@ class SharedFiles:
             program = Program(
                 function=work.function,
                 definitions=self._write(work.definitions, "definitions"),
+                values=self._write(context.values, "values"),
                 spares=self._write(context.spares, "spares"),
                 sources=self._write_sources(context.sources),
                 search_first=context.search_first,
@@ -35,7 +36,8 @@ class SharedFiles:
                 settings=context.settings,
             )
             path = self._write(pickle.dumps(program), "function")
-            self._programs[key] = [path, program["definitions"], program["spares"], program["sources"]]
+            parts = [program["definitions"], program["values"], program["spares"], program["sources"]]
+            self._programs[key] = [path, *parts]
         return self._programs[key]
 
     def _name(self, data: bytes, kind: str) -> str:

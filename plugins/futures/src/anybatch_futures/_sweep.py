@@ -44,7 +44,7 @@ class Call:
 
     @property
     def args(self) -> tuple[Any, ...]:
-        """Its positional arguments."""
+        """Its positional arguments, first those that a `functools.partial` binds."""
         return self._arguments[0]
 
     @property
@@ -93,12 +93,13 @@ def sweep(id: str = "last", client: Client | None = None, timeout: float | None 
     reader = Reader()
     calls = []
     for number, path in sorted(calls_files.items()):
-        name, _, all_arguments = files.load(path)
+        name, program, all_arguments = files.load(path)
         if number in jobs or names is None or name in names:
             job = jobs.get(number)
             outcomes = _outcomes(job, path.with_suffix(RESULT_SUFFIX), len(all_arguments), reader)
             for pickled, outcome in zip(all_arguments, outcomes, strict=True):
-                calls.append(Call(name, functools.partial(reader.loads, pickled, path), outcome, job))
+                arguments = functools.partial(reader.arguments, pickled, path, root / program)
+                calls.append(Call(name, arguments, outcome, job))
     return calls
 
 

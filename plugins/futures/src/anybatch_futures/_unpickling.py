@@ -17,6 +17,7 @@ class Reader:
 
     def __init__(self) -> None:
         self._programs: dict[Path, Program] = {}
+        self._bound: dict[Path, Any] = {}  # by the program's file
         self._copies: dict[tuple[Path, str], Any] = {}  # by the executor's folder, and the name
 
     def loads(self, pickled: bytes, calls_file: Path) -> Any:
@@ -25,12 +26,22 @@ class Reader:
             pickled, functools.cache(functools.partial(self._find_in_script, calls_file))
         ).load()
 
-    def _find_in_script(self, calls_file: Path, name: str) -> Any:
-        root = calls_file.parent.parent
-        program_file = root / files.load(calls_file)[1]
+    def arguments(self, pickled: bytes, calls_file: Path, program_file: Path) -> tuple[Any, Any]:
+        """Load a call's `args` and `kwargs`, with those that a `functools.partial` binds."""
+        if program_file not in self._bound:
+            self._bound[program_file] = self.loads(self._program(program_file)["function"], calls_file)
+        bound_args, bound_kwargs = self._bound[program_file]
+        args, kwargs = self.loads(pickled, calls_file)
+        return (*bound_args, *args), bound_kwargs | kwargs
+
+    def _program(self, program_file: Path) -> Program:
         if program_file not in self._programs:
             self._programs = {program_file: files.load(program_file)}
-        program, own = self._programs[program_file], vars(sys.modules["__main__"])
+        return self._programs[program_file]
+
+    def _find_in_script(self, calls_file: Path, name: str) -> Any:
+        root = calls_file.parent.parent
+        program, own = self._program(root / files.load(calls_file)[1]), vars(sys.modules["__main__"])
         if name in own and _is_same_script(own.get("__file__"), program["settings"]["script"]):
             return own[name]
         if (root, name) not in self._copies:

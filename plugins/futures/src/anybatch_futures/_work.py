@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anybatch_futures import _captions, _pickling
+from anybatch_futures._module_values import ModuleValues
 from anybatch_futures._node import settings
 from anybatch_futures._node.script import Namespace
 from anybatch_futures._node.settings import Settings
@@ -21,6 +22,7 @@ Arguments = tuple[Sequence[Any], Mapping[str, Any]]
 class Context:
     """What the caller's interpreter gives a call. `Program` describes the fields."""
 
+    values: bytes
     spares: bytes
     sources: Snapshot
     search_first: list[str]
@@ -61,15 +63,16 @@ class Preparer:
         self._uses_this_python = uses_this_python
         self._lock = threading.RLock()
         self._own_modules = OwnModules(shipped, uses_this_python=uses_this_python)
+        self._module_values = ModuleValues()
         self._spares = _pickling.Spares()
         self._latest: dict[str, Any] = {}
 
     def prepare(self, function: object) -> "PreparedFunction":
         """Raises `PicklingError`."""
         needed: Namespace = {}
-        what = "the function" if self._initializer is None else "the function or the initializer"
-        pickled = _pickling.dumps((function, self._initializer, self._initargs), needed, what)
-        return PreparedFunction(self, function, self.shared("function", pickled), needed, self._context())
+        pickled = _pickling.dumps_function(function, self._initializer, self._initargs, needed)
+        context = self._context(needed)
+        return PreparedFunction(self, function, self.shared("function", pickled), needed, context)
 
     def shared(self, kind: str, value: Any) -> Any:
         """The one before it, if that is equal. So a loop of submits keeps one copy of a large global."""
@@ -78,13 +81,14 @@ class Preparer:
             latest = self._latest[kind] = value
         return latest
 
-    def _context(self) -> Context:
+    def _context(self, needed: Namespace) -> Context:
         # Where this process is itself a call, its own folders in the spool are left out.
         path = [os.path.abspath(entry) for entry in sys.path if "/.anybatch/shared/" not in str(entry)]
         # Another interpreter has its own packages, but can still use the script's folder.
         first, last = (path, []) if self._uses_this_python else ([], path[:1])
         with self._lock:
             context = Context(
+                values=self.shared("values", self._module_values.current(needed)),
                 spares=self._spares.current(),
                 sources=self._own_modules.current(first + last),
                 search_first=first,

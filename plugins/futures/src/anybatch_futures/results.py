@@ -14,6 +14,7 @@ from typing import Any
 
 from anybatch import AnybatchError, Client, ExitInfo, Job, SpecError, State
 from anybatch_futures import _rank_results
+from anybatch_futures._node import files
 from anybatch_futures._node.files import StoredOutcome
 from anybatch_futures._packing import CALLS_FOLDER, CALLS_SUFFIX, RESULT_SUFFIX
 from anybatch_futures._unpickling import Reader
@@ -79,8 +80,10 @@ def read_outcomes(job: Job, info: ExitInfo, reader: Reader) -> list[Outcome]:
         _wait_for_file(path, 0)  # a job can fail before it has a result
     else:
         raise _job_error(job, info)
+    kept = Path(files.kept_failure(path, job.id))
     try:
-        attempt, stored, *writer = pickle.loads(path.read_bytes())
+        data = (kept if info.state is State.FAILED and kept.exists() else path).read_bytes()
+        attempt, stored, *writer = pickle.loads(data)
     except (OSError, EOFError, pickle.UnpicklingError):
         raise _job_error(job, info) from None
     if info.state is State.FAILED:
@@ -89,6 +92,9 @@ def read_outcomes(job: Job, info: ExitInfo, reader: Reader) -> list[Outcome]:
         a_call_raised = not all(returned for returned, _, _ in stored)
         if not (is_from_last_attempt and a_call_raised):  # so the file does not explain the failure
             raise _job_error(job, info)
+        if not kept.exists():  # a staged job brings back only the one file
+            with contextlib.suppress(OSError):
+                files.write(str(kept), data)
     return unpickle_outcomes(stored, path, reader)
 
 

@@ -1,5 +1,7 @@
 """Makes a job's calls on the node. `files.py` describes what it reads and writes."""
 
+import contextlib
+import functools
 import importlib.machinery
 import os
 import pickle
@@ -9,9 +11,9 @@ import types
 from pathlib import Path
 from typing import Any
 
-from . import NAME_ON_NODE, files, ranks, settings, sources
+from . import NAME_ON_NODE, files, module_values, ranks, settings, sources
 from .files import Program, StoredOutcome
-from .script import Namespace, Script
+from .script import Namespace, Script, Unpickler
 
 _PROGRAM_VARIABLE = "ANYBATCH_FUTURES_PROGRAM"  # tells the processes that a call starts
 _LIBRARY = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -37,7 +39,12 @@ def main(program_path: str, calls_path: str, result_path: str) -> int:
     with open(f"{result_path}.part", "wb") as file:
         pickle.dump((attempt, outcomes, job_id), file)
     os.replace(f"{result_path}.part", result_path)
-    return 0 if all(returned for returned, _, _ in outcomes) else 1
+    if all(returned for returned, _, _ in outcomes):
+        if note := _note_on_edits():
+            _log(f"{note}\n")
+        return 0
+    files.write(files.kept_failure(result_path, job_id), Path(result_path).read_bytes())
+    return 1
 
 
 def script_for_child() -> Namespace:
@@ -45,6 +52,7 @@ def script_for_child() -> Namespace:
     program = files.load(os.environ[_PROGRAM_VARIABLE])
     script = _empty_script(program)
     script.define(Path(_ROOT, program["definitions"]).read_bytes())
+    module_values.apply(files.load(Path(_ROOT, program["values"])), script.loads)
     settings.apply_after_imports(program["settings"] | {"start_method": None})
     return {name: value for name, value in script.namespace.items() if name != "__name__"}
 
@@ -84,12 +92,20 @@ def _make_calls(program: Program, calls: list[bytes]) -> list[StoredOutcome]:
     settings.apply_before_imports(program["settings"])
     try:
         script.define(Path(_ROOT, program["definitions"]).read_bytes())
-        function, initializer, initargs = script.loads(program["function"])
+        unpickler = Unpickler(program["function"], script.namespace)
+        args, kwargs = unpickler.load()
+        function, initializer, initargs = unpickler.load()
+        if args or kwargs:
+            function = functools.partial(function, *args, **kwargs)
     except BaseException as error:
         return [_failure(script, _noted(error, "the function"))] * len(calls)
     # Unpickling a function sets the globals that it uses, so none may follow the initializer or a call.
     all_arguments = [_unpickle_arguments(script, call) for call in calls]
     calls.clear()  # they may be large
+    try:
+        module_values.apply(files.load(Path(_ROOT, program["values"])), script.loads)
+    except BaseException as error:
+        return [_failure(script, _noted(error, "what was set on your modules"))] * len(all_arguments)
     settings.apply_after_imports(program["settings"])
     if initializer is not None:
         try:
@@ -121,13 +137,29 @@ def _call(script: Script, function: Any, arguments: Any) -> StoredOutcome:
 
 
 def _failure(script: Script, error: BaseException) -> StoredOutcome:
+    if note := _note_on_edits():
+        with contextlib.suppress(AttributeError):  # a frozen dataclass takes none
+            error.add_note(note)
     text = "".join(traceback.format_exception(error))
-    os.write(2, text.encode(errors="backslashreplace"))  # the call may have closed or replaced `sys.stderr`
+    _log(text)
     try:
         return False, script.dumps(error), text
     except Exception as cause:
         message = f"the call raised {type(error).__name__}, which cannot be pickled: {cause}"
         return False, pickle.dumps(pickle.PicklingError(message)), text
+
+
+def _log(text: str) -> None:
+    os.write(2, text.encode(errors="backslashreplace"))  # the call may have closed or replaced `sys.stderr`
+
+
+def _note_on_edits() -> str | None:
+    if not (edited := sources.edited_since_submit()):
+        return None
+    return (
+        f"This ran the submitted copy of {', '.join(edited)}, without the edits made since, and so does "
+        "`anybatch retry`. To run them, submit the call again from Python."
+    )
 
 
 def _noted(error: BaseException, what: str) -> BaseException:

@@ -10,10 +10,13 @@ import functools
 import io
 import pickle
 import types
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Namespace = dict[str, Any]
+
+# Code that mentions one of these may use any of the script's definitions.
+_LOOKUPS = frozenset({"globals", "eval", "exec", "get_type_hints", "get_annotations", "__subclasses__"})
 
 
 def script_globals() -> Namespace:
@@ -73,8 +76,7 @@ class Script:
 
     def define(self, definitions: bytes) -> None:
         self.defined |= load_definitions(definitions, self.namespace)
-        functions = [each for each in self.defined.values() if isinstance(each, types.FunctionType)]
-        if any("globals" in function.__code__.co_names for function in functions):  # as in `globals()[name]`
+        if any(_looks_up_by_name(each.__code__) for each in functions_of(self.defined.values())):
             for name in list(self._spares):
                 if name not in self.namespace:
                     with contextlib.suppress(Exception):  # the call may not want this one
@@ -106,6 +108,20 @@ class Script:
         self.defined = load_definitions(self._spares.pop(name), self.namespace) | self.defined
         self.namespace.update(before)  # the call may have changed some
         return self.namespace[name]
+
+
+def functions_of(definitions: Iterable[Any]) -> Iterator[types.FunctionType]:
+    """The functions among them, and the methods of the classes."""
+    for definition in definitions:
+        for member in vars(definition).values() if isinstance(definition, type) else [definition]:
+            function = member.__func__ if type(member) in (staticmethod, classmethod) else member
+            if type(function) is types.FunctionType:
+                yield function
+
+
+def _looks_up_by_name(code: types.CodeType) -> bool:
+    inner = (each for each in code.co_consts if isinstance(each, types.CodeType))
+    return not _LOOKUPS.isdisjoint(code.co_names) or any(map(_looks_up_by_name, inner))
 
 
 def outermost(obj: Any, namespace: Namespace) -> Any:

@@ -1,6 +1,7 @@
 """The state of the caller's interpreter that a worker of a process pool would have too."""
 
 import logging
+import pickle
 import re
 import sys
 import warnings
@@ -18,6 +19,7 @@ class Settings(TypedDict):
         script: The script's `__file__`. A notebook has none.
         package: Its `__package__`, under `python -m`.
         loggers: By name: the level, whether it propagates, and its handlers for streams and files.
+        decimal_context: That of the thread that submits, pickled.
     """
 
     script: str | None
@@ -27,6 +29,7 @@ class Settings(TypedDict):
     start_method: str | None
     loggers: dict[str, tuple[int, bool, list[_Handler]]]
     warning_filters: list[_Filter]
+    decimal_context: bytes | None
 
 
 def capture(start_method: str | None) -> Settings:
@@ -54,7 +57,17 @@ def capture(start_method: str | None) -> Settings:
             for action, message, category, module, line in warnings.filters
             if isinstance(category, type)
         ],
+        decimal_context=_decimal_context(),
     )
+
+
+def _decimal_context() -> bytes | None:
+    """Without its flags, which any arithmetic changes."""
+    if (decimal := sys.modules.get("decimal")) is None:
+        return None
+    context = decimal.getcontext().copy()
+    context.clear_flags()
+    return pickle.dumps(context)
 
 
 def _pattern(matcher: re.Pattern[str] | str | None) -> str:
@@ -89,6 +102,10 @@ def apply_after_imports(settings: Settings) -> None:
     for action, message, home, name, module, line in reversed(settings["warning_filters"]):
         if category := getattr(sys.modules.get(home), name, None):  # no package is imported for its filter
             warnings.filterwarnings(action, message, category, module, line)
+    if settings["decimal_context"]:
+        import decimal
+
+        decimal.setcontext(pickle.loads(settings["decimal_context"]))
     if settings["start_method"]:
         import multiprocessing
 

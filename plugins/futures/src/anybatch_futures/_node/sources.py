@@ -7,6 +7,7 @@ The folder has `FILE`, and a stub for each top-level module. It is on `sys.path`
 process that gets no more than that from its parent, such as a worker of joblib.
 """
 
+import contextlib
 import importlib
 import importlib.machinery
 import importlib.util
@@ -44,23 +45,42 @@ class _Finder:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self.sources: dict[str, Source] = files.load(os.path.join(folder, FILE))
+        self.by_path = {path: code for path, code, _ in self.sources.values() if code is not None}
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: types.ModuleType | None = None
     ) -> ModuleSpec | None:
+        folders = [entry for entry in sys.path if entry != self._folder] if path is None else list(path)
         if name not in self.sources:
-            return None
+            return self._find_by_path(name, folders)
         location, code, is_certain = self.sources[name]
         if not is_certain:
-            folders = [entry for entry in sys.path if entry != self._folder] if path is None else path
             other = importlib.machinery.PathFinder.find_spec(name, folders)
             if other and (code is None or (other.origin and _parent(other.origin) != _parent(location))):
-                return other  # the call has changed `sys.path`, or the node's Python has its own
+                # The call has changed `sys.path`, or the node's Python has its own.
+                return self._find_by_path(name, folders) or other
         if code is None:
             spec = ModuleSpec(name, None, is_package=True)
             spec.submodule_search_locations = [location]
             return spec
-        return importlib.util.spec_from_file_location(name, location, loader=_Loader(name, location, code))
+        return _spec(name, location, code)
+
+    def _find_by_path(self, name: str, folders: list[str]) -> ModuleSpec | None:
+        """A file that was taken under another name, from a folder that the call has put on `sys.path`."""
+        if name in sys.builtin_module_names or importlib.machinery.FrozenImporter.find_spec(name):
+            return None
+        for place, folder in enumerate(folders):
+            stem = os.path.abspath(os.path.join(str(folder), name.rpartition(".")[2]))
+            for location in (f"{stem}/__init__.py", f"{stem}.py"):
+                if location in self.by_path:
+                    other = importlib.machinery.PathFinder.find_spec(name, folders[: place + 1])
+                    origin = os.path.abspath(other.origin) if other and other.origin else location
+                    return _spec(name, location, self.by_path[location]) if origin == location else None
+        return None
+
+
+def _spec(name: str, location: str, code: bytes) -> ModuleSpec | None:
+    return importlib.util.spec_from_file_location(name, location, loader=_Loader(name, location, code))
 
 
 def _parent(path: str) -> str:
@@ -82,6 +102,23 @@ def install(folder: str, script: str | None = None) -> None:
     for path, code, _ in finder.sources.values():
         if path == script and code:
             _show_in_tracebacks(path, code)
+
+
+def edited_since_submit() -> list[str]:
+    """The files of the script and of the imported modules that now differ from the code that ran."""
+    finder = next((each for each in sys.meta_path if isinstance(each, _Finder)), None)
+    ran = {
+        object.__getattribute__(module, "__dict__").get("__file__")
+        for module in list(sys.modules.values())
+        if type(module) is types.ModuleType
+    }
+    edited = []
+    for path, code in finder.by_path.items() if finder else ():
+        if path in ran:
+            with contextlib.suppress(OSError), open(path, "rb") as file:  # a node may not see it
+                if file.read() != code:
+                    edited.append(path)
+    return edited
 
 
 def replace_stub(name: str, stub: str) -> None:
