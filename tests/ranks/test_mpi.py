@@ -62,7 +62,7 @@ def test_on_two_slurm_nodes():
     *good, bad = client_of("slurm").submit_many(
         [
             job("mpich", nodes=2, ranks=4, **by_srun),
-            job("openmpi", nodes=2, ranks=4, launcher="openmpi"),
+            job("openmpi", nodes=2, ranks=4, launcher="auto"),  # Debian prefers Open MPI's mpirun
             job("mpich", "1", nodes=2, **by_srun),
         ]
     )

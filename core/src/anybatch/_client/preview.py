@@ -8,7 +8,7 @@ from anybatch._client.draft import Draft
 from anybatch._engine.cluster import Cluster
 from anybatch._engine.dispatch import batching, build, readiness
 from anybatch._engine.dispatch.batching import Kind, PlannedBatch
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.wording import counted
 
 _SCRIPTS_SHOWN = 5
@@ -61,7 +61,11 @@ def _jobs(group: Draft, batch: PlannedBatch[int]) -> Iterator[str]:
 def _command(stored: str) -> str:
     job = fields.decode(stored)
     command = job["command"] if isinstance(job["command"], str) else shlex.join(job["command"])
-    return " ".join([*map(shlex.quote, job.get("prefix", ())), command])
+    line = " ".join([*map(shlex.quote, job.get("prefix", ())), command])
+    if launcher := job.get("launcher"):
+        shown = launcher if isinstance(launcher, str) else shlex.join(launcher)
+        return f"on {counted(ranks.count(job), 'rank')}, by {shown}: {line}"
+    return line
 
 
 def _submission(

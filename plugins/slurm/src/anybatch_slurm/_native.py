@@ -26,12 +26,14 @@ _RESERVED = {
 
 # Flags of ours, and the user's other ways to ask for the same thing. sbatch refuses the two together.
 _ANY_MEMORY = r"--mem(-per-cpu|-per-gpu)?="
+_ANY_GPUS = r"-G|--gpus(-per-node|-per-socket|-per-task)?=|--gres=(none$|(.*,)?(gres[:/])?gpu\b)"
 _ALTERNATIVES = {
     "--comment": "--comment=",  # a site's plugin may read it, so nothing is added to the user's
     "--mem": _ANY_MEMORY,
     "--mem-per-cpu": _ANY_MEMORY,
     "--cpus-per-task": r"--cpus-per-gpu=|--tres-per-task=(.*,)?cpu[:=]",
-    "--gres": r"-G|--gpus(-per-node|-per-socket|-per-task)?=|--gres=(none$|(.*,)?(gres[:/])?gpu\b)",
+    "--gres": _ANY_GPUS,
+    "--gpus-per-task": _ANY_GPUS,
 }
 
 

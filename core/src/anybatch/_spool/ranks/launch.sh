@@ -98,6 +98,7 @@ _ab_mpi_of() { # PROGRAM
 _ab_choose_kind() {
     _ab_mpirun=$(type -P mpirun mpiexec)
     _ab_mpirun=${_ab_mpirun%%$'\n'*}
+    _ab_mpirun=${_ab_mpirun##*/} # by a whole path, Open MPI's would put its own folder first on the PATH
     _ab_kind=${_ab_mpirun:+$(_ab_mpi_of "$_ab_mpirun")}
     _ab_kind=${_ab_kind:-$_ab_own_kind}
     if [[ -z $_ab_kind && $_ab_mpirun ]]; then
