@@ -80,7 +80,8 @@ class Script:
         environment: The submitter's variables.
         overrides: The fields that the user's flags set, as `JobSpec` holds them. The core puts them above
             the script's. Use them for what you derive: memory for each CPU times the CPUs that the job gets.
-        is_array: Flags make it an array, whatever the script says.
+        is_array: It is submitted as an array, whatever the script says.
+        replaces_indices: That array has the user's indices, and not the script's.
         is_own: The job goes to the backend that is reading it. Most readers need not look.
     """
 
@@ -91,6 +92,7 @@ class Script:
     environment: Mapping[str, str] = field(default_factory=dict)
     overrides: Mapping[str, Any] = field(default_factory=dict)
     is_array: bool = False
+    replaces_indices: bool = False
     is_own: bool = True
 
     def lines(self, marker: str, *, indented: bool = False) -> Iterator[ScriptLine]:

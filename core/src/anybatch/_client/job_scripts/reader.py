@@ -18,6 +18,9 @@ from anybatch._model.values import Request
 from anybatch._spool.scripts.setting import Setting
 from anybatch.errors import SpecError
 
+AS_WRITTEN = "as written"
+"""A record's `array`, where it is the script's own. For indices that the user gave it is `True`."""
+
 _FILES_REMEMBERED = 1000
 _WIDEST_DIRECTIVE = 40  # to which the others are padded
 
@@ -178,6 +181,7 @@ class ScriptReader:
                 environment=self._environment,
                 overrides=overrides,
                 is_array=bool(how.get("array")),
+                replaces_indices=how.get("array") is True,
             )
             try:
                 self._read[key] = self._new_script(typed, script, how, would_not_start)

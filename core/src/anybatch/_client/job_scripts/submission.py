@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from anybatch._client.job_scripts import dialects
-from anybatch._client.job_scripts.reader import ScriptReader
+from anybatch._client.job_scripts.reader import AS_WRITTEN, ScriptReader
 from anybatch._engine.cluster import Cluster
 from anybatch._model.spec import JobSpec
 from anybatch.errors import SpecError
@@ -36,8 +36,8 @@ def plan(
     _, script = ScriptReader(cluster, is_first_look=True).apply(vars(spec))
     if script is None:
         return Submission(spec.replace(directives=dialect), given, max_running)
+    array: bool | str = given is not None
     if given is None and script.reading.indices is not None:
+        array = AS_WRITTEN
         given, max_running = list(script.reading.indices), max_running or script.reading.max_running
-    return Submission(
-        spec.replace(directives={"dialect": dialect, "array": given is not None}), given, max_running
-    )
+    return Submission(spec.replace(directives={"dialect": dialect, "array": array}), given, max_running)

@@ -175,7 +175,7 @@ def _array(option: Option | None, script: Script) -> tuple[list[int] | None, dic
     first, last = sorted([int(match[1]), int(match[2] or match[1])])  # qsub turns 5-2 round
     step = int(match[3] or 1)
     indices = option.line.indices(f"{first}-{last}:{step}")
-    if script.is_array:
+    if script.replaces_indices:
         return indices, _ARRAY_VARIABLES
     # Scripts work out a task's share from these, so they are as written, even if no task has the last index.
     return indices, _ARRAY_VARIABLES | {"SGE_TASK_LAST": str(last), "SGE_TASK_STEPSIZE": str(step)}
