@@ -122,10 +122,10 @@ def test_a_slurm_script_sees_its_own_index_also_under_srun(shell):
 
 @pytest.mark.scheduler("sge")
 def test_a_grid_engine_script_cannot_delete_a_sibling_by_its_own_index(shell):
-    # Index 2 is task 1, and index 3 is task 2, which waits for its turn.
+    # These indices are not one range. So index 2 is task 1, and index 3 is task 2, which waits for its turn.
     job = "[ $SGE_TASK_ID = 3 ] || qdel $JOB_ID.$SGE_TASK_ID >&2; echo $SGE_TASK_ID $JOB_ID"
     script = f"""
-        id=$(anybatch submit --array 2-3 --max-running 1 --stdout '{{index}}' -- bash -c '{job}')
+        id=$(anybatch submit --array 2,3,9 --max-running 1 --stdout '{{index}}' -- bash -c '{job}')
         anybatch wait $id >&2
         cat 2 3
     """
