@@ -23,6 +23,7 @@ nav:
   - index.md
   - tutorial.md
   - How to:
+      - scripts.md
       - campaigns.md
       - farm.md
       - sheets.md
