@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from plugins.report.tests.campaign import job, summed
 
+from anybatch_report import _figures, _logs, _wording
+
 
 def rows(*reasons, state="failed"):
     jobs = [
@@ -59,3 +61,50 @@ def test_a_host_is_named_if_all_ran_there():
         for code, host in ["1a", "1b", "1c", "2a", "2a"]
     ]
     assert [(cause.count, cause.host) for cause in summed(jobs)[0].causes] == [(3, None), (2, "a")]
+
+
+def causes_of(logs, folder):
+    jobs = []
+    for number, (name, text) in enumerate(logs):
+        (folder / str(number)).write_text(text)
+        jobs.append(job("failed", name=name, reason="exited with code 1", stderr=folder / str(number)))
+    return _figures.report(jobs, [], [], errors=_logs.errors(jobs))
+
+
+def test_the_log_tells_apart_the_causes_of_one_exit_code(tmp_path):
+    traceback = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    f()\n'
+    logs = [
+        ("align", "working\ncat: reads: No such file or directory\n"),
+        ("sort", "cat: /my data/b.fq: No such file or directory\n"),
+        ("sort", "cat: c: No such file or directory\n"),
+        ("train", f"{traceback}KeyError: 'a'\na note\n"),
+        ("train", f"{traceback}KeyError: 'b'\n"),
+        ("train", f"{traceback}json.JSONDecodeError: bad\n"),
+        ("train", f"{traceback}yaml.YAMLError: bad\n"),
+        ("align", "cat: d: Permission denied\n"),
+        ("plot", "Error: object 'x' not found\nExecution halted\n"),
+        ("quiet", ""),
+    ]
+    report = causes_of(logs, tmp_path)
+    assert [(cause.error, cause.count, cause.names) for cause in report.causes] == [
+        ("cat: …: No such file or directory", 3, ["sort", "align"]),
+        ("KeyError: …", 2, ["train"]),
+        ("json.JSONDecodeError: bad", 1, ["train"]),
+        ("yaml.YAMLError: bad", 1, ["train"]),
+        ("cat: d: Permission denied", 1, ["align"]),
+        ("Error: object 'x' not found", 1, ["plot"]),
+        (None, 1, ["quiet"]),
+    ]
+    cause, names = _wording.tables(report)[0].rows[0][2:4]
+    assert cause.endswith(": cat: …: No such file or directory") and names == "sort, align"
+
+
+def test_many_lines_that_all_differ_share_rows_and_the_reading_is_bounded(tmp_path, monkeypatch):
+    lines = [f"{start} {letter}" for start in ("ValueError: bad", "now at") for letter in "abcdefg"]
+    monkeypatch.setattr(_logs, "MAX_LOGS_READ", 12)
+    report = causes_of([("fit", line) for line in lines], tmp_path)
+    assert [(cause.error, cause.count) for cause in report.causes] == [
+        ("…", 7),
+        ("ValueError …", 5),
+        ("(its log was not read)", 2),
+    ]

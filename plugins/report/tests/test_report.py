@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from datetime import timedelta
 from html.parser import HTMLParser
 
 import pytest
@@ -60,6 +61,12 @@ def test_no_advice_rests_on_the_peaks_of_only_some_jobs():
 def test_more_than_covers_a_job_that_succeeded_with_a_higher_limit():
     report, *_ = summed([job(memory=9 * G), job("out_of_memory", resources=Resources(memory=2 * G))])
     assert report.kinds[0].too_small == {"memory": 9 * G}
+
+
+def test_different_requests_of_one_name_show_as_a_range():
+    jobs = [job(), job("timeout", resources=Resources(cpus=8, time=timedelta(seconds=200)))]
+    cpus, memory, time = _wording.tables(summed(jobs)[0])[1].rows
+    assert (cpus[3], memory[3], time[3], time[-1]) == ("8", "16G", "3m20s to 4h", "more than 3m20s")
 
 
 def test_the_page_says_once_why_a_figure_is_unknown():

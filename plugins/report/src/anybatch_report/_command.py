@@ -11,7 +11,7 @@ import click
 
 from anybatch import Client, Snapshot, SpecError, parse_duration
 from anybatch.cli import client_options
-from anybatch_report import _failed_jobs, _figures, _selection
+from anybatch_report import _failed_jobs, _figures, _logs, _selection
 from anybatch_report._attempts import gather
 from anybatch_report._page import page
 
@@ -39,9 +39,12 @@ def report(
     """
     subject = _selection.select(client, ids, _parse_moment(since, "--since"), _parse_moment(until, "--until"))
     attempts, waits = gather(subject.jobs, subject.snapshots)
-    figures = _figures.report(subject.latest, attempts, waits, len(subject.jobs) - len(subject.latest))
+    errors = _logs.errors(subject.latest)
+    figures = _figures.report(
+        subject.latest, attempts, waits, len(subject.jobs) - len(subject.latest), errors
+    )
     if html:
-        failed, failed_in_all = _failed_jobs.choose(subject.latest)
+        failed, failed_in_all = _failed_jobs.choose(subject.latest, errors)
         title = _title(ids, subject.snapshots)
         _write_page(html, page(title, figures, attempts, waits, failed, failed_in_all))
     if as_json:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from anybatch import Snapshot, State
 from anybatch_report._attempts import Attempt
 from anybatch_report._causes import Cause, by_cause, describe, ended_badly
+from anybatch_report._logs import Errors
 from anybatch_report._sizing import Kind, kinds, other_kinds
 from anybatch_report._spread import Spread, spread
 
@@ -29,9 +30,14 @@ class Report:
 
 
 def report(
-    jobs: Sequence[Snapshot], attempts: Sequence[Attempt], waits: Sequence[float], replaced: int = 0
+    jobs: Sequence[Snapshot],
+    attempts: Sequence[Attempt],
+    waits: Sequence[float],
+    replaced: int = 0,
+    errors: Errors | None = None,
 ) -> Report:
     """Compute every figure, from the latest try of each job and the attempts of all tries."""
+    errors = errors or {}
     counts = Counter(job.state for job in jobs)
     cpu_times = [attempt.cpu_seconds for attempt in attempts if attempt.cpu_seconds is not None]
     wasted = [attempt for attempt in attempts if ended_badly(attempt.state) and not attempt.spare]
@@ -41,7 +47,7 @@ def report(
         replaced=replaced,
         attempts=len(attempts),
         counts={state: counts[state] for state in State if counts[state]},
-        causes=[describe(group) for group in by_cause(jobs)],
+        causes=[describe(group, errors) for group in by_cause(jobs, errors)],
         wait=spread(waits),
         cpu_seconds_held=sum(attempt.cpu_seconds_held for attempt in attempts),
         cpu_seconds_used=sum(cpu_times) if cpu_times else None,

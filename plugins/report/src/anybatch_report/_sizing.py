@@ -36,6 +36,7 @@ class Kind:
 
     Attributes:
         asked: The most that any asked for, by resource.
+        least_asked: The least, among those that asked for it.
         enough: The request that would have done, by resource. It covers every attempt that succeeded.
         too_small: The largest limits that a job ended at and never got past, by resource.
         unknown: Why a resource is in neither of those.
@@ -44,6 +45,7 @@ class Kind:
     name: str
     attempts: int
     asked: dict[str, float | None]
+    least_asked: dict[str, float | None]
     cpus: Spread | None
     memory: Spread | None
     time: Spread | None
@@ -112,13 +114,17 @@ def _kind(name: str, attempts: Sequence[Attempt], ended_at_limit: Sequence[Snaps
         if resource not in too_small
     }
     unadvised = [resource for resource in ("cpus", "memory", "time") if resource not in enough | too_small]
+    asked: dict[str, list[float | None]] = {
+        "cpus": [_cpus(attempt.asked) for attempt in attempts],
+        "memory": [attempt.asked.memory for attempt in attempts],
+        "time": [_time_limit(attempt.asked) for attempt in attempts],
+    }
     return Kind(
         name=name,
         attempts=len(attempts),
-        asked={
-            "cpus": max(_cpus(attempt.asked) for attempt in attempts),
-            "memory": max(attempt.asked.memory or 0 for attempt in attempts) or None,
-            "time": max(_time_limit(attempt.asked) for attempt in attempts) or None,
+        asked={resource: max(filter(None, amounts), default=None) for resource, amounts in asked.items()},
+        least_asked={
+            resource: min(filter(None, amounts), default=None) for resource, amounts in asked.items()
         },
         cpus=spread(_cpus_used_per_node(attempt) for attempt in attempts),
         memory=spread(attempt.peak_memory for attempt in attempts),

@@ -11,6 +11,7 @@ from anybatch_report._spread import Spread
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
 _MAX_CAUSES_SHOWN = 15
+_MAX_NAMES_OF_A_CAUSE = 20
 _MAX_TEXT_LENGTH = 500
 _NO_FIGURE = "-"
 
@@ -99,13 +100,27 @@ def _table_of_causes(causes: list[Cause]) -> Table:
     rows = []
     for cause in causes[:_MAX_CAUSES_SHOWN]:
         reason = f"{cause.reason} (all on {cause.host})" if cause.host else cause.reason
+        if cause.error:
+            reason += f": {cause.error}"
         rows.append(
-            [f"{cause.count:,}", cause.state, shortened(reason), f"{cause.example_title} ({cause.example})"]
+            [
+                f"{cause.count:,}",
+                cause.state,
+                shortened(reason),
+                _names(cause),
+                f"{cause.example_title} ({cause.example})",
+            ]
         )
-    header = ["Jobs", "State", "Cause", "For example"]
+    header = ["Jobs", "State", "Cause", "Names", "For example"]
     left_out = len(causes) - _MAX_CAUSES_SHOWN
     notes = [f"and {left_out:,} more causes: --json has all"] if left_out > 0 else []
     return Table("Did not succeed", header, rows, notes)
+
+
+def _names(cause: Cause) -> str:
+    shown = shortened(", ".join(cause.names[:_MAX_NAMES_OF_A_CAUSE]))
+    left_out = len(cause.names) - _MAX_NAMES_OF_A_CAUSE
+    return f"{shown} and {left_out:,} more" if left_out > 0 else shown
 
 
 def _table_of_kinds(report: Report) -> Table:
@@ -148,10 +163,11 @@ def _resource_cells(
         enough = show(kind.enough[resource])
     else:
         enough = _NO_FIGURE
-    asked = kind.asked[resource]
+    amounts = (kind.least_asked[resource], kind.asked[resource])
+    asked = " to ".join(dict.fromkeys(show(amount) for amount in amounts if amount))
     return [
         resource,
-        show(asked) if asked else _NO_FIGURE,
+        asked or _NO_FIGURE,
         show(used.median) if used else _NO_FIGURE,
         show(used.max) if used else _NO_FIGURE,
         enough,
