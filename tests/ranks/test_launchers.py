@@ -113,6 +113,12 @@ def test_a_sites_template_gets_the_counts_and_is_stopped_when_a_rank_fails():
     assert bad.wait(PATIENCE).exit_code == 7
 
 
+def test_a_missing_program_is_named():
+    job = client_of("local").submit(JobSpec(["no-such-program"], launcher="fork"))
+    assert job.wait(PATIENCE).exit_code == 127
+    assert job.stderr.read_text().startswith("no-such-program: command not found\n")
+
+
 @pytest.mark.scheduler("slurm")
 def test_ranks_that_slurm_places_on_two_nodes():
     client = client_of(

@@ -22,7 +22,12 @@ _ab_was_stopped=''
 trap _ab_was_stopped=1 TERM INT HUP
 trap : QUIT XCPU USR1 USR2 ALRM
 _ab_code=0
-(exec -- "$@") || _ab_code=$?
+if [[ -e $1 ]] || type -P -- "$1" >/dev/null; then
+    (exec -- "$@") || _ab_code=$?
+else # bash's own message would name this file
+    printf '%s: command not found\n' "$1" >&2
+    _ab_code=127
+fi
 if ((_ab_code)) && [[ -z $_ab_was_stopped ]]; then
     echo "$_ab_rank $_ab_code $HOSTNAME" >>"$_ab_failures"
 fi
