@@ -20,7 +20,7 @@ CASES = [
     "--time 1-2",
     "--time=1-2:03:04",
     "--time=UNLIMITED",
-    "--time=9 | --time=4 --time-min=2",
+    "--time=9 | --time=4 --time-min=4",
     "--mem=300",
     "--mem=1g -c2",
     "--mem=2049K",
@@ -194,7 +194,10 @@ def test_a_chain_waits_for_our_jobs_and_for_those_of_sbatch(tmp_path, monkeypatc
     (child,), (never,) = client.submit_script("next.sh", "child"), client.submit_script("never.sh", "never")
     (snapshot,) = client.snapshots(child)
     assert f"afterok:{stranger}" in output("squeue", "-h", "-j", snapshot.native_id, "-o", "%E")
+    Path("orphan.sh").write_text(step.format(f"-d afternotok:{stranger}"))
+    (orphan,) = client.submit_script("orphan.sh", "orphan")
     Path("gate").touch()
+    assert orphan.wait(200).state is State.SKIPPED
     assert [info.state for info in client.wait([child, never], 200)] == [State.SUCCEEDED, State.SKIPPED]
     assert Path("order").read_text().split() == ["parent", "parent", "child"]
 

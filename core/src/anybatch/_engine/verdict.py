@@ -156,6 +156,8 @@ def _state(evidence: _Evidence) -> State:
         return reported.state
     if evidence.cancel_requested and Flag.PACK_WENT_ON not in flags:
         return State.CANCELLED
+    if reported and reported.state is State.SKIPPED and not evidence.record.started:
+        return State.SKIPPED  # for a parent that is not ours, or it would have been submitted again
 
     # Nobody names a cause, so infer one from the signals.
     killed_by = evidence.merged.signal
@@ -260,6 +262,8 @@ def _what_happened(state: State, evidence: _Evidence) -> str:
             return "was interrupted by the scheduler"
         case State.CANCELLED:
             return "stopped on request" if evidence.cancel_requested else "stopped from outside anybatch"
+        case State.SKIPPED:
+            return "waited for a job outside anybatch, which did not end as it had to"
         case _:
             return _why_lost(evidence)
 

@@ -4,6 +4,7 @@ import contextlib
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import click
@@ -41,6 +42,10 @@ def _shown(name: str, value: Any) -> str:
             return shlex.join(value)
         case dict() if name == "env":  # the values may be secrets
             return " ".join(value)
+        case dict() if name == "directives":
+            return str(value["dialect"])
+        case Path() if name in ("stdout", "stderr") and value.is_symlink():  # a script's own file
+            return str(value.resolve())
     return format_size(value) if name in ("memory", "disk") else str(value)
 
 
