@@ -1,7 +1,6 @@
 """A script of each dialect, with an array, gives the same files on every scheduler."""
 
 import contextlib
-import os
 
 import pytest
 
@@ -51,7 +50,7 @@ def test_the_same_files(backend, tmp_path):
         (tmp_path / f"{dialect}.sh").write_text(head + BODY)
         (tmp_path / dialect).mkdir()
         with contextlib.chdir(tmp_path / dialect):
-            jobs += client.submit_script(f"../{dialect}.sh", "an argument")
+            jobs += client.submit_script(f"../{dialect}.sh", "an argument", env={"HOME": str(tmp_path)})
     assert [end.state for end in client.wait(jobs, timeout=300)] == [State.SUCCEEDED] * 12
 
     expected = {}
@@ -61,4 +60,16 @@ def test_the_same_files(backend, tmp_path):
         expected[f"{STEM}.{index}.err"] = f"err {index}\n"
     for dialect in SCRIPTS:
         assert {path.name: path.read_text() for path in (tmp_path / dialect).iterdir()} == expected, dialect
-    assert not os.path.exists(os.path.expanduser("~/pwned"))
+
+
+@pytest.mark.parametrize("head", ["#$ -cwd -o out", "#PBS -o out", "#!/bin/bash -l\n#SBATCH -o out"])
+def test_login_profiles_run_and_can_find_their_own_folder(head, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".bash_profile").write_text(
+        'module() { echo "$1 from $PROFILE"; }; PROFILE=${BASH_SOURCE[0]}\n'
+    )
+    (tmp_path / "job.sh").write_text(f"{head}\nmodule load\n")
+    client = Client("local", config={"scheduler": {"keeper": False}})
+    (job,) = client.submit_script("job.sh", env={"HOME": str(tmp_path)})
+    assert job.wait(timeout=120).state is State.SUCCEEDED
+    assert (tmp_path / "out").read_text() == f"load from {tmp_path}/.bash_profile\n"

@@ -10,6 +10,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from anybatch._spool.scripts.setting import Setting
 
 MAX_BYTES = 4 * 1024 * 1024
 
+_LOGIN_OPTION = re.compile("--login|-[A-Za-z]*l[A-Za-z]*")
 _HEAD_BYTES = 1024  # in which nearly every binary has a NUL
 
 
@@ -130,6 +132,10 @@ def _keep_one(folder: str, wanted: Wanted, text: bytes) -> KeptScript:
     first_line = [] if call.interpreter else list(chosen) or interpreters.of_first_line(text)
     words = call.interpreter or interpreters.behind_env(first_line)
     language = interpreter.language if (interpreter := interpreters.named(words[0])) else "other"
+    if wanted.setting and language in ("bash", "sh") and any(map(_LOGIN_OPTION.fullmatch, words[1:])):
+        # A stand-in needs BASH_SOURCE in the environment, which breaks the profiles and what they start.
+        # So the copy runs under its own name, as it does under a scheduler.
+        language = "other"
     copy = _store(folder, name, text)
     stand_in = stand_ins.text_for(stand_ins.Script(text, language, words, call.typed, wanted.is_execed, copy))
     # The files that a login shell reads first would see the wrong BASH_SOURCE, and -v would print our code.
