@@ -136,13 +136,17 @@ class Resources:
     gpu_type: str | None = None
     nodes: int | None = None
     ranks_per_node: int | None = None
-    ranks: int | None = None
-    cpus_per_rank: int | None = None
     hosts: tuple[str, ...] = ()
     time: timedelta | None = None
     queue: str | None = None
     account: str | None = None
     priority: int | None = None
+    ranks: int | None = None
+    cpus_per_rank: int | None = None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        """A pickle has the fields by position. So new ones go last, and a stored result may lack them."""
+        self.__init__(**dict(zip(self.__dataclass_fields__, state, strict=False)))  # type: ignore[misc]
 
     @property
     def may_span_nodes(self) -> bool:

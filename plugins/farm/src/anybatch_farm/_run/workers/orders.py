@@ -12,7 +12,7 @@ from anybatch_farm._graph.task import Task
 DASK_BYTES = 256 * 1024**2
 _SIZES = ("cpus", "memory", "disk", "gpus")
 _PLACE = ("queue", "account", "priority", "gpu_type", "inherit_env", "native")
-_IMPOSSIBLE = ("nodes", "ranks_per_node", "warn_before", "restartable")
+_IMPOSSIBLE = ("nodes", "ranks_per_node", "ranks", "launcher", "warn_before", "restartable")
 # An `&` that only the ends of blocks and a comment follow.
 _ENDS_IN_BACKGROUND = re.compile(r"(?<![&\\<>|;])&(?:[\s;})]|\bdone\b|\bfi\b)*(?:(?<=\s)#[^\n]*\s*)?\Z")
 
