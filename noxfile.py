@@ -37,6 +37,7 @@ SHELL_SCRIPTS = [
     "core/src/anybatch/_spool/runner/stub.sh",
     "core/src/anybatch/_spool/runner/linger.sh",
     "core/src/anybatch/_spool/runner/script.sh",
+    "core/src/anybatch/_spool/runner/directives.sh",
     "core/src/anybatch/_spool/runner/shell/*.sh",
     "core/src/anybatch/_spool/inherited/*.sh",
     "core/src/anybatch/_spool/ranks/*.sh",
