@@ -1,13 +1,14 @@
 """The same scripts go to a real qsub and to anybatch. What Grid Engine and the jobs see must agree."""
 
 import contextlib
+import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from plugins.sge.tests.helpers import QUICK, until
+from plugins.sge.tests.helpers import QUICK, run, until
 
 from anybatch import Client, State
 
@@ -139,3 +140,18 @@ def test_the_files_and_the_variables_agree(runs, case):
     theirs = files(*runs[case, "qsub"])
     assert any("SGE_O_WORKDIR: HERE" in lines for lines in theirs.values())
     assert files(*runs[case, "ours"]) == theirs
+
+
+def test_a_script_waits_for_a_job_that_qsub_submitted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = f"parent{os.getpid()}"
+    (tmp_path / "child.sh").write_text(f"#$ -cwd -V -hold_jid {name}\ntest -e made\n")
+    parent = run(
+        "qsub", "-terse", "-h", "-cwd", "-b", "y", "-shell", "n", "-N", name, shutil.which("touch"), "made"
+    ).strip()
+    try:
+        (child,) = Client("sge", config={"scheduler": QUICK}).submit_script("child.sh")
+        assert re.search(rf"jid_predecessor_list: +{parent}\b", run("qstat", "-j", child.native_id))
+    finally:
+        run("qrls", parent)
+    assert child.wait(timeout=120).state is State.SUCCEEDED

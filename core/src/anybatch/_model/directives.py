@@ -139,7 +139,7 @@ class Dependency:
     Attributes:
         target: An id, which may be anybatch's or the scheduler's. Or a name, in which `*` and `?` match.
         must_succeed: Otherwise any end will do.
-        is_name: Whether `target` is a name. One that matches no job holds nothing up.
+        is_name: Whether `target` is a name. On another scheduler, one that matches no job holds nothing up.
         native: The words that ask the script's own scheduler for this, if the target is none of anybatch's
             jobs. With no words, or on another scheduler, such an id is refused.
     """

@@ -25,6 +25,11 @@ def ids(cluster: Cluster, dependency: Dependency) -> list[str] | None:
     return _ids(cluster, native_ids.find(journal, target, lambda: cluster))
 
 
+def was_ours(cluster: Cluster, dependency: Dependency) -> bool:
+    """Whether one of our jobs has had just this name."""
+    return bool(cluster.journal.tries.with_name(dependency.target.encode(errors="replace")))
+
+
 def _named(cluster: Cluster, dependency: Dependency) -> Iterable[int]:
     """A scheduler forgets the jobs that have ended. But a failure must not be missed for being quick."""
     jobs, pattern = cluster.journal.jobs, dependency.target.replace("[", "[[]")

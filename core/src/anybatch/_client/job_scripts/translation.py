@@ -147,6 +147,8 @@ class Translator:
             elif ids:
                 self._result.fields[kind] = (*self._result.fields.get(kind, ()), *ids)
                 shown.append(f"{kind} {' '.join(ids):.60}")
+            elif self._is_own and dependency.native and not parents.was_ours(self._cluster, dependency):
+                words += dependency.native  # a job that was submitted without anybatch may have that name
             else:
                 shown.append(f"no open job is named {dependency.target:.60}")
         return shown
