@@ -30,11 +30,12 @@ WRITES_A_FLAG = [
     r'\b_ab_flags\+?=" ',
     r'\becho "note ',
 ]
+ONLY_ON_WORKERS = {"memory", "worker", "cpu", "peak", "skipped", "abandoned"}
 
 
 def test_the_runner_writes_exactly_the_declared_flags():
     written = re.findall(rf"(?:{'|'.join(WRITES_A_FLAG)})([\w-]+)", CODE)
-    assert set(written) == {flag.value for flag in Flag}
+    assert set(written) == {flag.value for flag in Flag} - ONLY_ON_WORKERS
 
 
 def test_the_runner_reads_only_declared_flags():

@@ -21,6 +21,7 @@ from anybatch._client.resolve import Resolver
 from anybatch._client.selection import Selection
 from anybatch._client.snapshots import Snapshot
 from anybatch._client.watch import Watch
+from anybatch._client.workers import plan_workers
 from anybatch._engine import cancels, control, keeper, problems
 from anybatch._engine.problems import Problem
 from anybatch._model import fields
@@ -106,6 +107,10 @@ class Client:
         captions: Iterable[Caption] | None = None,
         replaces: Iterable[Job | Receipt | None] | None = None,
         receipts: bool = False,
+        workers: int | None = None,
+        slots: int | None = None,
+        worker_time: str | timedelta | None = None,
+        worker_python: str | os.PathLike[str] | None = None,
     ) -> list[Job]:
         """Submit up to 1,000,000 jobs as one group. Those with equal resources go out as arrays.
 
@@ -124,6 +129,10 @@ class Client:
             replaces: For each job, the earlier one whose next try it is, or `None`. That one is not
                 cancelled.
             receipts: Have `clean` leave a `Receipt` of each job. It needs a `label`.
+            workers: Run them all in this many of the scheduler's jobs, which each take the next free one.
+            slots: Each worker has room for this many of the largest job. The default is 1.
+            worker_time: Each worker's time limit. The default follows from the jobs' limits.
+            worker_python: The Python that the nodes run the workers with. The default is this one.
         """
         specs = arguments.specs(specs)
         options = submit.Options(
@@ -136,6 +145,7 @@ class Client:
             captions=arguments.captions(captions, specs),
             replaces=arguments.replaced(self._context, replaces, len(specs)),
             receipts=bool(receipts),
+            workers=plan_workers(workers, slots, worker_time, worker_python, pack, max_running),
         )
         if receipts and label is None:
             raise SpecError("receipts are found by their label: give one")
@@ -151,6 +161,10 @@ class Client:
         indices: Iterable[int] | None = None,
         max_running: int | None = None,
         pack: int | None = None,
+        workers: int | None = None,
+        slots: int | None = None,
+        worker_time: str | timedelta | None = None,
+        worker_python: str | os.PathLike[str] | None = None,
         **fields: Any,
     ) -> list[Job]:
         """Submit a script as its directives ask, and return its one job or those of its array.
@@ -161,6 +175,7 @@ class Client:
             indices: Make this array, in place of any that the script asks for.
             max_running: Run at most this many of the array at once.
             pack: Run this many of the array in turn in each of the scheduler's jobs.
+            workers: Run the array on this many workers. `submit_many` describes it, and the next three.
             fields: Those of `JobSpec`. They beat the directives.
         """
         if not any(os.path.isfile(os.path.join(folder, path)) for folder in (fields.get("cwd") or "", "")):
@@ -170,7 +185,14 @@ class Client:
         if planned.indices is None:
             return [self.submit(planned.spec)]
         return self.submit_many(
-            planned.specs, indices=planned.indices, max_running=planned.max_running, pack=pack
+            planned.specs,
+            indices=planned.indices,
+            max_running=planned.throttle_beside(workers, slots),
+            pack=pack,
+            workers=workers,
+            slots=slots,
+            worker_time=worker_time,
+            worker_python=worker_python,
         )
 
     def resolve(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec | AnybatchError]:
@@ -192,17 +214,24 @@ class Client:
         pack: int | None = None,
         indices: Iterable[int] | None = None,
         captions: Iterable[Caption] | None = None,
+        workers: int | None = None,
+        slots: int | None = None,
+        worker_time: str | timedelta | None = None,
+        worker_python: str | os.PathLike[str] | None = None,
     ) -> str:
         """What `submit_many` would send, as text for a person. Nothing is submitted."""
         specs = arguments.specs(specs)
         numbers = arguments.indices(indices, len(specs))
         cluster = self._context.cluster()
-        group = draft.make(Resolver(cluster), self._context.journal, specs, numbers)
+        wanted = plan_workers(workers, slots, worker_time, worker_python, pack, max_running)
+        group = draft.make(Resolver(cluster), self._context.journal, specs, numbers, wanted)
         for position, caption in enumerate(arguments.captions(captions, specs) or ()):
             if caption.command is not None:
                 group.specs[position] = fields.encode(
                     fields.decode(group.specs[position]) | {"command": caption.command}
                 )
+        if wanted:
+            return "\n".join(preview.lines_for_workers(cluster, group, wanted))
         lines = preview.lines(
             cluster, group, arguments.pack(pack), arguments.count(max_running, "max_running")
         )

@@ -2,14 +2,17 @@
 
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from anybatch._client import workers
 from anybatch._client.draft import Draft
 from anybatch._engine.cluster import Cluster
 from anybatch._engine.dispatch import batching, build, readiness
 from anybatch._engine.dispatch.batching import Kind, PlannedBatch
 from anybatch._model import fields, ranks
+from anybatch._model.request import decode_request, with_field
 from anybatch._model.wording import counted
+from anybatch._model.workers import Workers, hosts_for
 
 _SCRIPTS_SHOWN = 5
 _BATCHES_SHOWN = 5
@@ -25,10 +28,32 @@ def lines(cluster: Cluster, group: Draft, pack: int | None, max_running: int | N
     yield f"# {counted(jobs, 'job')} in {counted(len(planned), 'submission')} to {cluster.name}"
     yield from _site_rules(cluster)
     for number, batch in enumerate(planned[:_BATCHES_SHOWN]):
-        yield from _jobs(group, batch)
-        yield from _submission(cluster, group, batch, with_script=number == 0)
+        first = batch.jobs[0]
+        has_parents = first in group.parents_within or first in group.parents_outside
+        yield from _jobs(group, batch.jobs, ", after other jobs" if has_parents else "")
+        indices = [group.indices[position] for position in batch.jobs]
+        yield from _submission(cluster, group, batch, group.names[first], indices, with_script=number == 0)
     if len(planned) > _BATCHES_SHOWN:
         yield f"\n# and {len(planned) - _BATCHES_SHOWN:,} more submissions"
+
+
+def lines_for_workers(cluster: Cluster, group: Draft, wanted: Workers) -> Iterator[str]:
+    """The workers' submission, and what they are to run."""
+    staff = workers.make(cluster, group, wanted)
+    positions = [position for position, request in enumerate(group.requests) if request is not None]
+    for script in itertools.islice(group.job_scripts, _SCRIPTS_SHOWN):
+        yield from script.report()
+    size = staff.size if staff else 0
+    yield f"# {counted(len(positions), 'job')} on {counted(size, 'worker')} of {cluster.name}"
+    if staff:
+        yield from _site_rules(cluster)
+        yield from _jobs(group, positions, "")
+        yield "\n# The workers:"
+        hosts = hosts_for([decode_request(each) for each in set(group.requests) if each], staff.size)
+        requests = [with_field(staff.request, "hosts", each) if each else staff.request for each in hosts]
+        kinds = [(Kind(request, None), -number) for number, request in enumerate(requests, 1)]
+        for batch in batching.plan(kinds, readiness.limits_when_idle(cluster, None, None))[:_BATCHES_SHOWN]:
+            yield from _submission(cluster, group, batch, staff.name, batch.jobs, with_script=False)
 
 
 def _kinds(group: Draft) -> Iterator[tuple[Kind, int]]:
@@ -48,14 +73,12 @@ def _site_rules(cluster: Cluster) -> Iterator[str]:
             yield f"# This site refuses {name} with: {shlex.join(rules.forbidden_flags)}"
 
 
-def _jobs(group: Draft, batch: PlannedBatch[int]) -> Iterator[str]:
-    has_parents = batch.jobs[0] in group.parents_within or batch.jobs[0] in group.parents_outside
-    when = ", after other jobs" if has_parents else ""
-    yield f"\n# {counted(len(batch.jobs), 'job')}{when}:"
-    for position in batch.jobs[:_JOBS_SHOWN]:
+def _jobs(group: Draft, positions: Sequence[int], when: str) -> Iterator[str]:
+    yield f"\n# {counted(len(positions), 'job')}{when}:"
+    for position in positions[:_JOBS_SHOWN]:
         yield "#   " + _command(group.specs[position]).replace("\n", "\n#   ")
-    if len(batch.jobs) > _JOBS_SHOWN:
-        yield f"#   and {len(batch.jobs) - _JOBS_SHOWN:,} more"
+    if len(positions) > _JOBS_SHOWN:
+        yield f"#   and {len(positions) - _JOBS_SHOWN:,} more"
 
 
 def _command(stored: str) -> str:
@@ -69,12 +92,21 @@ def _command(stored: str) -> str:
 
 
 def _submission(
-    cluster: Cluster, group: Draft, planned: PlannedBatch[int], *, with_script: bool
+    cluster: Cluster,
+    group: Draft,
+    planned: PlannedBatch[int],
+    name: bytes,
+    indices: Sequence[int],
+    *,
+    with_script: bool,
 ) -> Iterator[str]:
-    name = group.names[planned.jobs[0]].decode(errors="replace")
-    indices = [group.indices[position] for position in planned.jobs]
     outline = build.new_outline(
-        cluster, name, planned.request, indices, pack=planned.pack, throttle=planned.throttle
+        cluster,
+        name.decode(errors="replace"),
+        planned.request,
+        indices,
+        pack=planned.pack,
+        throttle=planned.throttle,
     )
     spool = build.new_spool(cluster, str(cluster.config.spool_dir), group.id, outline)
     batch = build.describe(cluster, outline, spool)

@@ -1,5 +1,6 @@
 """Makes new jobs of those whose latest try did not succeed."""
 
+import dataclasses
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,6 +16,7 @@ from anybatch._model.caption import Caption
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
+from anybatch._model.workers import Workers
 from anybatch.errors import SpecError
 
 _KINDS = ("after", "after_any")
@@ -48,7 +50,15 @@ class _PlannedGroup:
 
 def _shared_in_group(group: GroupRow) -> tuple[object, ...]:
     route = group.backend, group.profile
-    return group.series, route, group.label, group.numbered, group.pack, group.max_running
+    return (
+        group.series,
+        route,
+        group.label,
+        group.numbered,
+        group.pack,
+        group.max_running,
+        group.workers_wanted,
+    )
 
 
 class _Resubmission:
@@ -126,6 +136,7 @@ class _Resubmission:
             submit_folder=variables.submit_folder if variables else None,
             pack=group.pack,
             max_running=group.max_running,
+            workers=self._workers(group),
             label=group.label,
             keys=[job.key for job in jobs] if any(job.key is not None for job in jobs) else None,
             captions=[self._caption(job) for job in jobs],
@@ -138,6 +149,15 @@ class _Resubmission:
         made = submit.submit_group(self._context, cluster, specs, options)
         self._successors.update(zip((job.pk for job in jobs), made, strict=True))
         return [new for new, old in zip(made, jobs, strict=True) if not old.hidden]
+
+    def _workers(self, group: GroupRow) -> Workers | None:
+        """As before, unless the jobs are now to have more time than those had."""
+        if not group.workers:
+            return None
+        wanted, time = group.worker_plan(), self._changes.get("time")
+        if time and wanted.seconds and time.total_seconds() > wanted.seconds:
+            return dataclasses.replace(wanted, seconds=None)
+        return wanted
 
     def _changed_variables(self, jobs: Sequence[JobRow]) -> set[str]:
         """Those that the new jobs inherit with another value than the old ones did, each as `$NAME`."""

@@ -1,9 +1,10 @@
 """A job's status. One that has not reached its scheduler says what it waits for."""
 
 from anybatch._journal import Journal
-from anybatch._journal.rows import JobRow, Phase
+from anybatch._journal.rows import GroupRow, JobRow, Phase
 from anybatch._journal.sites import Failure, FailureKind
 from anybatch._model.values import State, Status
+from anybatch._model.wording import counted
 
 NOT_SENT = "not sent yet"
 WAITS_FOR_OTHERS = "waits for"
@@ -13,20 +14,35 @@ class Statuses:
     """For jobs that are read together. Most of those that are unsent are so for the same reason."""
 
     def __init__(self, journal: Journal) -> None:
+        self._journal = journal
         self._sites = journal.sites
         self._delays: dict[tuple[int, Phase, str | None], str] = {}
 
     def of(self, job: JobRow) -> Status:
         if job.phase is Phase.ENDED or job.state is not State.PENDING or job.native_id:
             return Status(job.state, job.reason)
-        if job.phase is Phase.UNSENT and job.open_parents:
+        is_published = job.phase is Phase.SUBMITTED and job.batch.for_workers
+        if (job.phase is Phase.UNSENT or is_published) and job.open_parents:
             noun = "job" if job.open_parents == 1 else "jobs"
             return Status(job.state, f"{WAITS_FOR_OTHERS} {job.open_parents:,} other {noun} to end")
-        alike = job.group.pk, job.phase, job.request
-        if alike not in self._delays:
+        alike = job.group.pk, job.phase, None if is_published else job.request
+        if is_published and alike not in self._delays:
+            self._delays[alike] = self._why_no_worker(job.group)
+        elif alike not in self._delays:
             self._delays[alike] = self._why_unsent(job) if job.phase is Phase.UNSENT else self._why_no_id(job)
         delay = self._delays[alike]
         return Status(job.state, f"{job.reason}; {delay}" if job.reason else delay)
+
+    def _why_no_worker(self, group: GroupRow) -> str:
+        staff = self._journal.workers.staff(group)
+        if staff.started:
+            return f"waits for its turn on {counted(len(staff.started), 'worker')}"
+        for worker in self._journal.jobs.load(staff.waiting[:1]):
+            status = self.of(worker)
+            if not worker.native_id and status.reason:
+                return status.reason
+            return f"its workers are {status.state}" + (f": {status.reason}" if status.reason else "")
+        return "waits for a new worker"
 
     def _submit_failure(self, site: str) -> Failure | None:
         return self._sites.outage(site) or self._sites.hook_failure(site, "submit")

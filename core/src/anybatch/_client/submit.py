@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anybatch._client import clean, draft, earlier_streams, in_use, scripts
+from anybatch._client import clean, draft, earlier_streams, in_use, scripts, workers
 from anybatch._client.context import Context
 from anybatch._client.draft import Draft
 from anybatch._client.job import Job
@@ -13,12 +13,13 @@ from anybatch._engine.cluster import Cluster
 from anybatch._engine.forced_ends import apply_forced_ends
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
-from anybatch._journal.groups import NewGroup
+from anybatch._journal.groups import NewGroup, NewWorkers
 from anybatch._journal.rows import GroupRow
 from anybatch._journal.transitions import Dependant, Transitions, root_cause
 from anybatch._model.caption import Caption
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
+from anybatch._model.workers import Workers
 from anybatch._spool import files, group_folder, layout, settings_files
 from anybatch._spool.group_folder import IndexRange
 from anybatch._spool.scripts import copies
@@ -48,6 +49,7 @@ class Options:
     submit_folder: str | None = None
     pack: int | None = None
     max_running: int | None = None
+    workers: Workers | None = None
     label: str | None = None
     keys: Sequence[str | None] | None = None
     captions: Sequence[Caption] | None = None
@@ -66,16 +68,18 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
             context.journal,
             specs,
             options.indices,
+            options.workers,
         )
 
     checked = check()
+    staff = workers.make(cluster, checked, options.workers) if options.workers else None
     if checked.parents_outside:  # the scheduler must not be told to wait for a parent that it has forgotten
         context.loop.update(context.journal.groups.of_open_jobs(_outside_parents(checked)))
     context.journal.open()  # makes the folder for the lock
     outage = _connect(cluster)
     with cluster.turn.for_submitter(), _settings_in_spool(context, cluster):
         try:
-            while (group := _enter(context, cluster, checked, options)) is None:
+            while (group := _enter(context, cluster, checked, options, staff)) is None:
                 checked = check()  # with another id, which is in the jobs' fields too
             jobs = [Job(context, pk, checked.job_id(position)) for position, pk in enumerate(group.job_pks)]
             moved = []
@@ -121,7 +125,7 @@ def _outside_parents(checked: Draft) -> set[int]:
 def _cancel_if_entered(journal: Journal, group_id: str) -> None:
     with journal.changing() as change:
         if group := journal.groups.with_id(group_id):
-            change.request_cancel(group.job_pks)
+            change.request_cancel([*group.job_pks, *group.worker_pks])
     apply_forced_ends(journal)
 
 
@@ -149,7 +153,9 @@ def _send(
     return None
 
 
-def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options) -> GroupRow | None:
+def _enter(
+    context: Context, cluster: Cluster, checked: Draft, options: Options, staff: NewWorkers | None
+) -> GroupRow | None:
     """Write the group to the spool and the journal. Returns `None` if its id is taken."""
     journal, root = cluster.journal, cluster.config.spool_dir
     own = [dict(env) for env in checked.distinct_envs]
@@ -180,7 +186,8 @@ def _enter(context: Context, cluster: Cluster, checked: Draft, options: Options)
                     pack=options.pack,
                     max_running=options.max_running,
                     parent_groups=set(earlier.open.values()),
-                    needs_client=checked.needs_client or bool(options.pack),
+                    needs_client=checked.needs_client or bool(options.pack or staff),
+                    workers=staff,
                     indices=checked.indices,
                     names=checked.names,
                     keys=options.keys,
@@ -262,6 +269,7 @@ def _dependants(checked: Draft, group: GroupRow, earlier: _EarlierJobs) -> list[
         elif position in barriers and not open_parents:
             forced_state = State.SUCCEEDED
         # A child that waited in the scheduler would use one of the places of max_running.
-        held = depths.get(position, 0) > _MAX_DEPTH or bool(group.max_running and within)
+        is_too_deep = depths.get(position, 0) > _MAX_DEPTH and not group.workers
+        held = is_too_deep or bool(group.max_running and within)
         found.append(Dependant(group.first_job + position, open_parents, held, forced_state, failure))
     return found

@@ -9,7 +9,7 @@ from anybatch._client.resolve import Resolver
 from anybatch._engine import update
 from anybatch._engine.update import Update
 from anybatch._journal.rows import JobRow, Route
-from anybatch._model import fields
+from anybatch._model import fields, workers
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.wording import counted
@@ -19,6 +19,7 @@ from anybatch.errors import QueueClosedError, RejectedError, SpecError
 FIELDS = (*fields.RESOURCES, "native")
 """Those that can be changed."""
 
+_ON_WORKERS = (*workers.SIZES, "time", "hosts")
 _KEPT = ("name", "after", "after_any")  # the journal has these apart from the job's fields too
 
 
@@ -71,6 +72,11 @@ class _Planner:
 
     def _resolve(self, job: JobRow) -> tuple[str, str]:
         """It starts from the resources of the coming attempt, which `grow` may have raised."""
+        if job.group.workers and (names := [name for name in self._changes if name not in _ON_WORKERS]):
+            raise SpecError(
+                f"{job.id} is for workers, whose {names[0]} stays as it is: "
+                "cancel the jobs, and retry them with it"
+            )
         route = job.group.route
         if route not in self._resolvers:
             self._resolvers[route] = Resolver(self._context.clusters.sender(route), use_defaults=False)

@@ -8,6 +8,7 @@ from anybatch._engine.catch_up import catch_up
 from anybatch._engine.cluster import Cluster, Clusters
 from anybatch._engine.dispatch.recover import recover_unanswered
 from anybatch._engine.forced_ends import apply_forced_ends
+from anybatch._engine.workers import staffing
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
 from anybatch._journal.jobs import PAGE
@@ -23,6 +24,7 @@ def cancel(journal: Journal, clusters: Clusters, pks: Sequence[int]) -> None:
     with journal.changing() as change:
         change.request_cancel(pks)
     apply_forced_ends(journal)
+    staffing.release_unneeded(journal)
     failure: AnybatchError | None = None
     for route in routes:
         try:

@@ -45,6 +45,7 @@ def new_batch(group: GroupRow, number: int, manifest: Manifest) -> NewBatch:
         event_log=manifest.event_log,
         needs_client=manifest.needs_client,
         submitted=manifest.submitted,
+        for_workers=manifest.for_workers,
     )
 
 

@@ -9,6 +9,7 @@ from anybatch._engine.loop import Loop
 from anybatch._journal.rows import JobRow, Phase
 from anybatch._model.request import with_field
 from anybatch._model.values import Action, State
+from anybatch._spool import for_workers
 from anybatch.errors import RejectedError, UnavailableError, UnreadableError
 
 _SIGNALS_THAT_LEAVE_NO_RECORD = ("KILL", "STOP", "CONT")
@@ -27,6 +28,7 @@ def _submitted(loop: Loop, pks: Sequence[int]) -> Iterator[tuple[Cluster, list[J
 def _tell_scheduler(
     cluster: Cluster, jobs: Sequence[JobRow], action: Action, value: str | int | None = None
 ) -> None:
+    jobs = [job for job in jobs if not job.batch.for_workers]
     if jobs and action not in cluster.capabilities.controls:
         raise RejectedError(f"the {cluster.name} backend has no {action} for a job that it has been given")
     handles = dict.fromkeys(handle for job in jobs if (handle := job_files.handle(job)))
@@ -69,7 +71,9 @@ def hold(loop: Loop, pks: Sequence[int]) -> None:
 
 def _client_must_hold(cluster: Cluster, job: JobRow) -> bool:
     """A scheduler may have no hold, and none can hold one job of a pack, or one whose id is unknown."""
-    scheduler_can = "hold" in cluster.capabilities.controls and not job.batch.pack and job.native_id
+    scheduler_can = (
+        "hold" in cluster.capabilities.controls and not job.batch.shares_elements and job.native_id
+    )
     return not scheduler_can and job_files.spool_of(job.batch).can_revoke_claims
 
 
@@ -93,6 +97,8 @@ def send_signal(loop: Loop, pk: int, name: str) -> None:
     loop.step(wait=True)
     for cluster, jobs in _submitted(loop, [pk]):
         if jobs and jobs[0].state in (State.RUNNING, State.SUSPENDED):
+            if jobs[0].batch.for_workers:
+                for_workers.request_signal(job_files.spool_of(jobs[0].batch).claim_path(jobs[0].slot), name)
             _tell_scheduler(cluster, jobs, "signal", name)
             if name in _SIGNALS_THAT_LEAVE_NO_RECORD:
                 cluster.budget.request_poll()
@@ -107,6 +113,8 @@ def set_priority(loop: Loop, pk: int, priority: int) -> None:
     job = loop.journal.jobs.get(pk)
     if job is None or job.phase is Phase.ENDED or job.request is None:
         return
+    if job.group.workers:
+        raise RejectedError(f"{job.id} is for workers, which have one priority for all their jobs")
     limit = loop.clusters.limits(job).get("priority", priority)
     if priority > limit:
         raise RejectedError(f"priority {priority} is above the limit of {limit}")

@@ -25,13 +25,13 @@ def apply_forced_ends(journal: Journal) -> None:
 
 
 def _prevent_start(job: JobRow) -> bool:
-    """Whether a submitted job is now certain not to start. One that runs in a pack is told to stop."""
+    """Whether a submitted job is now certain not to start. One in a pack or a worker is told to stop."""
     if job.phase is not Phase.SUBMITTED:
         return False
     spool = job_files.spool_of(job.batch)
     if spool.revoke_claim(job.slot):
         return True
-    if job.batch.pack and job.cancel_requested:
+    if job.batch.shares_elements and job.cancel_requested:
         spool.request_stop(job.slot)
     return False
 

@@ -76,7 +76,7 @@ def handles(batch: BatchRow, native_ids: Iterable[str | None]) -> dict[str | Non
 
 
 def handle(job: JobRow) -> Handle | None:
-    """The handle of the job's element, once the scheduler has given that an id."""
-    if not job.native_id:
+    """The handle of the job's element, once the scheduler has given that an id. A worker's job has none."""
+    if not job.native_id or job.batch.for_workers:
         return None
     return handles(job.batch, [job.native_id])[job.native_id]

@@ -1,5 +1,6 @@
 """The one loop. Every waiting client runs its steps, and any can carry on for any other."""
 
+import functools
 import math
 import threading
 import time
@@ -13,6 +14,7 @@ from anybatch._engine.dispatch.recover import recover_unanswered
 from anybatch._engine.forced_ends import apply_forced_ends
 from anybatch._engine.poll import poll
 from anybatch._engine.read_records import RecordReader
+from anybatch._engine.workers import orphans, staffing
 from anybatch._journal import Journal
 from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Route
@@ -79,11 +81,25 @@ class Loop:
     def _serve_all(self, refresh: bool, backend: str | None) -> float:
         """Returns when to come back, if the journal does not change before."""
         apply_forced_ends(self.journal)
+        come_back = self._tend_workers(backend)
         with_work = self.journal.groups.routes_with_work_to_send()
-        come_back = math.inf
         for route in self.journal.groups.open_routes():
             if backend in (None, route.backend):
                 come_back = min(come_back, self._serve(route, has_work=route in with_work, refresh=refresh))
+        return come_back
+
+    def _tend_workers(self, backend: str | None) -> float:
+        """Judge what dead workers were running, and keep as many as are needed. Returns when to come back."""
+        come_back = math.inf
+        for group in self.journal.groups.with_workers():
+            cluster = self.clusters.serving(group.route) if backend in (None, group.backend) else None
+            if cluster and cluster.can_connect():
+                come_back = min(
+                    come_back, orphans.settle(self.journal, group, cluster.grace, self.clusters.limits)
+                )
+                read_claims = functools.partial(self.records.read_claims_of, [group])
+                staffing.wake_needed(self.journal, group, cluster.config.limits, read_claims)
+        staffing.release_unneeded(self.journal)
         return come_back
 
     def _serve(self, route: Route, *, has_work: bool, refresh: bool) -> float:
@@ -125,7 +141,10 @@ class Loop:
     def _end_unsent(self, route: Route, info: ExitInfo) -> None:
         for group in self.journal.groups.with_jobs_to_send(route, can_order=False):
             with self.journal.changing() as change:
-                for job in self.journal.jobs.load(pk for pk, _ in self.journal.jobs.ready(group, (), None)):
+                ready = [pk for pk, _ in self.journal.jobs.ready(group, (), None)]
+                if group.workers:
+                    ready += self.journal.workers.to_publish(group, 0, group.size)
+                for job in self.journal.jobs.load(ready):
                     change.end(job, info)
 
     def send(

@@ -1,5 +1,6 @@
 """Step 1: read claims and exit records from the spool, and settle what needs no scheduler."""
 
+import functools
 import time
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +14,7 @@ from anybatch._journal.rows import BatchRow, GroupRow, JobRow
 from anybatch._journal.transitions import Transitions
 from anybatch._model import log
 from anybatch._spool import event_log
-from anybatch._spool.exit_record import Record
+from anybatch._spool.exit_record import Flag, Record
 
 NewRecords = dict[int, dict[int, Record]]
 """Records that say more than the journal does, by their batch's key and their slot."""
@@ -124,8 +125,22 @@ class RecordReader:
     def _apply_to_batch(self, change: Transitions, batch_pk: int, records: dict[int, Record]) -> None:
         """In the order in which the jobs ended, which is the order in which a wait reports them."""
         jobs = self._journal.jobs.submitted_in(batch_pk, records)
+        if jobs and jobs[0].batch.for_workers:
+            self._note_workers(change, jobs, records)
         for job in sorted(jobs, key=lambda job: records[job.slot].ended or 0):
             self._act_on(change, job, records[job.slot])
+
+    def _note_workers(self, change: Transitions, jobs: list[JobRow], records: dict[int, Record]) -> None:
+        """Put into each row the worker that its record names, and that worker's id at the scheduler."""
+        group, attempt_of = jobs[0].group, functools.cache(self._journal.workers.attempt)
+        for job in jobs:
+            number, job.worker_attempt = records[job.slot].worker or (0, None)
+            if 0 < number <= group.workers:
+                job.worker = group.worker_pks[number - 1]
+                attempt = attempt_of(job.worker, job.worker_attempt)
+                job.native_id = attempt.native_id if attempt else None
+        if any(each.plain or Flag.PACK_WENT_ON in each.flags for each in records.values()):
+            change.note_work_done(group)
 
     def _act_on(self, change: Transitions, job: JobRow, record: Record) -> None:
         if record.never_ran:

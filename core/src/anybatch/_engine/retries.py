@@ -18,6 +18,9 @@ LimitsOf = Callable[[JobRow], Mapping[str, Any]]
 
 def end_attempt(change: Transitions, job: JobRow, info: ExitInfo, limits_of: LimitsOf) -> None:
     """Retry the job if it asks for that, or else end it."""
+    if job.is_worker and not job.forced_state:
+        change.rest_worker(job, info)
+        return
     if info.state is State.SUCCEEDED or job.forced_state:
         change.end(job, info)
         return

@@ -14,7 +14,9 @@ from anybatch._spool.exit_record import Flag, Record
 CAUSES = frozenset({State.TIMEOUT, State.OUT_OF_MEMORY, State.NODE_FAILURE, State.PREEMPTED, State.CANCELLED})
 
 # With one of these an ended record is enough, as a plain one is.
-_SELF_EXPLAINING_FLAGS = frozenset({Flag.PACK_WENT_ON, Flag.TIME_LIMIT, Flag.CANCELLED, Flag.WARNED})
+_SELF_EXPLAINING_FLAGS = frozenset(
+    {Flag.PACK_WENT_ON, Flag.TIME_LIMIT, Flag.MEMORY_LIMIT, Flag.CANCELLED, Flag.WARNED}
+)
 # With one of these a code of 0 is no success.
 _UNDONE_FLAGS = frozenset({Flag.FAILED, Flag.MISSING_OUTPUT, Flag.UNFINISHED, Flag.NOT_REACHED})
 _STREAM_FLAGS = {"stdin": Flag.BAD_STDIN, "stdout": Flag.BAD_STDOUT, "stderr": Flag.BAD_STDERR}
@@ -123,7 +125,7 @@ def _merge(record: Record, reported: ExitInfo) -> ExitInfo:
         host=host,
         started=started,
         ended=_datetime(record.ended),
-        usage=Usage(wall_seconds, cpu_seconds, reported.usage.max_rss_bytes),
+        usage=Usage(wall_seconds, cpu_seconds, record.peak_memory or reported.usage.max_rss_bytes),
     )
 
 
@@ -148,6 +150,8 @@ def _state(evidence: _Evidence) -> State:
         return State.CANCELLED
     if Flag.WARNED in flags or Flag.TIME_LIMIT in flags:
         return State.TIMEOUT
+    if Flag.MEMORY_LIMIT in flags:
+        return State.OUT_OF_MEMORY
     if record.restarted:
         return State.PREEMPTED
 

@@ -16,6 +16,7 @@ from anybatch._journal.receipts import Receipts
 from anybatch._journal.sites import Sites
 from anybatch._journal.transitions import Transitions
 from anybatch._journal.tries import Tries
+from anybatch._journal.workers import WorkerGroups
 
 _FREE_SHARE = 0.25
 
@@ -33,6 +34,7 @@ class Journal:
         self.sites = Sites(self._db)
         self.tries = Tries(self._db)
         self.receipts = Receipts(self._db)
+        self.workers = WorkerGroups(self._db)
 
     def open(self) -> None:
         """Make the file and its folder now."""

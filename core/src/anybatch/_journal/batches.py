@@ -12,7 +12,8 @@ _BATCH_START = len(column_names(GroupRow))
 
 _ANY = "FROM batches b JOIN groups g ON g.pk = b.group_pk"
 _OPEN = "FROM batches b INDEXED BY open_batches JOIN groups g ON g.pk = b.group_pk WHERE b.open_jobs > 0"
-_POLLABLE = f"{_OPEN} AND NOT b.unanswered AND g.site = ?"
+_QUEUED = f"{_OPEN} AND NOT b.for_workers"
+_POLLABLE = f"{_QUEUED} AND NOT b.unanswered AND g.site = ?"
 _UNANSWERED = """FROM batches b INDEXED BY unanswered_batches JOIN groups g ON g.pk = b.group_pk
     WHERE b.unanswered"""
 _CANCELS = "FROM cancels c CROSS JOIN batches b ON b.pk = c.batch_pk CROSS JOIN groups g ON g.pk = b.group_pk"
@@ -112,11 +113,11 @@ class Batches:
     # Elements in the queue
 
     def queued_at(self, site: str) -> int:
-        return int(self._db.value(f"SELECT total({_OPEN_ELEMENTS}) {_OPEN} AND g.site = ?", site))
+        return int(self._db.value(f"SELECT total({_OPEN_ELEMENTS}) {_QUEUED} AND g.site = ?", site))
 
     def queued_for(self, groups: Iterable[int]) -> int:
         return int(
-            self._db.value(f"SELECT total({_OPEN_ELEMENTS}) {_OPEN} AND b.group_pk {IN}", many(groups))
+            self._db.value(f"SELECT total({_OPEN_ELEMENTS}) {_QUEUED} AND b.group_pk {IN}", many(groups))
         )
 
     def places_taken(self, group: GroupRow) -> int:

@@ -50,6 +50,16 @@ _REMOVABLE = f"""open_jobs = 0 AND last_end_at <= ?
     AND NOT EXISTS (SELECT 1 FROM groups WHERE label = g.label AND open_jobs > 0)"""
 
 
+class NewWorkers(NamedTuple):
+    """A new group's workers: how many rows, how they were asked for, and what each row has."""
+
+    size: int
+    wanted: str
+    name: bytes
+    spec: str
+    request: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class NewGroup:
     """A group on its way into the journal. The sequences have one entry for each job."""
@@ -71,6 +81,7 @@ class NewGroup:
     specs: Sequence[str]
     envs: Sequence[int | None]
     requests: Sequence[str | None]
+    workers: NewWorkers | None = None
 
 
 class Tally(NamedTuple):
@@ -121,6 +132,7 @@ class Groups:
         """Enter a group, with each job unsent and pending."""
         now, size = time.time(), len(new.specs)
         keys = map(_stored, new.keys) if new.keys else itertools.repeat(None, size)
+        workers = new.workers.size if new.workers else 0
         captions = new.captions or [Caption()] * size
         with self._db.transaction():
             last_job = self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'jobs'") or 0
@@ -137,7 +149,9 @@ class Groups:
                 first_job=last_job + 1,
                 size=size,
                 numbered=new.numbered,
-                open_jobs=size,
+                open_jobs=size + workers,
+                workers=workers,
+                workers_wanted=new.workers and new.workers.wanted,
                 pack=new.pack,
                 max_running=new.max_running,
                 parent_groups=many(sorted(new.parent_groups)),
@@ -165,7 +179,20 @@ class Groups:
                     strict=True,
                 ),
             )
+            if new.workers:
+                self._add_workers(group, new.workers)
         return group
+
+    def _add_workers(self, group: GroupRow, new: NewWorkers) -> None:
+        """Each is asleep."""
+        self._db.each(
+            """INSERT INTO jobs (group_pk, pk, job_index, name, spec, request, hidden, state)
+            VALUES (?, ?, ?, ?, ?, ?, 1, 'held')""",
+            [
+                (group.pk, pk, -number, new.name, new.spec, new.request)
+                for number, pk in enumerate(group.worker_pks, 1)
+            ],
+        )
 
     def move_to_site(self, groups: Iterable[GroupRow], site: str) -> None:
         self._db.each("UPDATE groups SET site = ? WHERE pk = ?", [(site, group.pk) for group in groups])
@@ -173,7 +200,8 @@ class Groups:
     def forget(self, groups: Sequence[GroupRow]) -> None:
         """Delete groups, with their jobs and batches."""
         pks = many(group.pk for group in groups)
-        bounds = [(span[0], span[-1]) for span in spans.merge(group.job_pks for group in groups)]
+        rows = spans.merge(span for group in groups for span in (group.job_pks, group.worker_pks))
+        bounds = [(span[0], span[-1]) for span in rows]
         with self._db.transaction():
             for table in ("elements", "cancels"):
                 statement = (
@@ -204,6 +232,10 @@ class Groups:
     def open(self) -> list[GroupRow]:
         return self._select("INDEXED BY open_groups WHERE open_jobs > 0")
 
+    def with_workers(self) -> list[GroupRow]:
+        """The open ones that have some."""
+        return self._select("INDEXED BY groups_with_workers WHERE open_jobs > 0 AND workers > 0")
+
     def open_since(self, moment: float) -> list[GroupRow]:
         return self._select("WHERE open_jobs > 0 OR last_end_at >= ?", moment)
 
@@ -224,7 +256,8 @@ class Groups:
     def with_jobs_to_send(self, route: Route, *, can_order: bool) -> list[GroupRow]:
         """Those with an unsent job that waits for nothing, or for parents that a scheduler may wait for."""
         rest = f"""INDEXED BY open_groups WHERE open_jobs > 0 AND {_ON_ROUTE}
-            AND ({_HAS_SENDABLE.format(has_parents=0)} OR ? AND {_HAS_SENDABLE.format(has_parents=1)})
+            AND ({_HAS_SENDABLE.format(has_parents=0)}
+                OR (? OR workers) AND {_HAS_SENDABLE.format(has_parents=1)})
             ORDER BY pk"""
         return self._select(rest, *_on_route(route), can_order)
 

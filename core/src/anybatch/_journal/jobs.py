@@ -14,6 +14,7 @@ from anybatch._journal.rows import (
     OPEN,
     SUBMITTED,
     UNSENT,
+    WORKER,
     AlikeJobs,
     AttemptRow,
     BatchRow,
@@ -41,7 +42,8 @@ _SENDABLE = f"""SELECT pk, request FROM jobs INDEXED BY unsent_jobs WHERE group_
     ORDER BY pk LIMIT ?"""
 # Jobs that started, and had an element to themselves.
 _LACKS_USAGE = f"""j.{ENDED} AND NOT j.accounted AND j.native_id IS NOT NULL
-    AND json_extract(j.verdict, '{STARTED_PATH}') AND (SELECT pack FROM batches WHERE pk = j.batch_pk) <= 1"""
+    AND json_extract(j.verdict, '{STARTED_PATH}')
+    AND (SELECT pack <= 1 AND NOT for_workers FROM batches WHERE pk = j.batch_pk)"""
 _OPEN_GROUPS = "SELECT pk FROM groups INDEXED BY open_groups WHERE open_jobs > 0"
 # The jobs in any state but `succeeded`, found without a look at the others.
 _IN_RARE_STATES = f"""SELECT pk FROM jobs INDEXED BY unsuccessful_jobs
@@ -151,7 +153,7 @@ class Jobs:
 
     def index_bounds(self, group: GroupRow) -> tuple[int, int]:
         """The lowest and the highest index in a group."""
-        query = "SELECT min(job_index), max(job_index) FROM jobs WHERE group_pk = ?"
+        query = f"SELECT min(job_index), max(job_index) FROM jobs WHERE group_pk = ? AND NOT {WORKER}"
         low, high = self._db.rows(query, group.pk)[0]
         return low, high
 
@@ -200,8 +202,12 @@ class Jobs:
         )
 
     def without_native_id(self, chosen: Spans) -> list[int]:
-        """Those of these jobs that have yet to reach their scheduler."""
-        query = f"SELECT j.pk {WITHIN} WHERE {OPEN} AND native_id IS NULL AND NOT {BARRIER}"
+        """Those of these jobs that have yet to reach their scheduler, or whose workers have."""
+        query = f"""SELECT j.pk {WITHIN} WHERE {OPEN} AND native_id IS NULL AND NOT {BARRIER}
+            AND NOT ({SUBMITTED} AND group_pk IN (
+                SELECT group_pk FROM jobs INDEXED BY set_aside_jobs
+                WHERE (latest_try IS NOT NULL OR dropped OR hidden) AND {WORKER}
+                AND native_id IS NOT NULL))"""
         return self._db.column(query, spans.encode(chosen))
 
     def naming_streams(self, groups: Iterable[GroupRow]) -> Iterator[JobRow]:
@@ -240,9 +246,13 @@ class Jobs:
     # For sending
 
     def ready(self, group: GroupRow, skipped: Collection[str], limit: int | None) -> list[tuple[int, str]]:
-        """The key and the request of unsent jobs that wait for nothing, unless that request is `skipped`."""
+        """The key and the request of unsent jobs that wait for nothing, unless that request is `skipped`.
+
+        Of a group with workers, only those go to the scheduler.
+        """
+        after = group.job_pks[-1] if group.workers else 0
         return self._db.rows(
-            _SENDABLE, group.pk, False, 0, many(skipped), _NO_LIMIT if limit is None else limit
+            _SENDABLE, group.pk, False, after, many(skipped), _NO_LIMIT if limit is None else limit
         )
 
     def awaiting_parents(
@@ -257,8 +267,10 @@ class Jobs:
         return int(self._db.value(query, group.pk, limit))
 
     def any_submitted(self, group_pk: int) -> bool:
-        """Whether a batch has, or had, one of a group's jobs."""
-        return self._db.exists("SELECT 1 FROM jobs WHERE group_pk = ? AND batch_pk IS NOT NULL", group_pk)
+        """Whether a batch for the scheduler has, or had, one of a group's jobs."""
+        query = """SELECT 1 FROM jobs WHERE group_pk = ?1
+            AND batch_pk IN (SELECT pk FROM batches WHERE group_pk = ?1 AND NOT for_workers)"""
+        return self._db.exists(query, group_pk)
 
     def open_parents(self, child: int) -> list[tuple[int, bool]]:
         """The key of each open parent, and whether it has to succeed."""

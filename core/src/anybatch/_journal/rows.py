@@ -14,6 +14,7 @@ from anybatch._journal.encoding import decode_info
 from anybatch._model import fields
 from anybatch._model.request import decode_request
 from anybatch._model.values import ExitInfo, State
+from anybatch._model.workers import Workers
 
 
 class Phase(IntEnum):
@@ -30,6 +31,7 @@ SUBMITTED = f"phase = {Phase.SUBMITTED:d}"
 ENDED = f"phase = {Phase.ENDED:d}"
 OPEN = f"phase < {Phase.ENDED:d}"
 BARRIER = "(request IS NULL)"
+WORKER = "(job_index < 0)"
 
 # Looking a member up is several times as fast as calling its enum, and a million jobs are read at once.
 _PHASES = {int(phase): phase for phase in Phase}
@@ -71,6 +73,8 @@ class GroupRow:
     series: int
     retry_changes: str | None
     receipts: bool
+    workers: int
+    workers_wanted: str | None
 
     def __post_init__(self) -> None:
         self.spool = os.fsdecode(self.spool)
@@ -86,6 +90,15 @@ class GroupRow:
     def job_pks(self) -> range:
         return range(self.first_job, self.first_job + self.size)
 
+    @property
+    def worker_pks(self) -> range:
+        return range(self.job_pks.stop, self.job_pks.stop + self.workers)
+
+    def worker_plan(self) -> Workers:
+        """How the workers of a group that has some were asked for."""
+        assert self.workers_wanted
+        return Workers.decode(self.workers_wanted)
+
 
 @dataclass(slots=True)
 class BatchRow:
@@ -98,6 +111,7 @@ class BatchRow:
         ordered: Whether the scheduler was told to hold it for other jobs.
         event_log: The log that its jobs append to, or `None` if its spool is staged.
         number: Its entry in its group's log, unless it is from format 1.
+        for_workers: No scheduler has it, and so it has no elements: its group's workers take its jobs.
     """
 
     group: GroupRow
@@ -114,14 +128,21 @@ class BatchRow:
     open_jobs: int
     number: int | None
     indices: str | None
+    for_workers: bool
 
     def __post_init__(self) -> None:
         self.event_log = None if self.event_log is None else os.fsdecode(self.event_log)
         self.ordered = bool(self.ordered)
+        self.for_workers = bool(self.for_workers)
 
     @property
     def jobs_per_element(self) -> int:
         return self.pack or 1
+
+    @property
+    def shares_elements(self) -> bool:
+        """Whether its jobs run beside others in the scheduler's, so that it cannot act on one of them."""
+        return bool(self.pack) or self.for_workers
 
 
 @dataclass(slots=True)
@@ -157,6 +178,8 @@ class JobRow:
     caption: str | None
     hidden: bool
     latest_try: int | None
+    worker: int | None
+    worker_attempt: int | None
 
     def __post_init__(self) -> None:
         self.name = os.fsdecode(self.name)
@@ -174,6 +197,8 @@ class JobRow:
     @property
     def id(self) -> str:
         """`k3f9x2`, or `k3f9x2.17` in a group."""
+        if self.is_worker:
+            return f"{self.group.id}.worker{-self.job_index}"
         return f"{self.group.id}.{self.job_index}" if self.group.numbered else self.group.id
 
     @property
@@ -195,6 +220,10 @@ class JobRow:
     @property
     def is_barrier(self) -> bool:
         return self.request is None
+
+    @property
+    def is_worker(self) -> bool:
+        return self.job_index < 0
 
     @property
     def cancel_requested(self) -> bool:

@@ -25,10 +25,14 @@ CREATE TABLE groups (
     settings TEXT,                    -- names the spool's file with what it was submitted under; NULL from format 1
     series INTEGER NOT NULL DEFAULT 0, -- the first of the groups that belong together: see tries.py
     retry_changes TEXT,               -- if `retry` made it, a JSON list of the fields that retries have changed
-    receipts INTEGER NOT NULL DEFAULT 0 -- whether its jobs leave receipts when they are cleaned away
+    receipts INTEGER NOT NULL DEFAULT 0, -- whether its jobs leave receipts when they are cleaned away
+    workers INTEGER NOT NULL DEFAULT 0, -- the rows after its jobs' that are its workers. open_jobs counts them
+    workers_wanted TEXT,              -- how they were asked for, as JSON
+    worker_strikes INTEGER NOT NULL DEFAULT 0 -- ends of workers since a job last came to its own end
 );
 CREATE INDEX series_groups ON groups (series);
 CREATE INDEX open_groups ON groups (site) WHERE open_jobs > 0;
+CREATE INDEX groups_with_workers ON groups (site) WHERE open_jobs > 0 AND workers > 0;
 CREATE INDEX ended_groups ON groups (last_end_at, backend) WHERE open_jobs = 0;
 CREATE INDEX labelled_groups ON groups (label) WHERE label IS NOT NULL;
 
@@ -68,7 +72,9 @@ CREATE TABLE jobs (
     caption BLOB,
     hidden INTEGER NOT NULL DEFAULT 0,
     latest_try INTEGER,               -- the last of the jobs that have replaced it, one after the other
-    dropped INTEGER NOT NULL DEFAULT 0 -- it is no longer part of its series' work
+    dropped INTEGER NOT NULL DEFAULT 0, -- it is no longer part of its series' work
+    worker INTEGER,                   -- the worker that it was seen running on
+    worker_attempt INTEGER
 );
 CREATE UNIQUE INDEX job_ids ON jobs (group_pk, job_index);
 CREATE INDEX unsent_jobs ON jobs (group_pk, open_parents > 0, held_for_parents * (open_parents > 0)) WHERE phase = 0;
@@ -79,6 +85,7 @@ CREATE INDEX unshown_jobs ON jobs (group_pk) WHERE NOT shown;
 CREATE INDEX shown_jobs ON jobs (shown_after) WHERE shown_after IS NOT NULL;
 CREATE INDEX earlier_tries ON jobs (latest_try) WHERE latest_try IS NOT NULL;
 CREATE INDEX set_aside_jobs ON jobs (group_pk) WHERE (latest_try IS NOT NULL OR dropped OR hidden);
+CREATE INDEX jobs_on_workers ON jobs (worker) WHERE worker IS NOT NULL AND phase = 1;
 CREATE INDEX job_ends ON jobs (end_number) WHERE end_number IS NOT NULL;
 
 -- What stays of a job that was cleaned away. Most columns are those of its row, or of its group's.
@@ -150,7 +157,8 @@ CREATE TABLE batches (
     unanswered INTEGER NOT NULL DEFAULT 1,
     open_jobs INTEGER NOT NULL,       -- jobs that are still submitted in it
     number INTEGER,                   -- its entry in its group's log; NULL from format 1
-    indices TEXT                      -- a JSON list of ranges, if its elements have the user's own indices
+    indices TEXT,                     -- a JSON list of ranges, if its elements have the user's own indices
+    for_workers INTEGER NOT NULL DEFAULT 0 -- no scheduler has it: its group's workers take its jobs
 );
 CREATE INDEX group_batches ON batches (group_pk);
 CREATE INDEX open_batches ON batches (group_pk) WHERE open_jobs > 0;

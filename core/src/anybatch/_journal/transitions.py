@@ -29,6 +29,9 @@ That changes no phase: the engine's `apply_forced_ends` stops the job and ends i
 calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `requeue`, and `abandon`
 does that for a batch whose submit was lost.
 
+A worker is a job too: see workers.py. `wake_worker` lets a sleeping one be sent, and `rest_worker` is its
+`retry`. `note_work_done` clears the strikes against its group.
+
 `catch_up` and `pass_over` enter a batch that the spool knows of and the journal does not, as after a
 restore. `replace`, `undo_replace` and `take_back` are for any job, and change only what names and groups
 stand for: see tries.py. `change_request` is for any open job. `cancel_element` and
@@ -73,7 +76,8 @@ _GIVEN_UP_STATES = (State.NODE_FAILURE, State.PREEMPTED, State.LOST)
 _SENDABLE = f"{UNSENT} AND state = 'pending' AND forced_state IS NULL"
 _LEAVE_BATCH = f"{UNSENT}, batch_pk = NULL, slot = NULL, forced_applied = 0"
 _FORGET_RUN = (
-    "native_id = NULL, started = NULL, host = NULL, doubtful = 0, left_queue_at = NULL, reported = NULL"
+    "native_id = NULL, started = NULL, host = NULL, doubtful = 0, left_queue_at = NULL, reported = NULL, "
+    "worker = NULL"
 )
 
 
@@ -103,6 +107,7 @@ class NewBatch:
     submitted: float
     number: int
     indices: str | None
+    for_workers: bool = False
 
 
 class LoggedJob(NamedTuple):
@@ -200,8 +205,8 @@ class Transitions:
 
         Returns the batch's key. If somebody has cancelled, held or updated one of them, nothing changes.
         """
-        query = f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE} AND request = ?"
-        if self._db.value(query, many(pks), new.request) < len(pks):
+        query = f"SELECT count(*) FROM jobs WHERE pk {IN} AND {_SENDABLE} AND (request = ? OR ?)"
+        if self._db.value(query, many(pks), new.request, new.for_workers) < len(pks):
             return None
         return self._add_batch(new, len(pks), dict(enumerate(pks)))
 
@@ -222,7 +227,7 @@ class Transitions:
             statement = (
                 "UPDATE jobs SET state = 'pending', forced_applied = 0, attempt = ?, request = ? WHERE pk = ?"
             )
-            self._db.run(statement, attempt, new.request, job.pk)
+            self._db.run(statement, attempt, job.request if new.for_workers else new.request, job.pk)
         self._add_batch(new, slots, taken)
 
     def pass_over(self, group: GroupRow, number: int) -> None:
@@ -246,6 +251,8 @@ class Transitions:
             number=new.number,
             indices=new.indices,
             open_jobs=len(pks),
+            for_workers=new.for_workers,
+            unanswered=not new.for_workers,
         )
         self._db.each(
             f"UPDATE jobs SET {SUBMITTED}, reason = NULL, batch_pk = ?, slot = ? WHERE pk = ?",
@@ -255,7 +262,10 @@ class Transitions:
         statement = """UPDATE groups SET last_submit_at = ?, logged_batches = ?,
             needs_client = needs_client OR ? WHERE pk = ?"""
         self._db.run(statement, now, new.number + 1, new.needs_client, new.group.pk)
-        self._db.run("UPDATE sites SET last_submit_at = ? WHERE site = ?", now, new.group.site)
+        if new.for_workers:
+            self._db.run(f"DELETE FROM updates WHERE job {IN}", many(pks.values()))
+        else:
+            self._db.run("UPDATE sites SET last_submit_at = ? WHERE site = ?", now, new.group.site)
         return batch_pk
 
     def accept(self, batch_pk: int, native_ids: Sequence[str]) -> None:
@@ -318,6 +328,9 @@ class Transitions:
         statement = """UPDATE jobs SET state = 'running', reason = NULL, started = ?, host = ?, doubtful = ?
             WHERE pk = ?"""
         self._db.run(statement, started, host[:_LONGEST_HOST] if host else None, doubtful, job.pk)
+        if job.worker:
+            statement = "UPDATE jobs SET worker = ?, worker_attempt = ?, native_id = ? WHERE pk = ?"
+            self._db.run(statement, job.worker, job.worker_attempt, job.native_id, job.pk)
         if doubtful:
             self._sites_to_poll.add(job.group.site)
 
@@ -370,7 +383,8 @@ class Transitions:
         verdict = encode_info(attempt.info)
         self._db.run(statement, job.pk, attempt.number, attempt.native_id, attempt.request, verdict)
         self._db.run("DELETE FROM given_up WHERE job = ?", job.pk)
-        if job.current_batch and (attempt.info.state in _GIVEN_UP_STATES or attempt.info.exit_code is None):
+        may_run_on = attempt.info.state in _GIVEN_UP_STATES or attempt.info.exit_code is None
+        if job.current_batch and may_run_on and not job.is_worker:
             self._db.run("INSERT INTO given_up VALUES (?, ?, ?)", job.pk, job.batch.pk, job.slot)
 
     def did_not_run(self, job: JobRow) -> None:
@@ -381,6 +395,24 @@ class Transitions:
             self.requeue(job, State.HELD)
         else:
             self.requeue(job)
+
+    # Workers
+
+    def wake_worker(self, worker: JobRow, request: str) -> None:
+        """A sleeping worker is to be sent, with this request."""
+        statement = "UPDATE jobs SET state = 'pending', reason = NULL, request = ? WHERE pk = ?"
+        self._db.run(statement, request, worker.pk)
+
+    def rest_worker(self, worker: JobRow, info: ExitInfo) -> None:
+        """A worker's attempt has ended so, and it sleeps until it is needed again."""
+        self._close_attempt(worker, AttemptRow(worker.attempt, worker.native_id, worker.request, info))
+        self._db.run("UPDATE jobs SET attempt = attempt + 1 WHERE pk = ?", worker.pk)
+        self._db.run("UPDATE groups SET worker_strikes = worker_strikes + 1 WHERE pk = ?", worker.group.pk)
+        self.requeue(worker, State.HELD)
+
+    def note_work_done(self, group: GroupRow) -> None:
+        """One of its workers has seen a job to its end."""
+        self._db.run("UPDATE groups SET worker_strikes = 0 WHERE pk = ? AND worker_strikes", group.pk)
 
     # While open
 
@@ -476,7 +508,8 @@ class Transitions:
 
     def cancel_element_if_idle(self, job: JobRow) -> None:
         """The job's element is to be cancelled, unless other jobs of its pack still need it."""
-        self._idle_elements.add((job.batch.pk, job.element, job.batch.jobs_per_element))
+        if not job.batch.for_workers:
+            self._idle_elements.add((job.batch.pk, job.element, job.batch.jobs_per_element))
 
     # Writing what was gathered
 
@@ -502,6 +535,10 @@ class Transitions:
                 (info.state, storable(info.reason), encode_info(info), number, _is_no_news(job, info), job.pk)
                 for number, (job, info) in enumerate(self._ends, before + 1)
             ],
+        )
+        self._db.each(
+            "UPDATE jobs SET native_id = ? WHERE pk = ?",
+            [(job.native_id, job.pk) for job, _ in self._ends if job.worker],
         )
         if retried := [job.pk for job, _ in self._ends if job.attempt > 1]:
             self._db.run(f"DELETE FROM given_up WHERE job {IN}", many(retried))

@@ -8,12 +8,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 from anybatch._journal import spans
 from anybatch._journal.database import IN, Database, many
-from anybatch._journal.rows import ENDED, OPEN, GroupRow
+from anybatch._journal.rows import ENDED, OPEN, WORKER, GroupRow
 from anybatch._journal.spans import Spans
 
 # As in the index of that name, which SQLite uses only if they are written the same way.
 _SET_ASIDE = "(latest_try IS NOT NULL OR dropped OR hidden)"
-_FROM_SET_ASIDE = f"FROM jobs INDEXED BY set_aside_jobs WHERE {_SET_ASIDE} AND group_pk {IN}"
+_FROM_SET_ASIDE = f"""FROM jobs INDEXED BY set_aside_jobs WHERE {_SET_ASIDE} AND NOT {WORKER}
+    AND group_pk {IN}"""
 _LATEST = "coalesce(j.latest_try, j.pk)"
 _WITH_GROUP = "FROM jobs j CROSS JOIN groups g ON g.pk = j.group_pk"
 _IN_SERIES = "FROM groups g CROSS JOIN jobs j ON j.pk BETWEEN g.first_job AND g.first_job + g.size - 1"

@@ -50,6 +50,7 @@ class Manifest:
     positions: Sequence[int]
     retries: Mapping[int, Retry]
     indices: str | None = None
+    for_workers: bool = False
 
 
 class NoManifest(Enum):

@@ -36,6 +36,8 @@ class Flag(enum.StrEnum):
     """The script stopped this one job of a pack, because a client asked it to."""
     TIME_LIMIT = "limit"
     """The script stopped the job at its time limit, as it does in a pack and where files are staged."""
+    MEMORY_LIMIT = "memory"
+    """A worker killed the job, whose processes used more memory than it asked for."""
     WARNED = "warned"
     """The script sent the job's `warn_signal`. It is a note too, in case the script is then killed."""
 
@@ -105,6 +107,18 @@ class Flag(enum.StrEnum):
     SAVED_CODE = "code"
     """`code=N`: a copy of the command's exit code, which the script reads back after a signal."""
 
+    # Notes that only a job on a worker has.
+    WORKER = "worker"
+    """`worker=N.A`: it runs on attempt A of its group's worker N."""
+    CPU_SECONDS = "cpu"
+    """`cpu=SECONDS`: its user and system time."""
+    PEAK_MEMORY = "peak"
+    """`peak=BYTES`: the most memory that it was seen to use."""
+    SKIPPED = "skipped"
+    """In a deferred claim: a parent has failed for good, so this job never runs."""
+    ABANDONED = "abandoned"
+    """From a client: the job's worker has ended, and no `end` line is waited for."""
+
 
 _FLAGS_BY_NAME = {flag.value: flag for flag in Flag}
 _PLAIN_ENDS = (Flag.SUCCEEDED, Flag.FAILED)
@@ -117,6 +131,8 @@ _DURATION = r"([0-9]{1,12})m([0-9]{1,2}[.,][0-9]{1,9})s"  # the decimal sign fol
 _TIMES_LINE = re.compile(f"{_DURATION} {_DURATION}")  # user time, and system time
 _TIMES_LINES_PER_RUN = 4
 _SECONDS = re.compile(r"[0-9]{1,12}")
+_NUMBER = re.compile(r"[0-9]{1,18}(?:\.[0-9]{1,9})?")
+_WORKER = re.compile(r"([0-9]{1,9})\.([0-9]{1,9})")
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,6 +186,18 @@ class Record:
         value = self.flags.get(Flag.SUSPENDED, "")
         return int(value) if _SECONDS.fullmatch(value) else 0
 
+    @property
+    def worker(self) -> tuple[int, int] | None:
+        """The number and the attempt of the worker that runs the job, if one does."""
+        match = _WORKER.fullmatch(self.flags.get(Flag.WORKER, ""))
+        return (int(match[1]), int(match[2])) if match else None
+
+    @property
+    def peak_memory(self) -> int | None:
+        """In bytes, if a worker has measured it."""
+        peak = _number(self.flags, Flag.PEAK_MEMORY)
+        return None if peak is None else int(peak)
+
     def with_missing_output(self, number: int) -> "Record":
         """A copy that says that this entry of `outputs` is missing, unless it names one already."""
         return replace(self, flags={Flag.MISSING_OUTPUT: str(number), **self.flags})
@@ -206,9 +234,12 @@ def parse(text: str) -> Record:
             name = match["flag"].partition("=")[0]
             if name not in _PLAIN_ENDS:  # only a whole `end` line can make a record plain
                 _add_flags(flags, [match["flag"]])
-    return Record(
-        started=started, host=host, code=code, ended=ended, cpu_seconds=_cpu_seconds(times), flags=flags
-    )
+    cpu_seconds = _cpu_seconds(times) if times else _number(flags, Flag.CPU_SECONDS)
+    return Record(started=started, host=host, code=code, ended=ended, cpu_seconds=cpu_seconds, flags=flags)
+
+
+def _number(flags: Mapping[Flag, str], flag: Flag) -> float | None:
+    return float(flags[flag]) if flag in flags and _NUMBER.fullmatch(flags[flag]) else None
 
 
 def _add_flags(flags: dict[Flag, str], texts: Iterable[str]) -> None:

@@ -68,8 +68,12 @@ def write(path: Path | str, text: str) -> None:
 
 def last_logged_line(batch_folder: str) -> str | None:
     """The last line that the scheduler or the script itself printed for a batch."""
+    return last_line(f"{batch_folder}/log")
+
+
+def last_line(path: str) -> str | None:
     try:
-        with open(f"{batch_folder}/log", "rb") as file:
+        with open(path, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
             lines = file.read().decode(errors="replace").strip().splitlines()
     except OSError:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from anybatch._model.values import Capabilities
 from anybatch._spool import bash, command, environment, layout, script, script_options
+from anybatch._spool.group_folder import Variables
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
 from anybatch._spool.protocol import BatchContents, JobToRun
 from anybatch._spool.scripts.copies import KeptScript
@@ -50,6 +51,15 @@ def _calls(
         if its_paths.script and its_paths.script.setting:
             script_options.add(call.options, job, Setting.decode(its_paths.script.setting), contents)
         yield call
+
+
+def call_for_worker(job: JobToRun, capabilities: Capabilities, variables: Variables) -> script.JobCall:
+    """The same inputs, for a job that a worker is to run."""
+    paths = NodePaths(job.fields["cwd"], job.stdin, *job.streams, script=job.script)
+    call = _call(job, paths, capabilities, has_next=False)
+    if job.script and job.script.setting:
+        script_options.add_own(call.options, job, Setting.decode(job.script.setting), variables)
+    return call
 
 
 def _call(job: JobToRun, paths: NodePaths, capabilities: Capabilities, *, has_next: bool) -> script.JobCall:

@@ -21,6 +21,13 @@ class Submission(NamedTuple):
     def specs(self) -> list[JobSpec]:
         return [self.spec] * (1 if self.indices is None else len(self.indices))
 
+    def throttle_beside(self, workers: int | None, slots: int | None) -> int | None:
+        """Its `max_running`, unless so few workers run no more than that anyway."""
+        at_once = (
+            workers * (slots or 1) if isinstance(workers, int) and isinstance(slots, int | None) else None
+        )
+        return None if at_once and self.max_running and at_once <= self.max_running else self.max_running
+
 
 def plan(
     cluster: Cluster, spec: JobSpec, indices: Iterable[int] | None, max_running: int | None

@@ -108,6 +108,13 @@ class Cluster:
                 "or ask in the scheduler's own terms with native"
             )
 
+    def check_workers(self) -> None:
+        """Refuse workers where they could not reach the spool."""
+        if not self.capabilities.shared_filesystem:
+            raise SpecError(
+                f"workers need a file system that {self.name}'s nodes share with this host: use pack"
+            )
+
     def check_limits(self, request: str) -> None:
         """Refuse a request that is above a limit which has come since its job was submitted."""
         asked = decode_request(request)

@@ -17,7 +17,7 @@ from anybatch._journal.batches import GivenUp
 from anybatch._journal.rows import JobRow
 from anybatch._model.request import decode_request, resources_of
 from anybatch._model.values import Batch
-from anybatch._spool import forms, layout, script
+from anybatch._spool import forms, layout, script, worker_program
 from anybatch._spool.group_folder import Variables
 from anybatch._spool.protocol import BatchSpool, JobToRun
 from anybatch._spool.scripts.copies import KeptScripts
@@ -104,6 +104,9 @@ def job_to_run(
     """One job as the spool takes it."""
     fields, names = job.attempt_fields(), job_files.names(job)
     logs = job_files.log_folder(job, job.attempt)
+    if job.is_worker:
+        folder = layout.group_folder(job.group.spool, job.group.id)
+        fields["command"] = worker_program.command(folder, job.group.worker_plan(), resources_of(job.request))
     return JobToRun(
         slot=slot,
         id=names.id,

@@ -72,7 +72,7 @@ class _Parents:
             if barriers >= _MAX_BARRIERS:
                 return _Blocked.UNTIL_PARENTS_END
             return self.of(parent.pk, must_succeed, barriers + 1)
-        if parent.group.site != self._site:
+        if parent.group.site != self._site or parent.group.workers:
             return _Blocked.UNTIL_PARENTS_END
         if resources_of(parent.request).may_span_nodes:  # then its record is never plain
             return _Blocked.UNTIL_PARENTS_END

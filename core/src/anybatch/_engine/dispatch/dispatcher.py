@@ -12,10 +12,13 @@ from anybatch._engine.dispatch import outcomes, readiness
 from anybatch._engine.dispatch.batching import PlannedBatch, count_elements
 from anybatch._engine.dispatch.closed_queues import ClosedQueues
 from anybatch._engine.dispatch.dependencies import ReadyJob
+from anybatch._engine.dispatch.publish import publish
 from anybatch._engine.dispatch.submit import submit_batch
+from anybatch._engine.workers import staffing
+from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Phase, Route
 from anybatch._model.values import ExitInfo, State
-from anybatch.errors import AnybatchError, ConfigError
+from anybatch.errors import AnybatchError, ConfigError, SpecError
 
 _PASS_SECONDS = 5.0  # then a waiting client looks at its results again
 _AT_ONCE = 0.0
@@ -75,6 +78,8 @@ class Dispatcher:
 
     def _send_group(self, group: GroupRow) -> Stop | None:
         """Plan and send until none of the group's jobs can go: a batch can make its children ready."""
+        if group.workers and (stop := self._publish(group)):
+            return stop
         while True:
             room = readiness.queue_room(self._cluster)
             if room.is_full and room.by_max_queued:
@@ -93,6 +98,24 @@ class Dispatcher:
                     return result
                 if result is _Next.PLAN_AGAIN:
                     break
+
+    def _publish(self, group: GroupRow) -> Stop | None:
+        """Give its workers the jobs that can go. It is then the workers that are sent."""
+        cluster = self._cluster
+        try:
+            cluster.check_workers()
+            publish(cluster, group)
+        except JournalError:
+            raise
+        except SpecError as error:  # it was entered before its scheduler had answered
+            ready = self._journal.workers.to_publish(group, 0, group.size)
+            stop = self._rejected([ReadyJob(pk, "") for pk in ready], error)
+            return stop if isinstance(stop, Stop) else None
+        except AnybatchError as error:
+            return self._call_failed(error)
+        if self._new_group:  # later, the loop sees to that
+            staffing.wake_needed(self._journal, group, cluster.config.limits, lambda: None)
+        return None
 
     def _send_batch(self, group: GroupRow, batch: PlannedBatch[ReadyJob]) -> Stop | _Next:
         """Submit a planned batch. If the queue is full, find by halving how much of it fits."""

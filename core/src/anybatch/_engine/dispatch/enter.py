@@ -1,7 +1,7 @@
 """Writes a batch to the spool, and enters it in its group's log and in the journal, ahead of its submit."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from anybatch._engine.catch_up import catch_up, new_batch
@@ -12,9 +12,10 @@ from anybatch._engine.dispatch.outcomes import FilesDeleted, JobsChanged
 from anybatch._journal import Journal
 from anybatch._journal.encoding import encode_info
 from anybatch._journal.rows import AttemptRow, GroupRow, JobRow
+from anybatch._model.values import Batch
 from anybatch._spool import batch_log, files, layout
 from anybatch._spool.batch_log import Manifest, NoManifest, Retry
-from anybatch._spool.protocol import BatchContents, BatchSpool
+from anybatch._spool.protocol import BatchSpool
 from anybatch.errors import AnybatchError, ConfigError
 
 
@@ -31,19 +32,30 @@ class _EntryTaken(Exception):
 
 
 def write_and_enter(
-    cluster: Cluster, contents: BatchContents, spool: BatchSpool, outline: Outline, rows: Sequence[JobRow]
+    cluster: Cluster,
+    write: Callable[[], None],
+    batch: Batch | None,
+    spool: BatchSpool,
+    outline: Outline,
+    rows: Sequence[JobRow],
 ) -> Entered | JobsChanged | FilesDeleted:
-    """`rows` are the jobs of its slots, as they were when it was planned."""
+    """Write a batch, and enter it unless its plan is out of date.
+
+    Args:
+        write: Makes its folder.
+        batch: What the scheduler is to be given, or `None` if it is for workers.
+        rows: The jobs of its slots, as they were when it was planned.
+    """
     group, entered = rows[0].group, None
     earlier = cluster.journal.jobs.attempts_before([row for row in rows if row.attempt > 1])
     if len(earlier) < sum(row.attempt > 1 for row in rows):  # such a job has ended meanwhile
         return JobsChanged()
-    manifest = _manifest(contents, spool, outline, rows, earlier)
+    manifest = _manifest(batch, spool, outline, rows, earlier)
     try:
         with files.writing(group.spool):
-            spool.write(contents)
+            write()
             batch_log.write_manifest(spool.folder, manifest)
-            entered = _enter(cluster, manifest, contents.batch.size, rows)
+            entered = _enter(cluster, manifest, batch, rows)
     except _EntryTaken:
         files.remove(spool.folder)
         return _learn_from_log(cluster.journal, group)
@@ -57,13 +69,19 @@ def write_and_enter(
     return entered or JobsChanged()
 
 
-def _enter(cluster: Cluster, manifest: Manifest, elements: int, rows: Sequence[JobRow]) -> Entered | None:
+def _enter(
+    cluster: Cluster, manifest: Manifest, batch: Batch | None, rows: Sequence[JobRow]
+) -> Entered | None:
     group, number = rows[0].group, rows[0].group.logged_batches
     with cluster.journal.changing() as change:
         # With no other batch since the rows were read, each job is still in the same attempt.
         if cluster.journal.groups.logged_batches(group) != number:
             return None
-        if not readiness.still_fits(cluster, group, elements, manifest.throttle):
+        if batch and not readiness.still_fits(cluster, group, batch.size, manifest.throttle):
+            return None
+        if not batch and (asked := {row.pk: row.request for row in rows}) != cluster.journal.workers.requests(
+            asked
+        ):
             return None
         if change.submit(new_batch(group, number, manifest), [row.pk for row in rows]) is None:
             return None
@@ -81,7 +99,7 @@ def _learn_from_log(journal: Journal, group: GroupRow) -> JobsChanged | FilesDel
 
 
 def _manifest(
-    contents: BatchContents,
+    batch: Batch | None,
     spool: BatchSpool,
     outline: Outline,
     rows: Sequence[JobRow],
@@ -94,8 +112,9 @@ def _manifest(
         request=outline.request,
         pack=outline.pack,
         indices=outline.indices,
-        throttle=contents.batch.max_running,
-        ordered=bool(contents.batch.after),
+        throttle=batch.max_running if batch else None,
+        ordered=bool(batch and batch.after),
+        for_workers=batch is None,
         event_log=spool.event_log,
         needs_client=spool.needs_delivery,
         submitted=time.time(),

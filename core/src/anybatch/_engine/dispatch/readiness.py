@@ -143,7 +143,7 @@ def _ready_jobs(
     cluster: Cluster, group: GroupRow, limit: int | None, skipped: Collection[str]
 ) -> list[ReadyJob]:
     jobs = [ReadyJob(pk, request) for pk, request in cluster.journal.jobs.ready(group, skipped, limit)]
-    if can_order(cluster) and len(jobs) != limit:
+    if can_order(cluster) and len(jobs) != limit and not group.workers:
         left = None if limit is None else limit - len(jobs)
         jobs += dependencies.orderable(cluster, group, left, skipped)
     return jobs

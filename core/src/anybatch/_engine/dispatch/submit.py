@@ -84,7 +84,7 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     batch = replace(batch, comment=labels.comment(to_run))
     contents = BatchContents(batch, cluster.capabilities, resources_of(request), variables, to_run)
     with recover.awaiting_answer(cluster, batch.token):
-        entered = enter.write_and_enter(cluster, contents, spool, outline, rows)
+        entered = enter.write_and_enter(cluster, lambda: spool.write(contents), batch, spool, outline, rows)
         if not isinstance(entered, enter.Entered):
             return entered
         native_ids = _call_scheduler(cluster, batch, entered, spool, len(rows))

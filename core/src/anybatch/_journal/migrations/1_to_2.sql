@@ -120,3 +120,12 @@ CREATE TABLE receipts (
 );
 CREATE INDEX labelled_receipts ON receipts (label);
 CREATE INDEX replaced_receipts ON receipts (latest_try) WHERE latest_try IS NOT NULL;
+
+ALTER TABLE groups ADD COLUMN workers INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE groups ADD COLUMN workers_wanted TEXT;
+ALTER TABLE groups ADD COLUMN worker_strikes INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX groups_with_workers ON groups (site) WHERE open_jobs > 0 AND workers > 0;
+ALTER TABLE jobs ADD COLUMN worker INTEGER;
+ALTER TABLE jobs ADD COLUMN worker_attempt INTEGER;
+CREATE INDEX jobs_on_workers ON jobs (worker) WHERE worker IS NOT NULL AND phase = 1;
+ALTER TABLE batches ADD COLUMN for_workers INTEGER NOT NULL DEFAULT 0;

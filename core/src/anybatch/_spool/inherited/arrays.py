@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from anybatch._model.values import Capabilities
 from anybatch._spool.inherited.steps import ElementId
 from anybatch._spool.protocol import BatchContents
 
@@ -22,6 +23,12 @@ class ArrayVariables:
     step: ElementId | None = None
 
 
+def index_variable(capabilities: Capabilities) -> str | None:
+    """The scheduler's variable that is to hold each job's index."""
+    meanings = capabilities.inheritance.array_variables or {}
+    return next((name for name, meaning in meanings.items() if meaning == "index"), None)
+
+
 def for_batch(contents: BatchContents) -> ArrayVariables:
     """A lone job gets none of them. Nor does any job get a value that is not known."""
     inheritance, indices = contents.capabilities.inheritance, contents.variables.indices
@@ -33,12 +40,11 @@ def for_batch(contents: BatchContents) -> ArrayVariables:
     group, is_numbered, _ = contents.jobs[0].id.partition(".")
     if not is_numbered:
         return array
+    array.index_name = index_variable(contents.capabilities)
     for name, meaning in meanings.items():
-        if meaning == "index":
-            array.index_name = name
-        elif meaning == "id":  # never empty, since scripts remove folders that are named after it
+        if meaning == "id":  # never empty, since scripts remove folders that are named after it
             array.values[name] = group
-        elif meaning and indices and (value := getattr(indices, meaning)) is not None:
+        elif meaning and meaning != "index" and indices and (value := getattr(indices, meaning)) is not None:
             array.values[name] = str(value)
     has_siblings = inheritance.elements_share_id and contents.batch.size > 1
     if has_siblings and array.index_name and inheritance.id_variable:

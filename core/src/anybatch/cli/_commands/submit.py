@@ -52,6 +52,10 @@ def parse_array(text: str) -> Array:
 @click.option("--array", metavar="1-100[%20]", help="Make a group. Each job finds its $ANYBATCH_INDEX.")
 @click.option("--max-running", metavar="N", type=int, help="Run at most N of the group at once, as %N does.")
 @click.option("--pack", metavar="N", type=int, help="Run N of the group in turn in each scheduler job.")
+@click.option("--workers", metavar="N", type=int, help="Run the group in N scheduler jobs that share it out.")
+@click.option("--slots", metavar="N", type=int, help="Give each worker room for N jobs at once.")
+@click.option("--worker-time", metavar="TIME", help="Each worker's time limit.")
+@click.option("--worker-python", metavar="PATH", help="The nodes' Python, if they cannot run this one.")
 @_options.json_option
 @_options.client_options
 @_field_options.job_options
@@ -66,6 +70,7 @@ def submit(
     max_running: int | None,
     pack: int | None,
     as_json: bool,
+    **workers: Any,
 ) -> None:
     """Submit a job or a group, and print its id.
 
@@ -79,8 +84,11 @@ def submit(
     planned = client.plan_script(spec, indices, throttle or max_running)
     if planned.indices is None and (pack is not None or max_running is not None):
         raise SpecError("--pack and --max-running apply to a group: add --array")
+    if planned.indices is None and any(value is not None for value in workers.values()):
+        raise SpecError("--workers and its options apply to a group: add --array")
     specs = planned.specs
     options: dict[str, Any] = {"indices": planned.indices, "max_running": planned.max_running, "pack": pack}
+    options |= {**workers, "max_running": planned.throttle_beside(workers["workers"], workers["slots"])}
     if dry_run:
         _job_command.show_preview(client.preview(specs, **options), as_json)
         return
