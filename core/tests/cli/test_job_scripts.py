@@ -213,3 +213,25 @@ def test_a_farm_reads_the_scripts_that_its_lines_name(cli):
 def test_a_schedulers_flag_is_answered_with_its_native_form(cli, line, native):
     write("-t 5")
     assert f"write --native={native} " in cli("submit", *line.split()).err
+
+
+@pytest.mark.parametrize(
+    ("line", "each"),
+    [
+        ("-c4", 1024),
+        ("-n4", 1024),
+        ("-N1 -n4", 1024),
+        ("-N2 -n3 -c2", 1024),
+        ("-N1-2 -n4", 2048),
+        ("-n8 --ntasks-per-node=4", 1024),
+        ("--ntasks-per-node=4", 1024),
+        ("--gres=gpu:a100:2 --cpus-per-gpu=4", 512),
+        ("-N2 -G4 --cpus-per-gpu=4", 512),
+        ("--mincpus=4", 1024),
+    ],
+)
+def test_a_site_without_mem_gets_the_same_amount_for_each_cpu(slurm, line, each):
+    write(f"--mem=4G {line}")
+    client = Client("slurm", config={"backends": {"slurm": {"memory_flag": "--mem-per-cpu"}}})
+    command = client.preview([JobSpec(["job.sh"], directives="auto")]).partition("\nsbatch ")[2]
+    assert [word for word in command.split() if word.startswith("--mem")] == [f"--mem-per-cpu={each}M"]

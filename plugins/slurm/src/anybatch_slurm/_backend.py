@@ -73,7 +73,7 @@ class Slurm:
 
     @hookimpl
     def read_script(self, script: Script) -> Reading | None:
-        return reading.read(script, self._commands.cluster)
+        return reading.read(script, self._commands.cluster, self._memory_flag)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

@@ -19,7 +19,7 @@ from anybatch import (
     SpecError,
     UnknownParentError,
 )
-from anybatch_slurm import _environment, _errors, _ids, _logs, _native
+from anybatch_slurm import _environment, _errors, _ids, _logs, _native, _node_cpus
 from anybatch_slurm._commands import Commands
 
 _MIB = 1024**2
@@ -76,7 +76,10 @@ def flags(batch: Batch, memory_flag: str) -> list[str]:
         "--error": _log_pattern(batch.folder / _logs.LOG_FILE),
         "--open-mode": "append",
     }
-    resources = _resource_options(batch.resources, batch.folder, memory_flag)
+    resources = _resource_options(batch.resources, batch.folder)
+    if memory_flag == "--mem-per-cpu" and "--mem" in resources:
+        cpus = _node_cpus.count(_native.merge(_as_flags(resources), native))
+        resources = dict(_shared_out(*option, cpus) for option in resources.items())
     return [
         *_native.merge(_as_flags(resources | {"--comment": batch.comment}), native),
         "--parsable",  # the flag that we can best spare, should a native one swallow it as its value
@@ -157,14 +160,14 @@ def _task_range(tasks: range) -> str:
     return f"{tasks[0]}-{tasks[-1]}{step}"
 
 
-def _resource_options(wanted: Resources, folder: Path, memory_flag: str) -> dict[str, object]:
+def _resource_options(wanted: Resources, folder: Path) -> dict[str, object]:
     for name in (*wanted.hosts, wanted.gpu_type):
         if name and not re.fullmatch(r"[\w.+-]+", name):
             raise SpecError(f"{name!r} cannot name one node or GPU type: use letters, digits and . _ + -")
     if wanted.hosts and len(set(wanted.hosts)) < (wanted.nodes or 1):
         raise SpecError(f"{wanted.nodes} nodes cannot be chosen from {', '.join(wanted.hosts)}: add hosts")
 
-    options = _for_each_rank(wanted) if wanted.ranks else _for_each_node(wanted, memory_flag)
+    options = _for_each_rank(wanted) if wanted.ranks else _for_each_node(wanted)
     if wanted.time:
         options["--time"] = math.ceil(wanted.time.total_seconds() / 60)
     options["--partition"] = wanted.queue
@@ -178,20 +181,25 @@ def _resource_options(wanted: Resources, folder: Path, memory_flag: str) -> dict
     return options
 
 
-def _for_each_node(wanted: Resources, memory_flag: str) -> dict[str, object]:
+def _for_each_node(wanted: Resources) -> dict[str, object]:
     options: dict[str, object] = {"--nodes": wanted.nodes, "--ntasks-per-node": wanted.ranks_per_node}
     if wanted.cpus:
         options["--cpus-per-task"] = math.ceil(wanted.cpus / (wanted.ranks_per_node or 1))
     if wanted.memory:
-        cpus = wanted.cpus or wanted.ranks_per_node or 1
-        share = wanted.memory / cpus if memory_flag == "--mem-per-cpu" else wanted.memory
-        options[memory_flag] = f"{math.ceil(share / _MIB)}M"
+        options["--mem"] = f"{math.ceil(wanted.memory / _MIB)}M"
     if wanted.disk:
         options["--tmp"] = f"{math.ceil(wanted.disk / _MIB)}M"
     if wanted.gpus:
         kind = f"gpu:{wanted.gpu_type}" if wanted.gpu_type else "gpu"
         options["--gres"] = f"{kind}:{wanted.gpus}"
     return options
+
+
+def _shared_out(flag: str, value: object, cpus: int) -> tuple[str, object]:
+    """Return the same option, or for --mem each CPU's share."""
+    if flag != "--mem":
+        return flag, value
+    return "--mem-per-cpu", f"{math.ceil(int(str(value).removesuffix('M')) / cpus)}M"
 
 
 def _for_each_rank(wanted: Resources) -> dict[str, object]:

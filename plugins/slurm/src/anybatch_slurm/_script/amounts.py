@@ -21,7 +21,9 @@ _GPU_GRES = re.compile(r"(?:gres[:/])?gpu(?::(?P<rest>.+))?")
 _NEEDS_NODES = "it counts by node, and --ntasks alone leaves the nodes open, so give --nodes"
 
 
-def directives(options: Mapping[str, Option], script: Script, job: Shape) -> Iterator[Directive]:
+def directives(
+    options: Mapping[str, Option], script: Script, job: Shape, memory_flag: str
+) -> Iterator[Directive]:
     gpus = script.overrides.get("gpus")
     for name in _GPUS:
         if option := options.get(name):
@@ -34,7 +36,7 @@ def directives(options: Mapping[str, Option], script: Script, job: Shape) -> Ite
     if len(memories) > 1:
         raise memories[1].error(f"sbatch takes only one of it and {memories[0].text:.60}")
     for option in memories:
-        yield _memory(option, script, job, gpus)
+        yield _memory(option, script, job, gpus, memory_flag)
     if option := options.get("tmp"):
         yield _per_node(option, script, job, {"disk": _bytes(option) or None})
     if option := options.get("cpus-per-gpu"):
@@ -52,7 +54,7 @@ def _bytes(option: Option) -> int:
     return math.ceil(int(match[1]) * _UNITS[(match[2] or "").upper()] / _MIB) * _MIB
 
 
-def _memory(option: Option, script: Script, job: Shape, gpus: int | None) -> Directive:
+def _memory(option: Option, script: Script, job: Shape, gpus: int | None, memory_flag: str) -> Directive:
     size = _bytes(option)
     if not size:
         return _untranslatable(option, script, "memory", "it asks for all of a node's, so give --memory")
@@ -66,7 +68,8 @@ def _memory(option: Option, script: Script, job: Shape, gpus: int | None) -> Dir
     if job.nodes:
         return option.means(fields={"memory": size})
     # Slurm packs such tasks on one node if it can, and they then share this.
-    return option.passed_on(elsewhere={"memory": math.ceil(size / job.tasks / _MIB) * _MIB})
+    share = {"memory": math.ceil(size / job.tasks / _MIB) * _MIB}
+    return option.passed_on(elsewhere=share) if memory_flag == "--mem" else option.means(fields=share)
 
 
 def _gres(option: Option, script: Script, job: Shape) -> Iterator[Directive]:

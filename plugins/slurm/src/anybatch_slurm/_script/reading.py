@@ -42,8 +42,8 @@ _SLURMS_ID = re.compile(r"[0-9]+(?:_(?:[0-9]+|\*))?")
 _KINDS_OF_DEPENDENCY = ("after", "afterany", "afterburstbuffer", "aftercorr", "afternotok", "afterok")
 
 
-def read(script: Script, cluster: str | None) -> Reading | None:
-    """`cluster` is the one that the backend is configured for."""
+def read(script: Script, cluster: str | None, memory_flag: str = "--mem") -> Reading | None:
+    """`cluster` and `memory_flag` are the backend's options."""
     lines = list(script.lines(_MARKER))
     directives = list(_unread(script))
     if not lines and not directives:
@@ -60,7 +60,7 @@ def read(script: Script, cluster: str | None) -> Reading | None:
     is_array = script.is_array or indices is not None
     job = counts.shape(chosen, script)
     directives += counts.directives(chosen, script, job)
-    directives += amounts.directives(chosen, script, job)
+    directives += amounts.directives(chosen, script, job, memory_flag)
     for name, option in chosen.items():
         if name in _STREAMS:
             path = patterns.template(option.value or "", is_array=is_array)
