@@ -235,3 +235,23 @@ def test_a_site_without_mem_gets_the_same_amount_for_each_cpu(slurm, line, each)
     client = Client("slurm", config={"backends": {"slurm": {"memory_flag": "--mem-per-cpu"}}})
     command = client.preview([JobSpec(["job.sh"], directives="auto")]).partition("\nsbatch ")[2]
     assert [word for word in command.split() if word.startswith("--mem")] == [f"--mem-per-cpu={each}M"]
+
+
+@pytest.mark.parametrize("pattern", ["%a", "%3a", "%N_%a", "%A_%a"])
+def test_each_try_and_attempt_keeps_its_output(cli, pattern):
+    write(f"--array=1 -o out_{pattern}", 'echo "$ANYBATCH_JOB_ID $ANYBATCH_ATTEMPT"; false')
+    client = Client()
+    tries = client.submit_script("job.sh", retries=1)
+    client.wait(tries)
+    tries += client.retry(tries)
+    client.wait(tries)
+    expected = [f"{job.id} {attempt}\n" for job in tries for attempt in (1, 2)]
+    assert [attempt.stdout.read_text() for job in tries for attempt in job.attempts()] == expected
+    assert sorted(path.read_text() for path in Path().glob("out_*")) == sorted(expected)
+
+
+def test_a_retry_leaves_the_file_that_an_array_shares(cli):
+    write("--array=1-2 -o all", "echo $SLURM_ARRAY_TASK_ID; ((SLURM_ARRAY_TASK_ID == 1))")
+    cli("wait", cli("submit", "job.sh").id)
+    cli("wait", cli("retry", "last").id)
+    assert sorted(Path("all").read_text().split()) == ["1", "2", "2"]

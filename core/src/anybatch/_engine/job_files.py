@@ -46,7 +46,9 @@ def streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
         return written
 
     def moved(path: str) -> str:
-        if path.startswith((logs, "/dev/")):
+        if path.startswith(logs):
+            return _behind_link(path, job, attempt)
+        if path.startswith("/dev/"):
             return path
         if attempt != job.attempt:
             path = layout.set_aside(path, attempt)
@@ -55,6 +57,17 @@ def streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
         return path
 
     return Streams(moved(written.stdout), moved(written.stderr))
+
+
+def _behind_link(path: str, job: JobRow, attempt: int) -> str:
+    """A file that a script's pattern named has a link in the spool, which stays when the file moves."""
+    if not os.path.islink(path):
+        return path
+    named = os.readlink(path)
+    places = [named] if attempt == job.attempt else [layout.set_aside(named, attempt), named]
+    if job.latest_try:
+        places = [each for place in places for each in (layout.set_aside_for_next_try(place, job.id), place)]
+    return next(filter(os.path.exists, places), path)
 
 
 @functools.lru_cache(maxsize=64)

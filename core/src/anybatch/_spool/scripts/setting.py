@@ -1,6 +1,7 @@
 """What a job script with directives finds around it: its scheduler's variables, and its output files."""
 
 import json
+import re
 import string
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -92,6 +93,13 @@ def fill(template: str, values: Mapping[str, Any]) -> str:
         text.replace(_MARK, "") + ("" if name is None else _formatted(values[name], width or ""))
         for text, name, width, _ in string.Formatter().parse(template)
     )
+
+
+def may_become(filled: str, text: str) -> bool:
+    """Whether the node could make this text of what `fill` returned."""
+    if _MARK not in filled:
+        return filled == text
+    return re.fullmatch(".*".join(map(re.escape, filled.split(_MARK)[::2])), text) is not None
 
 
 def _formatted(value: object, width: str) -> str:
