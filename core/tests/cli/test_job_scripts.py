@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -147,7 +148,13 @@ def test_a_late_directive_gets_a_warning(cli):
         ("#SBATCH -t 5\n".encode("utf-16"), "save it as UTF-8"),
         (b"#SBATCH -a 0-9999999\n", "line 1: an array has at most"),
         (b"#SBATCH -d afterok:41\n", "41 is none of anybatch's jobs"),
-        (b"#SBATCH -D missing\n", "missing does not exist"),
+        (b"#SBATCH -D missing\n", "missing does not exist: make it, or change cwd. See line 1 of job.sh"),
+        (b"#SBATCH -i missing\n", "missing does not exist. See line 1 of job.sh"),
+        (b"#SBATCH -o logs/\n", "line 1: 'logs/' is a folder"),
+        (b"#SBATCH -e ..\n", "line 1: '..' is a folder"),
+        (b"#SBATCH: -t 5\n", "line 1: sbatch takes no colon"),
+        (b"#SBATCH --tme=5\n", "did you mean --time?"),
+        ("#SBATCH \N{EN DASH}t 5\n".encode(), "a word processor's en dash"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -255,3 +262,61 @@ def test_a_retry_leaves_the_file_that_an_array_shares(cli):
     cli("wait", cli("submit", "job.sh").id)
     cli("wait", cli("retry", "last").id)
     assert sorted(Path("all").read_text().split()) == ["1", "2", "2"]
+
+
+@pytest.mark.parametrize(
+    ("line", "limit"),
+    [
+        ("-t 0", "time"),
+        ("-t UNLIMITED", "time"),
+        ("--mem=0", "memory"),
+        ("--mincpus=9", "cpus"),
+        ("-c9", "cpus"),
+    ],
+)
+def test_no_spelling_evades_a_limit(slurm, line, limit):
+    write(f"-J x | {line}")
+    resolved("slurm")
+    limits = {"time": "1h", "memory": "1G", "cpus": 8}
+    with pytest.raises(RejectedError, match=f"^{limit} .* above the limit .* See line 3 of job.sh$"):
+        resolved("slurm", {"limits": limits})
+
+
+@pytest.mark.parametrize("line", ["-q high", "--qos high", "--qo=high"])
+def test_a_flag_that_the_site_forbids_is_refused_in_a_directive(slurm, line):
+    write(f"--exclusive | {line}")
+    client = Client("slurm", config={"scheduler": {"commands": {"sbatch": {"forbidden_flags": ["--qos"]}}}})
+    with pytest.raises(RejectedError, match=r"forbids sbatch --qos.* See line 3 of \./job.sh$"):
+        client.submit_script("job.sh")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#!/bin/bash\r#SBATCH -J x\recho $SLURM_JOB_NAME\r",
+        f"\n #!{sys.executable}\n#SBATCH -J x\nimport os\nprint(os.environ['SLURM_JOB_NAME'])\n",
+    ],
+    ids=["carriage returns", "blanks first"],
+)
+def test_scripts_as_people_save_them(cli, content):
+    Path("job.sh").write_text(content, newline="")
+    assert cli("run", "job.sh").out == "x\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "warning"),
+    [
+        ("#sbatch -t 5", "line 2 is not read: #sbatch is a comment, unlike #SBATCH"),
+        ("#SBTACH --time=5", "unlike #SBATCH"),
+        ("#SBATH -t 5", "unlike #SBATCH"),
+        ("#bsub -W 5", "unlike #BSUB"),
+        ("#SBATCH -o ~/logs/%j", "line 2: nothing is expanded there, so a folder named '~' is made"),
+        ("#SBATCH -e /a/${USER}/x", r"a folder named '\${USER}'"),
+    ],
+)
+def test_likely_slips_get_a_warning(cli, line, warning):
+    Path("job.sh").write_text(f"#!/bin/bash\n{line}\n##SBATCH -t 1\n#xSBATCH -t 1\n#sort -n\n")
+    with pytest.warns(UserWarning, match=warning) as caught:
+        resolved()
+    assert len(caught) == 1
+    assert "more" not in str(caught[0].message)

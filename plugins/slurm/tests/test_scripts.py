@@ -1,5 +1,6 @@
 """`#SBATCH` lines, with no Slurm."""
 
+import contextlib
 import re
 import shlex
 import string
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anybatch import Client, JobSpec, Script, ScriptLine, SpecError
+from anybatch_slurm import _native
 from anybatch_slurm._script import options, patterns, reading
 
 MIB = 1024**2
@@ -120,7 +122,24 @@ def test_variables_that_would_mislead_a_launcher_are_not_imitated():
     assert "SLURM_JOB_ID" not in given_to("cd x && srun y")
 
 
-@pytest.mark.filterwarnings("ignore:.*is not read")
+@pytest.mark.parametrize(
+    "line",
+    ["if srun a; then :; fi", "A=1 B=2 srun a", "! srun a", "nohup srun a &", "h=$(scontrol show hostnames)"],
+)
+def test_a_call_of_slurm_cannot_be_translated(line):
+    text = f"#SBATCH --mail-type=NONE\necho use srun here\n{line}\n"
+    directives = reading.read(Script(text, is_own=False), None).directives
+    assert [each.line for each in directives if each.advice] == [3]
+
+
+@pytest.mark.parametrize("flag", [flag for flags in _native._RESERVED for flag in flags])
+def test_a_flag_that_anybatch_relies_on_is_never_passed_on(flag):
+    for line in (flag, f"{flag} 1", f"{flag} append"):
+        with contextlib.suppress(SpecError):
+            assert not any(directive.native for directive in read(line).directives)
+
+
+@pytest.mark.filterwarnings("ignore:.*(is not read|nothing is expanded)")
 def test_public_scripts_are_accepted_or_refused_by_line(shared, tmp_path, monkeypatch):
     """They are only resolved. Those with a placeholder for the user to fill in are no jobs yet."""
     paths = [

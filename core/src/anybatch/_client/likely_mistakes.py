@@ -49,7 +49,8 @@ class LikelyMistakes:
         if "#" in text and (match := _DIRECTIVE.search(text)):
             self._warned_of_directives = True
             fix = "give the script itself to `anybatch submit` or to submit_script, or set directives"
-            warn(f"anybatch does not read {match[1]} lines in such a command: {fix}")
+            where = f"of {program!r:.80} " if script and match[0] in script else ""
+            warn(f"anybatch does not read {match[1]} lines {where}in such a command: {fix}")
 
     def _head_of_new_script(self, cwd: str, program: str) -> str | None:
         if (cwd, program) in self._seen_scripts or len(self._seen_scripts) >= _MOST_SCRIPTS:

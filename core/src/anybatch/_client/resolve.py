@@ -7,6 +7,7 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from anybatch._client.defaults import DefaultLayers, Layered
+from anybatch._client.job_scripts import origins
 from anybatch._client.job_scripts.reader import JobScript, ScriptReader
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
@@ -68,11 +69,12 @@ class Resolver:
         if "launcher" in job:
             job["launcher"] = self._launcher(job["launcher"])
         _check_together(job)
-        self._check_limits(job, layered)
+        self._check_limits(job, layered, script)
         if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
-            self._check_files(job)
+            self._check_files(job, script)
         if script:
-            self._check_limits(script.with_implied(job), layered)
+            self._check_limits(script.with_implied(job), layered, script)
+            self._check_open_ended(script)
             job["directives"] = script.record(job, self._cluster.name)
         elif "directives" not in job:  # or else they are to be ignored
             self._mistakes.warn_of_directives(job)
@@ -109,34 +111,51 @@ class Resolver:
         adjusted["cwd"] = self._absolute(adjusted.get("cwd"))
         return adjusted
 
-    def _check_limits(self, job: Mapping[str, Any], layered: Layered) -> None:
+    def _check_limits(self, job: Mapping[str, Any], layered: Layered, script: JobScript | None) -> None:
         config = self._cluster.config
         for name, limit in config.limits.items():
             if name in job and job[name] > limit:
                 raise RejectedError(
                     f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
                     f"in {config.sources['limits', name]}: ask for less{layered.origins(job, [name])}"
+                    f"{_lines_behind(script, name)}"
                 )
         for name, amount in ranks.implied_amounts(job, config.limits) if config.limits else ():
             if name in config.limits and amount > config.limits[name]:
                 raise RejectedError(
                     f"its ranks come to {name} {_shown(name, amount)}, above the limit of "
                     f"{_shown(name, config.limits[name])} in {config.sources['limits', name]}: ask for less"
+                    f"{_lines_behind(script, name)}"
                 )
 
-    def _check_files(self, job: Mapping[str, Any]) -> None:
-        cwd = job["cwd"]
-        self._require(cwd, os.path.isdir, "the working folder {} does not exist: make it, or change cwd")
-        for path in job.get("inputs", ()):
-            self._require(f"{cwd}/{path}", os.path.exists, "the input {} does not exist")
-        if "stdin" in job and "{" not in job["stdin"]:  # a placeholder is not yet filled in
-            self._require(os.path.join(cwd, job["stdin"]), os.path.exists, "the stdin file {} does not exist")
+    def _check_open_ended(self, script: JobScript) -> None:
+        """A script may ask for a range, or for all that there is."""
+        config = self._cluster.config
+        for name, most in script.translation.most.items():
+            if name in config.limits and (most is None or most > config.limits[name]):
+                asked = f"{name} without a bound" if most is None else f"{name} {_shown(name, most)}"
+                raise RejectedError(
+                    f"{asked} is above the limit of {_shown(name, config.limits[name])} "
+                    f"in {config.sources['limits', name]}: ask for less{script.origins([name])}"
+                )
 
-    def _require(self, path: str, test: Callable[[str], bool], message: str) -> None:
-        if path not in self._existing_paths:
-            if not test(path):
-                raise SpecError(message.format(path))
+    def _check_files(self, job: Mapping[str, Any], script: JobScript | None) -> None:
+        cwd = job["cwd"]
+        if not self._exists(cwd, os.path.isdir):
+            origin = script.origins(["cwd"]) if script else ""
+            raise SpecError(f"the working folder {cwd} does not exist: make it, or change cwd{origin}")
+        for path in job.get("inputs", ()):
+            if not self._exists(f"{cwd}/{path}", os.path.exists):
+                raise SpecError(f"the input {cwd}/{path} does not exist")
+        is_plain_path = "stdin" in job and "{" not in job["stdin"]  # a placeholder is not yet filled in
+        if is_plain_path and not self._exists(stdin := os.path.join(cwd, job["stdin"]), os.path.exists):
+            origin = script.origins(["stdin"]) if script else ""
+            raise SpecError(f"the stdin file {stdin} does not exist{origin}")
+
+    def _exists(self, path: str, test: Callable[[str], bool]) -> bool:
+        if path not in self._existing_paths and test(path):
             self._existing_paths.add(path)
+        return path in self._existing_paths
 
     def _request(self, job: Mapping[str, Any], layered: Layered) -> str:
         asked = {name: job[name] for name in fields.REQUEST if name in job}
@@ -158,6 +177,11 @@ class Resolver:
                 raise SpecError(f"{error}{layered.origins(job, cluster.unsupported(request))}") from None
         self._mistakes.warn_of_misspelt_backend(native)
         return request
+
+
+def _lines_behind(script: JobScript | None, name: str) -> str:
+    """Any count may follow from the others."""
+    return script.origins(origins.COUNTS if name in origins.COUNTS else [name]) if script else ""
 
 
 def _shown(name: str, value: Any) -> str:

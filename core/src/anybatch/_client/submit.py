@@ -24,7 +24,7 @@ from anybatch._spool import files, group_folder, layout, settings_files
 from anybatch._spool.group_folder import IndexRange
 from anybatch._spool.scripts import copies
 from anybatch._spool.submitter import Submitter
-from anybatch.errors import AnybatchError, SpecError, UnavailableError
+from anybatch.errors import AnybatchError, RejectedError, SpecError, UnavailableError
 
 _SETTINGS_PATIENCE = 2.0  # seconds, for a `clean` that is removing that very file
 _MAX_DEPTH = 100  # of a chain that the scheduler is asked to order; the client holds the rest back
@@ -91,7 +91,7 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
                     change.undo_replace(group)
                 clean.remove_groups(context.journal, [group])
                 context.in_use.told(group.job_pks)
-                raise refusal
+                raise _with_lines(refusal, checked)
         except (KeyboardInterrupt, SystemExit):  # the caller will never have these jobs, so none may run
             _cancel_if_entered(context.journal, checked.id)
             raise
@@ -116,6 +116,15 @@ def _settings_in_spool(context: Context, cluster: Cluster) -> Iterator[None]:
         raise
     finally:
         keeping.let_go()
+
+
+def _with_lines(refusal: AnybatchError, checked: Draft) -> AnybatchError:
+    """The scheduler never saw the script, so it cannot say which line it refuses."""
+    if isinstance(refusal, RejectedError | SpecError):
+        for script in checked.job_scripts:
+            if origins := script.origins_of_words(str(refusal)):
+                return type(refusal)(f"{str(refusal).removesuffix('.')}{origins}")
+    return refusal
 
 
 def _outside_parents(checked: Draft) -> set[int]:

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
@@ -12,6 +13,7 @@ MAX_INDICES = 1_000_000
 
 _HERE_DOCUMENT = re.compile(r"^[^#\n]*(?<!<)<<-?[ \t]*[\\'\"]?[A-Za-z_]", re.MULTILINE)
 _LOGIN_SHELLS = ("bash", "sh", "dash", "ksh", "zsh")  # csh takes -l only without a script
+_TYPOGRAPHIC = re.compile(r"[\xa0\u2010-\u2015\u2018\u2019\u201c\u201d\u2212]")  # blanks, dashes and quotes
 _INDEX_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([0-9]{1,10}))?)?")
 
 
@@ -49,6 +51,9 @@ class ScriptLine:
 
     def error(self, message: str) -> SpecError:
         """Return the error to raise for this line. The core adds the file's name."""
+        if pasted := _TYPOGRAPHIC.search(self.text.partition("#")[0]):
+            name = unicodedata.name(pasted[0]).lower()
+            message += f". The line has a word processor's {name}, {pasted[0]!r}: type it anew"
         return SpecError(f"line {self.number}: {message}")
 
     def indices(self, text: str) -> list[int]:
@@ -118,7 +123,7 @@ class Script:
 
         The shell is `shell`, or that of the `#!` line, or bash. Return no words if that cannot be done.
         """
-        first_line = self.text.partition("\n")[0]
+        first_line = self.text.lstrip().partition("\n")[0]
         words = first_line[2:].split() if first_line.startswith("#!") else []
         words = [shell] if shell else words or ["bash"]
         program = words[1] if len(words) == 2 and words[0].endswith("/env") else words[0]
@@ -176,6 +181,8 @@ class Directive:
         elsewhere: The fields that take the place of `native` on another scheduler. On its own, `[limits]`
             holds them too, and they replace `native` if `grow` is to multiply one of them. `{}` says that
             nothing is needed elsewhere, and `note` why. With `None`, `native` cannot be translated.
+        most: For `[limits]`, where `native` may come to more than those fields: the most of each, such as
+            the upper end of a range. `None` is no bound.
         advice: The way forward where it cannot be translated, such as `"ask for the GPUs with --gpus"`.
             With this and no `elsewhere` it is refused on another scheduler, even if it has no `native`.
         after: The jobs that it waits for.
@@ -190,6 +197,7 @@ class Directive:
     fields: Mapping[str, Any] = field(default_factory=dict)
     native: Sequence[str] = ()
     elsewhere: Mapping[str, Any] | None = None
+    most: Mapping[str, Any] = field(default_factory=dict)
     advice: str | None = None
     after: Sequence[Dependency] = ()
     note: str | None = None

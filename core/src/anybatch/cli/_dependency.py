@@ -24,7 +24,8 @@ def added_to(given: Mapping[str, Any], typed: str | None, client: Client) -> dic
     for condition in () if typed is None else typed.split(","):
         if not (match := _CONDITION.fullmatch(condition)):
             raise SpecError(
-                f"--dependency {typed!r:.60} cannot be read: write it like afterok:ID:ID,afterany:ID"
+                f"--dependency takes only afterok and afterany, not {typed!r:.60}: "
+                "write it like afterok:ID:ID,afterany:ID"
             )
         for id in match[2].split(":")[1:]:
             field = _FIELD_OF_KIND[match[1]]

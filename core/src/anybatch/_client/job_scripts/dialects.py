@@ -19,6 +19,7 @@ MARKERS = {"slurm": "#SBATCH", "pbs": "#PBS", "lsf": "#BSUB", "sge": "#$"}
 
 _ANY_DIRECTIVE = re.compile(r"^[ \t]*(#(?:\$|[A-Z]{3,8}|[a-z]+:))[ \t]*-{1,2}[A-Za-z@]", re.MULTILINE)
 _MARKER_AND_OPTION = re.compile(r"^[ \t]*#[ \t]?[^\s#!]{1,20}[ \t]*(?:-|\w+=)", re.MULTILINE)
+_WORD_AND_OPTION = re.compile(r"^(#[A-Za-z]{3,6})[ \t]+-{1,2}[A-Za-z]", re.MULTILINE)
 # The markers of schedulers that we have no package for.
 _WITHOUT_PACKAGE = ("#COBALT", "#FLUX", "#flux:", "#MSUB", "#OAR", "#PJM", "#HQ")
 _ALTERNATIVE = "or run it without them: --directives ignore"
@@ -39,6 +40,23 @@ def marked(text: str) -> dict[str, int]:
         if match[1] not in first and (match[1] in MARKERS.values() or match[1] in _WITHOUT_PACKAGE):
             first[match[1]] = text.count("\n", 0, match.start()) + 1
     return first
+
+
+def misspelt(text: str) -> dict[int, str]:
+    """The lines that would be directives but for a slip in their marker, each with why it is not read."""
+    return {
+        number: f"{match[1]} is a comment, unlike {marker}"
+        for number, line in enumerate(text.split("\n"), 1)
+        if (match := _WORD_AND_OPTION.match(line))
+        for marker in MARKERS.values()
+        if match[1] != marker and _is_slip(match[1].upper(), marker)
+    }
+
+
+def _is_slip(word: str, marker: str) -> bool:
+    """Letters are swapped, or one is missing. One that is added is how people switch a line off."""
+    shortened = (marker[:at] + marker[at + 1 :] for at in range(1, len(marker)))
+    return sorted(word) == sorted(marker) or word in shortened
 
 
 def may_have_directives(text: str) -> bool:

@@ -3,7 +3,8 @@
 import functools
 import getpass
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,6 +58,23 @@ class JobScript:
         except SpecError:  # the scheduler will judge its own words
             return {**job, **self.translation.implied}
         return whole
+
+    def origins(self, names: Iterable[str]) -> str:
+        """The end of a message about fields that the script may have set."""
+        lines = self.translation.lines
+        return self._blame(lines[name] for name in names if name in lines)
+
+    def origins_of_words(self, refusal: str) -> str:
+        """The end of a scheduler's refusal that may quote some of the words that were passed on."""
+        quoted = set(re.split(r"""[\s'"`;]+|[:,.](?!\S)""", refusal))
+        return self._blame(line for word, line in self.translation.passed_on.items() if word in quoted)
+
+    def _blame(self, lines: Iterable[int]) -> str:
+        if not (numbers := sorted(set(lines))):
+            return ""
+        return (
+            f". See {'line' if len(numbers) == 1 else 'lines'} {', '.join(map(str, numbers))} of {self.name}"
+        )
 
     def report(self) -> Iterator[str]:
         """What each line became, for `--dry-run`."""
@@ -195,6 +213,8 @@ class ScriptReader:
     ) -> JobScript | None:
         cluster, wanted = self._cluster, how["dialect"]
         dialect = None if wanted == dialects.IGNORE else self._dialects.read(script, wanted)
+        if wanted != dialects.IGNORE:
+            self._warn_of_ignored(typed, dialects.misspelt(script.text))
         if dialect and not dialects.asks_for_anything(dialect.reading):
             self._warn_of_ignored(typed, {each.line: each.ignored for each in dialect.reading.directives})
             dialect = None
@@ -207,6 +227,13 @@ class ScriptReader:
         translation.report += [(line, "", "skipped") for line in script.overrides.get("skip_lines", ())]
         if "cwd" not in script.overrides:
             translation.fields["cwd"] = os.path.join(script.folder, translation.fields.get("cwd", ""))
+        cwd = os.path.join(script.folder, script.overrides.get("cwd") or translation.fields["cwd"])
+        streams.refuse_folders(translation, cwd)
+        for line, folder in streams.unexpanded_folders(translation):
+            self._warn_once(
+                f"{typed}: line {line}: nothing is expanded there, so a folder named {folder!r:.60} is made: "
+                "write the path out"
+            )
         is_own = dialect.backend == cluster.name
         setting = Setting(
             interpreter=tuple(reading.interpreter),
@@ -222,11 +249,15 @@ class ScriptReader:
         return JobScript(typed, reading, translation, script.overrides, setting.encode(), how)
 
     def _warn_of_ignored(self, typed: str, ignored: Mapping[int, str | None]) -> None:
-        if ignored and not self._is_first_look and typed not in self._warned:
-            self._warned.add(typed)
+        if ignored:
             first = min(ignored)
             more = f", nor are {len(ignored) - 1:,} more" if len(ignored) > 1 else ""
-            warn(f"{typed}: line {first} is not read{more}: {ignored[first]}")
+            self._warn_once(f"{typed}: line {first} is not read{more}: {ignored[first]}")
+
+    def _warn_once(self, message: str) -> None:
+        if not self._is_first_look and message not in self._warned:
+            self._warned.add(message)
+            warn(message)
 
 
 def _require_no_dialect(how: Mapping[str, Any], own: Mapping[str, Any]) -> None:

@@ -1,12 +1,38 @@
 """Makes fields of a script's patterns for its streams, or leaves them to the node."""
 
 import dataclasses
+import os
+import re
+from collections.abc import Iterator
 from typing import Any
 
+from anybatch._client.job_scripts.translation import Translation
 from anybatch._spool.scripts.setting import Setting, fill, placeholders
 from anybatch.errors import SpecError
 
 _IDS = {"job_id", "array_id"}
+_OUTPUTS = ("stdout", "stderr")
+_UNEXPANDED_FOLDER = re.compile(r"^~[^/]*(?=/)|[^/]*\$[A-Za-z_{(][^/]*(?=/)")
+
+
+def refuse_folders(translation: Translation, cwd: str) -> None:
+    """Such a job would wait its turn and then fail. Dialects that take a folder have named a file in it."""
+    for line, path in _written_paths(translation):
+        if path.endswith("/") or os.path.isdir(os.path.join(cwd, path)):
+            raise SpecError(f"line {line}: {path!r:.80} is a folder: name a file in it")
+
+
+def unexpanded_folders(translation: Translation) -> Iterator[tuple[int, str]]:
+    """The lines whose output goes into a folder such as `~` or `$HOME`, each with that name."""
+    for line, path in _written_paths(translation):
+        if match := _UNEXPANDED_FOLDER.search(path):
+            yield line, match[0].replace("{{", "{").replace("}}", "}")
+
+
+def _written_paths(translation: Translation) -> Iterator[tuple[int, str]]:
+    for stream in _OUTPUTS:
+        if stream in translation.lines and stream in translation.fields:
+            yield translation.lines[stream], translation.fields[stream]
 
 
 def settle(job: dict[str, Any], setting: Setting, *, shared_filesystem: bool) -> Setting:

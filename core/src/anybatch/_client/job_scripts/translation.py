@@ -34,6 +34,9 @@ class Translation:
         fields: Checked. The streams are still templates.
         native: Words for that backend.
         implied: The fields that those words amount to.
+        most: By field, what they may come to beyond that. `None` is no bound.
+        lines: By field, the number of the last line that asks for it.
+        passed_on: Each of those words, with the number of its line.
         report: What each line became.
         ignored: The lines that the script's own scheduler would not read, and why.
     """
@@ -41,6 +44,9 @@ class Translation:
     fields: dict[str, Any] = field(default_factory=dict)
     native: list[str] = field(default_factory=list)
     implied: dict[str, Any] = field(default_factory=dict)
+    most: dict[str, Any] = field(default_factory=dict)
+    lines: dict[str, int] = field(default_factory=dict)
+    passed_on: dict[str, int] = field(default_factory=dict)
     report: list[tuple[int, str, str]] = field(default_factory=list)
     ignored: dict[int, str] = field(default_factory=dict)
 
@@ -92,6 +98,7 @@ class Translator:
         if self._is_own and not is_replaced and not (self._grows and _sets_any(elsewhere, _GROWN)):
             words = list(directive.native)
             self._set(result.implied, elsewhere or {})
+            result.most.update(directive.most)
         elif elsewhere is not None:
             wanted.update(elsewhere)
         elif not is_replaced and (directive.native or directive.advice):
@@ -102,11 +109,15 @@ class Translator:
         self._require_offered(taken)
         waited_for = self._wait_for(directive, words)
         result.native += words
+        result.passed_on.update(dict.fromkeys(words, directive.line))
+        result.lines.update(dict.fromkeys({*named, *directive.most} - self._replaced, directive.line))
         became = [*(_shown(name, value) for name, value in taken.items()), *waited_for]
         if words:
             became.append(f"passed on as {shlex.join(words)}")
         if is_replaced:
-            return ", ".join([*became, "replaced by a flag"])
+            return ", ".join(
+                [*became, "the rest is replaced by a flag"] if became else ["replaced by a flag"]
+            )
         return ", ".join(filter(None, [*became, directive.note])) or "nothing is needed"
 
     def _set(self, job: dict[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:

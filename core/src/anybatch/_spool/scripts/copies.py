@@ -101,8 +101,10 @@ def read_script(path: str) -> bytes | None:
 
 
 def cleaned(text: bytes) -> bytes:
-    """A job script without what an editor on Windows adds, and no interpreter expects."""
+    """A job script without what an editor on Windows or an old Mac adds, and no interpreter expects."""
     text = text.removeprefix(codecs.BOM_UTF8)
+    if b"\n" not in text.rstrip():
+        return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return text.replace(b"\r\n", b"\n") if text.partition(b"\n")[0].endswith(b"\r") else text
 
 
@@ -128,7 +130,9 @@ def _keep_one(folder: str, wanted: Wanted, text: bytes) -> KeptScript:
     call, name = wanted.call, os.path.basename(wanted.path)
     chosen: Sequence[str] = ()
     if wanted.setting:
-        text, chosen = cleaned(text), Setting.decode(wanted.setting).interpreter
+        text = cleaned(text)
+        # A script that was pasted often has blanks before its `#!`.
+        chosen = Setting.decode(wanted.setting).interpreter or interpreters.of_first_line(text.lstrip())
     first_line = [] if call.interpreter else list(chosen) or interpreters.of_first_line(text)
     words = call.interpreter or interpreters.behind_env(first_line)
     language = interpreter.language if (interpreter := interpreters.named(words[0])) else "other"

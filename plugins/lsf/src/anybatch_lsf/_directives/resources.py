@@ -97,13 +97,14 @@ def _slots(options: list[Option], script: Script) -> tuple[list[Directive], dict
     count = next((option for option in options if option.flag == "-n"), None)
     if count and not re.fullmatch("[1-9][0-9]{0,6}(,[1-9][0-9]{0,6})?", count.value):
         raise count.line.error(f"-n takes a number of slots, such as 4 or 4,8, not {count.value!r:.60}")
-    least, is_range, _ = (count.value if count else "1").partition(",")  # any number in a range satisfies it
+    least, is_range, upper_end = (count.value if count else "1").partition(",")  # any in a range satisfies it
+    most = {"ranks": int(upper_end or least)}
     layout = _layout(int(least), [option for option in options if option is not count])
     if layout is None:
         advice = "describe the nodes with --nodes and --cpus"
-        return [option.means(native=option.words, advice=advice) for option in options], {}
+        return [option.means(native=option.words, most=most, advice=advice) for option in options], {}
     if is_range:
-        return [option.means(native=option.words, elsewhere=layout) for option in options], layout
+        return [option.means(native=option.words, elsewhere=layout, most=most) for option in options], layout
     return [option.means(fields=layout) for option in options], layout
 
 

@@ -91,6 +91,8 @@ def _meaning(option: Option, counting: Mapping[str, Option], script: Script, sit
         raise option.line.error(
             f"anybatch cannot follow {option.setting}: remove it; {_REFUSED[option.setting]}"
         )
+    if option.setting in ("-J", "-t") and script.replaces_indices:
+        return option.means(note="replaced by a flag")
     if option.setting in _NOTES:
         return option.means(note=_NOTES[option.setting])
     match option.setting:

@@ -102,6 +102,8 @@ def _meaning(option: Option, script: Script, by_name: Mapping[str, Option]) -> D
     name = option.name
     if name in _REFUSED and (name not in ("-b", "-sync") or option.is_yes):
         raise option.line.error(f"anybatch cannot follow {name}: {_REFUSED[name]}")
+    if name in ("-t", "-tc") and script.replaces_indices:
+        return option.means(note="replaced by a flag")
     if name in _NOTES:
         return option.means(note=_NOTES[name])
     match name:

@@ -99,12 +99,14 @@ def _parallel_environment(option: Option, script: Script) -> Directive:
     slots = int(match["least"] or 1)  # any number in a range satisfies it
     if any(count in script.overrides for count in _COUNTS):
         return option.means(note="replaced by the given CPUs or ranks")
+    upper_end = slot_range.rpartition("-")[2]
+    most = int(upper_end) if upper_end else None
     if _ONE_NODE.fullmatch(name):
-        return option.means(fields={"cpus": slots}, native=option.words, elsewhere={})
+        return option.means(fields={"cpus": slots}, native=option.words, elsewhere={}, most={"cpus": most})
     if _ANY_NODES.fullmatch(name):
-        return option.means(fields={"ranks": slots}, native=option.words, elsewhere={})
+        return option.means(fields={"ranks": slots}, native=option.words, elsewhere={}, most={"ranks": most})
     advice = f"only its own site knows where it puts the slots: give --cpus {slots} or --ranks {slots}"
-    return option.means(native=option.words, advice=advice)
+    return option.means(native=option.words, most={"ranks": most}, advice=advice)
 
 
 def _queues(options: list[Option], script: Script) -> Iterator[Directive]:
@@ -159,7 +161,12 @@ def _resource(request: _Request, is_parallel: bool) -> Directive:
         advice = "give --time and --warn-before"
     else:
         advice = "ask for what it stands for with --queue or --native"
-    return option.means(native=option.words, advice=advice)
+    most: dict[str, int | None] = {}
+    if request.field and value.upper() == "INFINITY":
+        most[request.field] = None
+    elif request.field == "gpus" and re.fullmatch("[0-9]{1,3}", value):
+        most["gpus"] = int(value)
+    return option.means(native=option.words, most=most, advice=advice)
 
 
 def _time(request: _Request) -> timedelta:

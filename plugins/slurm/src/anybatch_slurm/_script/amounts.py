@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from anybatch import Directive, Script
@@ -57,7 +58,8 @@ def _bytes(option: Option) -> int:
 def _memory(option: Option, script: Script, job: Shape, gpus: int | None, memory_flag: str) -> Directive:
     size = _bytes(option)
     if not size:
-        return _untranslatable(option, script, "memory", "it asks for all of a node's, so give --memory")
+        whole = _untranslatable(option, script, "memory", "it asks for all of a node's, so give --memory")
+        return replace(whole, most={"memory": None}) if whole.native else whole
     if option.name == "mem-per-gpu":
         if gpus:
             return option.passed_on(elsewhere={"memory": size * gpus})

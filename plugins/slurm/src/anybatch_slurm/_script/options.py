@@ -76,6 +76,18 @@ class Option:
         return int(match[1]) * (1024 if match[2] else 1)
 
 
+def doubt(option: Option) -> str | None:
+    """For an option that we do not know. Only sbatch can tell a slip from a plugin's option."""
+    if option.name in _KNOWN:
+        return None
+    import difflib  # slow to import
+
+    likely = "".join(
+        f": did you mean --{name}?" for name in difflib.get_close_matches(option.name, _KNOWN, 1)
+    )
+    return f"sbatch itself has no such option{likely}"
+
+
 def words(line: ScriptLine) -> Iterator[str]:
     """Quotes group and a backslash escapes, even in quotes. Any other `#` ends the line, even in a word."""
     word: list[str] = []
@@ -112,6 +124,8 @@ def parse(lines: Iterable[ScriptLine]) -> Iterator[Option]:
     rest = deque((line, word) for line in lines for word in words(line))
     while rest:
         line, word = rest.popleft()
+        if line.text.startswith(":"):
+            raise line.error("sbatch takes no colon after #SBATCH: remove it")
         if word.lower() in ("hetjob", "packjob", ":"):
             raise line.error("anybatch cannot follow a heterogeneous job: submit this one with sbatch")
         if word.startswith("--") and word != "--":

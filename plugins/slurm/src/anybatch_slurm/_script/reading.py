@@ -70,7 +70,7 @@ def read(script: Script, cluster: str | None, memory_flag: str = "--mem") -> Rea
         elif name not in (*counts.NAMES, *amounts.NAMES):
             directives.append(_directive(option, script, cluster))
     if any(not line.is_late for line in lines):
-        directives += variables.calls_of_srun(script)
+        directives += variables.calls_of_slurm(script)
     directives.sort(key=lambda directive: directive.line)
 
     default_output = "slurm-%A_%a.out" if is_array else "slurm-%j.out"
@@ -121,7 +121,7 @@ def _directive(option: Option, script: Script, cluster: str | None) -> Directive
         case "time":
             return _time(option)
         case "array":
-            return option.means(note="the array, unless --array is given")
+            return option.means(note="replaced by a flag" if script.replaces_indices else "the array")
         case "dependency":
             return _dependency(option, script)
         case "export":
@@ -136,6 +136,8 @@ def _directive(option: Option, script: Script, cluster: str | None) -> Directive
             raise option.error("write append or truncate")
         case "nice" if re.fullmatch(r"(?:[+-]?[0-9]{1,9})?", value):
             return option.means(fields={"priority": -int(value or _DEFAULT_NICE)})
+        case "mincpus":
+            return option.passed_on(most={"cpus": option.count()}, advice="give --cpus")
         case "comment":
             return option.passed_on(elsewhere={}, note="a label that asks for nothing")
         case "clusters" if script.is_own and value == cluster:
@@ -151,13 +153,17 @@ def _directive(option: Option, script: Script, cluster: str | None) -> Directive
 
 
 def _passed_on(option: Option) -> Directive:
+    if option.name == "mail-type" and (option.value or "").upper() == "NONE":
+        return option.passed_on(elsewhere={}, note="no mail is sent anyway")
+    if doubt := options.doubt(option):
+        return option.passed_on(advice=doubt, note=doubt)
     return option.passed_on(advice=_ADVICE.get(option.name))
 
 
 def _time(option: Option) -> Directive:
     value = option.value or ""
     if _defaults.NO_TIME_LIMIT.fullmatch(value):
-        return option.passed_on(elsewhere={"time": None}, note="no limit")
+        return option.passed_on(elsewhere={"time": None}, most={"time": None}, note="no limit")
     limit = _defaults.duration(value)
     if not isinstance(limit, timedelta):
         raise option.error("write minutes, MM:SS, HH:MM:SS, D-HH or D-HH:MM:SS")

@@ -42,7 +42,15 @@ _MISLEADING = {
     "SLURM_NODEID": ("0", "ANYBATCH_RANK"),
 }
 _MPI_LAUNCHER = re.compile(r"\b(?:mpirun|mpiexec|orterun|prterun)\b")
-_SRUN = re.compile(r"""(?:^\s*|[;&|(`]\s*|=["']|\b(?:time|exec|then|do|else)\s+)(?:/\S*/)?srun\s""")
+_BEFORE_PROGRAM = (
+    r"""(?:^|[;&|(`!{]|=["']|\b(?:time|exec|eval|env|nohup|if|elif|while|until|then|do|else)\s)"""
+    r"""\s*(?:\w+=[^\s;&|]*\s+){0,9}(?:/\S*/)?"""
+)
+# Slurm's programs that act on the job they are called in, and what to do without them.
+_PROGRAMS = {
+    "srun": "start the program itself, or its ranks with mpirun",
+    "scontrol": "remove it. $SLURM_JOB_NODELIST has the hosts' names there, with commas",
+}
 _MIB = 1024**2
 
 
@@ -55,7 +63,7 @@ def elsewhere(
 ) -> dict[str, str]:
     """Slurm sets some only for a job that asks for what they describe. `fields` are those of the job."""
     variables = dict(_DESCRIPTIVE)
-    if not any(_calls_srun(line) for _, line in _commands(script)):
+    if not any(_calls(line, "srun") for _, line in _commands(script)):
         variables["SLURM_JOB_ID"] = "{job_id}"
     asked = {*options, *script.overrides}
     if asked & {"ntasks", "ntasks-per-node", "ranks", "ranks_per_node"}:
@@ -82,16 +90,17 @@ def absent_elsewhere(script: Script) -> dict[str, str]:
     return {name: f"it would mislead MPI, so use ${other}" for name, (_, other) in _MISLEADING.items()}
 
 
-def calls_of_srun(script: Script) -> Iterator[Directive]:
-    """On another scheduler srun would be missing, or would start a job of Slurm's."""
+def calls_of_slurm(script: Script) -> Iterator[Directive]:
+    """On another scheduler these would be missing, or would act on a job of Slurm's."""
     if not script.is_own:
         for number, line in _commands(script):
-            if _calls_srun(line):
-                yield Directive(number, "srun", advice="start the program itself, or its ranks with mpirun")
+            for program, advice in _PROGRAMS.items():
+                if _calls(line, program):
+                    yield Directive(number, program, advice=advice)
 
 
-def _calls_srun(line: str) -> bool:
-    return "srun" in line and _SRUN.search(line[:1000]) is not None
+def _calls(line: str, program: str) -> bool:
+    return program in line and re.search(rf"{_BEFORE_PROGRAM}{program}\s", line[:1000]) is not None
 
 
 def _starts_mpi(script: Script) -> bool:
