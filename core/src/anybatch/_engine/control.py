@@ -81,7 +81,8 @@ def release(loop: Loop, pks: Sequence[int]) -> None:
     """Undo a hold, also one that was set outside anybatch."""
     with loop.journal.changing() as change:
         change.release_unsent(pks)
-    for cluster, jobs in _submitted(loop, pks):
+    workers = [pk for group in loop.journal.groups.of_open_jobs(pks) for pk in group.worker_pks]
+    for cluster, jobs in _submitted(loop, [*pks, *workers]):
         maybe_held = {State.HELD}
         if "release" in cluster.capabilities.controls:
             # The journal may not know of a hold yet, and on some schedulers one suspends a job that runs.

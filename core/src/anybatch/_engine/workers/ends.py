@@ -45,9 +45,8 @@ def for_jobs_left_over(journal: Journal, group: GroupRow) -> ExitInfo:
         return ExitInfo(State.FAILED, reason=_without_python(worker, attempt, info))
     if info.state is State.CANCELLED:
         return ExitInfo(info.state, reason="did not start: its workers were cancelled from outside anybatch")
-    if not info.started:
-        state = State.LOST if info.state is State.LOST else State.FAILED
-        return ExitInfo(state, reason=f"its worker {describe(worker, attempt, info)}")
+    if not info.started and info.state in (State.FAILED, State.LOST):  # such as a refusal
+        return ExitInfo(info.state, reason=f"its worker {describe(worker, attempt, info)}")
     reason = f"did not start: its workers kept dying. The last {describe(worker, attempt, info)}"
     return ExitInfo(State.FAILED, reason=reason)
 

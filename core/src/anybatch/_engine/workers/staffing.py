@@ -13,9 +13,13 @@ from anybatch._model import fields, workers
 from anybatch._model.request import decode_request
 from anybatch._model.values import ExitInfo, State
 from anybatch._spool import for_workers, layout
+from anybatch._spool.exit_record import Record
 
 _STRIKES_EACH = 3  # ends of a worker in a row, between which no job of the group came to its own end
 _MOST_CANCELS = 2  # of one worker, from outside. Whoever does that twice means it
+_EMPTY_CLAIM = ExitInfo(
+    State.LOST, reason="did not start: its worker took its claim, and could not write to it"
+)
 
 
 def release_unneeded(journal: Journal) -> None:
@@ -130,8 +134,9 @@ def _give_up(journal: Journal, group: GroupRow) -> None:
                 if job.phase is Phase.SUBMITTED:
                     spool = job_files.spool_of(job.batch)
                     spool.close_claim(job.slot)
-                    if spool.read_record(job.slot) is None:
-                        change.end(job, info)
+                    record = spool.read_record(job.slot)
+                    if record in (None, Record()):
+                        change.end(job, _EMPTY_CLAIM if record else info)
                         ended += 1
         if not ended:  # their records will be read first
             return

@@ -41,7 +41,7 @@ class Backlog:
         self.has_more = False
         turns = 0
         for queue in self._queues:
-            while room.fits(queue.need) and (task := queue.next_task()):
+            while not queue.is_dry and room.fits(queue.need) and (task := queue.next_task()):
                 if self._claim(queue, task):
                     return task
                 turns += 1

@@ -48,6 +48,11 @@ class Queue:
         self._joins: dict[int, Task] = {}  # those with many parents, so that each is read once
         self.left = self._stop - self._start
 
+    @property
+    def is_dry(self) -> bool:
+        """Whether `next_task` has nothing to give before the next look or survey."""
+        return not (self._released or self._stolen or (self._draws and self._head < self._stop))
+
     def next_task(self) -> Task | None:
         """A job that is likely to be free. Its parents may not have ended."""
         if self._released:
