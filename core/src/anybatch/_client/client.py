@@ -131,7 +131,8 @@ class Client:
             receipts: Have `clean` leave a `Receipt` of each job. It needs a `label`.
             workers: Run them all in this many of the scheduler's jobs, which each take the next free one.
             slots: Each worker has room for this many of the largest job. The default is 1.
-            worker_time: Each worker's time limit. The default follows from the jobs' limits.
+            worker_time: Each worker's time limit, in place of a configured `time`. The default follows from
+                the jobs' limits.
             worker_python: The Python that the nodes run the workers with. The default is this one.
         """
         specs = arguments.specs(specs)
@@ -195,9 +196,16 @@ class Client:
             worker_python=worker_python,
         )
 
-    def resolve(self, specs: Iterable[JobSpec]) -> Iterator[JobSpec | AnybatchError]:
-        """For each spec, what would be submitted after defaults and policies, or why it would not."""
-        resolver = Resolver(self._context.cluster())
+    def resolve(
+        self,
+        specs: Iterable[JobSpec],
+        *,
+        workers: int | None = None,
+        worker_time: str | timedelta | None = None,
+    ) -> Iterator[JobSpec | AnybatchError]:
+        """For each spec, what `submit_many` would submit after defaults and policies, or why it would not."""
+        wanted = plan_workers(workers, None, worker_time, None, None, None)
+        resolver = Resolver(self._context.cluster(), workers=wanted)
         for spec in specs:
             try:
                 yield restore(resolver.resolve(spec).fields)
@@ -224,7 +232,7 @@ class Client:
         numbers = arguments.indices(indices, len(specs))
         cluster = self._context.cluster()
         wanted = plan_workers(workers, slots, worker_time, worker_python, pack, max_running)
-        group = draft.make(Resolver(cluster), self._context.journal, specs, numbers, wanted)
+        group = draft.make(Resolver(cluster, workers=wanted), self._context.journal, specs, numbers)
         for position, caption in enumerate(arguments.captions(captions, specs) or ()):
             if caption.command is not None:
                 group.specs[position] = fields.encode(

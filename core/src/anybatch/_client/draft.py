@@ -15,7 +15,6 @@ from anybatch._engine.cluster import Cluster
 from anybatch._journal import Journal
 from anybatch._model import fields
 from anybatch._model.spec import JobSpec
-from anybatch._model.workers import Workers
 from anybatch._spool import layout
 from anybatch._spool.layout import JobNames
 from anybatch.errors import RejectedError, SpecError
@@ -87,11 +86,7 @@ class _Named(NamedTuple):
 
 
 def make(
-    resolver: Resolver,
-    journal: Journal,
-    specs: Sequence[JobSpec],
-    indices: Sequence[int] | None,
-    workers: Workers | None = None,
+    resolver: Resolver, journal: Journal, specs: Sequence[JobSpec], indices: Sequence[int] | None
 ) -> Draft:
     """Check every job. `indices` is `None` for a single job, whose id has no index."""
     draft = Draft(_new_id(), numbered=indices is not None, indices=indices or [0])
@@ -99,8 +94,6 @@ def make(
     for position, spec in enumerate(specs):
         try:
             resolved = resolver.resolve(spec)
-            if workers:
-                workers.check_job(resolved.fields)
         except (SpecError, RejectedError) as error:
             if len(specs) == 1:
                 raise

@@ -14,6 +14,7 @@ from anybatch._engine.cluster import Cluster
 from anybatch._model import fields, launchers, ranks
 from anybatch._model.spec import JobSpec, restore
 from anybatch._model.units import format_duration, format_size
+from anybatch._model.workers import Workers
 from anybatch.errors import ConfigError, RejectedError, SpecError
 
 _BARRIER_FIELDS = ("name", "after", "after_any")
@@ -33,11 +34,17 @@ class Resolver:
     """Resolves the specs of one call, and looks at each folder and request only once."""
 
     def __init__(
-        self, cluster: Cluster, *, use_defaults: bool = True, environment: Mapping[str, str] | None = None
+        self,
+        cluster: Cluster,
+        *,
+        use_defaults: bool = True,
+        environment: Mapping[str, str] | None = None,
+        workers: Workers | None = None,
     ) -> None:
         if cluster.backend.policy_error:
             raise ConfigError(cluster.backend.policy_error)
         self._cluster = cluster
+        self._workers = workers
         self._defaults = DefaultLayers(cluster, environment) if use_defaults else None
         self._scripts = ScriptReader(cluster, environment)
         self._has_policies = cluster.backend.adjusts
@@ -62,6 +69,8 @@ class Resolver:
             own, script = self._scripts.apply(own)
         layered = self._defaults.under(own) if self._defaults else Layered(dict(own))
         job = layered.fields
+        if self._workers and self._workers.seconds and "time" not in own:
+            job.pop("time", None)  # a default is for the scheduler's jobs, and those have been given theirs
         job["cwd"] = self._absolute(job.get("cwd"))
         if self._has_policies:
             job = self._apply_policies(job, layered)
@@ -69,6 +78,8 @@ class Resolver:
         if "launcher" in job:
             job["launcher"] = self._launcher(job["launcher"])
         _check_together(job)
+        if self._workers:
+            self._workers.check_job(job)
         self._check_limits(job, layered, script)
         if "after" not in job and "after_any" not in job:  # or else a parent may yet make them
             self._check_files(job, script)

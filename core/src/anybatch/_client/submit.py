@@ -64,11 +64,15 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
 
     def check() -> Draft:
         return draft.make(
-            Resolver(cluster, use_defaults=options.use_defaults, environment=options.submitter._variables),
+            Resolver(
+                cluster,
+                use_defaults=options.use_defaults,
+                environment=options.submitter._variables,
+                workers=options.workers,
+            ),
             context.journal,
             specs,
             options.indices,
-            options.workers,
         )
 
     checked = check()
