@@ -67,7 +67,7 @@ class JobScript:
     def origins_of_words(self, refusal: str) -> str:
         """The end of a scheduler's refusal that may quote some of the words that were passed on."""
         quoted = set(re.split(r"""[\s'"`;]+|[:,.](?!\S)""", refusal))
-        return self._blame(line for word, line in self.translation.passed_on.items() if word in quoted)
+        return self._blame(line for word, line in self.translation.passed_on if word in quoted)
 
     def _blame(self, lines: Iterable[int]) -> str:
         if not (numbers := sorted(set(lines))):

@@ -46,7 +46,7 @@ class Translation:
     implied: dict[str, Any] = field(default_factory=dict)
     most: dict[str, Any] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
-    passed_on: dict[str, int] = field(default_factory=dict)
+    passed_on: list[tuple[str, int]] = field(default_factory=list)
     report: list[tuple[int, str, str]] = field(default_factory=list)
     ignored: dict[int, str] = field(default_factory=dict)
 
@@ -109,7 +109,7 @@ class Translator:
         self._require_offered(taken)
         waited_for = self._wait_for(directive, words)
         result.native += words
-        result.passed_on.update(dict.fromkeys(words, directive.line))
+        result.passed_on += [(word, directive.line) for word in words]
         result.lines.update(dict.fromkeys({*named, *directive.most} - self._replaced, directive.line))
         became = [*(_shown(name, value) for name, value in taken.items()), *waited_for]
         if words:
