@@ -25,6 +25,7 @@ nav:
   - How to:
       - scripts.md
       - campaigns.md
+      - workers.md
       - farm.md
       - sheets.md
       - reruns.md
@@ -52,6 +53,7 @@ nav:
   - Background:
       - architecture.md
       - job-script.md
+      - worker.md
       - speed.md
       - faults.md
       - comparison.md

@@ -7,12 +7,14 @@ from importlib.metadata import version
 
 from testbeds import Testbed
 
-from benchmarks import local, resume, scale, slurm, startup
+from benchmarks import local, resume, scale, slurm, startup, workers
 from benchmarks.tools import scratch
 
 ON_SLURM = {
     "submit": slurm.submit,
     "trivial": slurm.trivial,
+    "workers": workers.trivial,
+    "balance": workers.balance,
     "latency": slurm.latency,
     "idle": scale.idle,
     "queries": slurm.queries,
@@ -22,6 +24,8 @@ ELSEWHERE = {
     "local": local.runners,
     "scale": scale.growth,
     "resume": resume.growth,
+    "claims": workers.claims,
+    "million": workers.million,
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

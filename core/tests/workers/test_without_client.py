@@ -147,8 +147,8 @@ def test_memory_bounds_the_jobs_at_once(sim, client):
 
 
 def test_each_job_has_its_own_gpus(sim, client):
-    command = """for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do mkdir $gpu || exit; done; echo $CUDA_VISIBLE_DEVICES
-        sleep 0.1; for gpu in ${CUDA_VISIBLE_DEVICES//,/ }; do rmdir $gpu; done"""
+    command = """gpus=${CUDA_VISIBLE_DEVICES//,/ }; echo $gpus
+        for gpu in $gpus; do mkdir $gpu || exit; done; sleep 0.1; for gpu in $gpus; do rmdir $gpu; done"""
     counts = [2, 1, 1, 1, 2, 1, 0]
     jobs = client.submit_many([JobSpec(command, gpus=count) for count in counts], workers=1, slots=2)
     run_workers(sim, CUDA_VISIBLE_DEVICES="GPU-a,GPU-b,GPU-c,GPU-d")
