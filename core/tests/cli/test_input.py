@@ -35,7 +35,7 @@ from anybatch.cli._output.rows import Row
         ("run -t 10:00 true", "ambiguous"),
         ("run -c many true", "cpus must be a whole number"),
         ("run -c 99999 true", "CPUs"),
-        ("run --gpus 1 true", "cannot express gpus"),
+        ("run --disk 1G true", "cannot express disk"),
         ("run --cwd nowhere true", "nowhere does not exist"),
         ("run --env NOT_SET_ANYWHERE true", "NAME=VALUE"),
         ("run --prefix ' true", "no closing quotation"),

@@ -95,8 +95,8 @@ def test_any_history_keeps_the_limits_and_runs_everything_once(batches, chance):
             running.append((token, index))
             started.append((token, index))
         shapes = [schedule.arrays[token].shape for token, _ in running]
-        assert sum(cpus for cpus, _ in shapes) <= 4
-        assert sum(memory for _, memory in shapes) <= 10
+        assert sum(cpus for cpus, *_ in shapes) <= 4
+        assert sum(memory for _, memory, *_ in shapes) <= 10
         for array in schedule.arrays.values():
             assert array.states.count(RUNNING) <= (array.submission["max_running"] or 5)
             assert running or READY not in array.states

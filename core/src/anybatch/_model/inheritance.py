@@ -13,7 +13,7 @@ class Inheritance:
 
     Attributes:
         on_submit_host: Jobs run on the host that submits them, and the scheduler adds nothing of a node's.
-            So they inherit its display, its GPUs and all its limits too.
+            So they inherit its display, all its limits, and its GPUs unless they ask for some.
         copies_variables: Whether the scheduler may hand the script the variables of the process that calls
             `submit`. The script then drops each that has that process's value, and likewise each limit.
         default_variables: Shell patterns for the variables that the scheduler sets only for want of the

@@ -52,6 +52,8 @@ def for_batch(contents: BatchContents, *, staged: bool, many_jobs: bool) -> Envi
     inherits = contents.jobs[0].fields.get("inherit_env", not staged)
     host = submitter.host if submitter else os.uname().nodename
     inherited = variables.sort(contents.variables.inherited if inherits else {}, capabilities, host)
+    if contents.resources.gpus:  # the scheduler says which
+        inherited.plain.pop(variables.CUDA_DEVICES, None)
     array = arrays.for_batch(contents)
     if array.index_name:
         inherited.plain = {

@@ -26,6 +26,11 @@ from anybatch import (
 from anybatch_local import _connection, _elsewhere, _ids, _machine, _site, _status, _submit
 from anybatch_local._protocol import INDEX_VARIABLE, MARK_VARIABLE, MAX_ARRAY_SIZE, BatchState, Limits, Result
 
+_RESOURCES = frozenset(
+    {"cpus", "memory", "time", "hosts", "priority", "ranks", "ranks_per_node", "cpus_per_rank"}
+)
+_MAX_GPUS = 1024
+
 
 class Local:
     """A queue on this machine, shared by all clients with the same `state_dir`.
@@ -35,6 +40,7 @@ class Local:
         state_dir: The queue lives in a folder for this host below it.
         cpus: CPUs that jobs may use together. The default is all that this process may use.
         memory: Memory that jobs may ask for together. The default is the machine's.
+        gpus: The GPUs to share out: their names, or how many. The default is all that this process may use.
         kill_wait: How long a job has between TERM and KILL.
     """
 
@@ -45,11 +51,13 @@ class Local:
         state_dir: Path,
         cpus: int | None = None,
         memory: str | int | None = None,
+        gpus: int | list[int | str] | None = None,
         kill_wait: str | timedelta = "5s",
     ) -> None:
         if cpus is not None and cpus < 1:
             raise ConfigError(f"[backends.local] cpus must be a whole number from 1 up, not {cpus!r}")
         self._cpus = cpus
+        self._gpus = None if gpus is None else _gpu_names(gpus)
         try:
             self._memory = None if memory is None else parse_size(memory)
             self._kill_wait = parse_duration(kill_wait, "kill_wait")
@@ -66,9 +74,7 @@ class Local:
     @hookimpl
     def capabilities(self) -> Capabilities:
         return Capabilities(
-            resources=frozenset(
-                {"cpus", "memory", "time", "hosts", "priority", "ranks", "ranks_per_node", "cpus_per_rank"}
-            ),
+            resources=_RESOURCES | {"gpus"} if self._devices() else _RESOURCES,
             max_array_size=MAX_ARRAY_SIZE,
             index_variable=INDEX_VARIABLE,
             reserved_exit_codes=frozenset(range(128, 256)),  # which stand for signals
@@ -84,8 +90,10 @@ class Local:
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:
         limits = self._limits()
-        submission = _submit.submission(batch, limits, self._host)
+        submission = _submit.submission(batch, limits, self._devices(), self._host)
         _connection.replace_restricted_supervisor(_site.folder_of(self._queues, self._site_name))
+        if "gpus" in submission:
+            _connection.require_gpus(_site.folder_of(self._queues, self._site_name))
         number = self._request("submit", submission=submission, limits=limits)
         return _ids.job_ids(number, batch.size)
 
@@ -96,7 +104,7 @@ class Local:
 
     @hookimpl
     def preview(self, batch: Batch) -> str:
-        return _submit.describe(batch, self._limits(), self._host)
+        return _submit.describe(batch, self._limits(), self._devices(), self._host)
 
     @hookimpl
     def monitor(self, handles: Sequence[Handle]) -> dict[Handle, Status]:
@@ -146,6 +154,9 @@ class Local:
             self._use_noted = True
         return _connection.request(folder, operation, **arguments)
 
+    def _devices(self) -> list[str]:
+        return _machine.gpus() if self._gpus is None else self._gpus
+
     def _limits(self) -> Limits:
         affinity = _machine.affinity()
         return Limits(
@@ -154,6 +165,20 @@ class Local:
             kill_wait=self._kill_wait.total_seconds(),
             affinity=affinity,
         )
+
+
+def _gpu_names(setting: int | list[int | str]) -> list[str]:
+    """A count means the first of those that this process may use, or if it sees fewer, the lowest numbers."""
+    if isinstance(setting, int):
+        if 0 <= setting <= _MAX_GPUS:
+            visible = _machine.gpus()
+            return visible[:setting] if len(visible) >= setting else list(map(str, range(setting)))
+    elif all(map(_machine.is_gpu_name, names := list(map(str, setting)))) and len(set(names)) == len(names):
+        return names
+    raise ConfigError(
+        f"[backends.local] gpus must be a count up to {_MAX_GPUS}, or a list of different numbers or UUIDs "
+        f"such as [0, 2], not {setting!r:.80}"
+    )
 
 
 def _signal_number(name: str | int | None) -> int:

@@ -56,6 +56,16 @@ def replace_restricted_supervisor(folder: Path) -> None:
     _send_until_answered(folder, "give_way", arguments)
 
 
+def require_gpus(folder: Path) -> None:
+    """Refuse a supervisor of release 0.1.0, which would start a job without giving it its GPUs."""
+    outcome, _ = _send_until_answered(folder, "has_gpus", {})
+    if outcome == FAILED:
+        raise RejectedError(
+            f"the local supervisor in {folder} is of a release without GPUs: "
+            "submit again once its jobs have ended, and it with them"
+        )
+
+
 def _send_until_answered(folder: Path, operation: str, arguments: dict[str, Any]) -> tuple[str, Any]:
     message = json.dumps([operation, arguments]).encode()
     deadline = time.monotonic() + _TIMEOUT_SECONDS

@@ -1,6 +1,7 @@
 """What this machine offers, as the calling process sees it."""
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -10,9 +11,12 @@ import sys
 from pathlib import Path
 
 from anybatch import ConfigError
+from anybatch_local._protocol import GPU_VARIABLE
 
 # Inside a container these hold its own limit.
 _CGROUP_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_DEVICES = Path("/dev")
+_GPU_NAME = re.compile(r"[0-9]+|(GPU|MIG)-[A-Za-z0-9/-]+")
 
 
 def affinity() -> list[int]:
@@ -29,6 +33,19 @@ def memory() -> int:
         with contextlib.suppress(OSError, ValueError):
             sizes.append(int(Path(path).read_bytes()))
     return min(sizes)
+
+
+def gpus() -> list[str]:
+    """Return the GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` names them."""
+    if GPU_VARIABLE in os.environ:  # CUDA stops at the first entry that names none, such as -1
+        entries = map(str.strip, os.environ[GPU_VARIABLE].split(","))
+        return list(dict.fromkeys(itertools.takewhile(is_gpu_name, entries)))
+    return [str(number) for number, _ in enumerate(_DEVICES.glob("nvidia[0-9]*"))]
+
+
+def is_gpu_name(text: str) -> bool:
+    """Return True for a GPU's number or UUID."""
+    return bool(_GPU_NAME.fullmatch(text))
 
 
 def process_space() -> str | None:

@@ -6,7 +6,7 @@ travels must not change.
 """
 
 import signal
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 SOCKET_FILE = "socket"
 LOG_FILE = "supervisor.log"
@@ -21,6 +21,7 @@ CANCELS_CHECK_SECONDS = 1.0
 
 INDEX_VARIABLE = "ANYBATCH_LOCAL_INDEX"
 MARK_VARIABLE = "ANYBATCH_LOCAL_MARK"  # a number that tells which job a process belongs to
+GPU_VARIABLE = "CUDA_VISIBLE_DEVICES"
 MAX_ARRAY_SIZE = 100_000
 
 # The outcome in a reply. With the last two, the value is a message.
@@ -81,6 +82,8 @@ class Submission(TypedDict):
     max_running: int | None
     after: list[tuple[str, int]]  # each parent's token and index
     paired: bool
+    gpus: NotRequired[int]
+    devices: NotRequired[list[str]]  # the GPUs to choose from
 
 
 class BatchState(NamedTuple):

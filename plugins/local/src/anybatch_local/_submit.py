@@ -9,11 +9,11 @@ from anybatch_local._protocol import MAX_ARRAY_SIZE, Limits, Submission, encode_
 _MIB = 1024 * 1024
 
 
-def submission(batch: Batch, limits: Limits, host: str) -> Submission:
+def submission(batch: Batch, limits: Limits, devices: list[str], host: str) -> Submission:
     """Return what to send for the batch, or raise if it could never run here."""
-    _check(batch, limits, host)
+    _check(batch, limits, devices, host)
     resources = batch.resources.on_one_node()
-    return Submission(
+    request = Submission(
         token=batch.token,
         script=batch.script,
         size=batch.size,
@@ -28,14 +28,19 @@ def submission(batch: Batch, limits: Limits, host: str) -> Submission:
         after=[(parent.token, parent.position) for parent in _ids.elements(batch.after)],
         paired=batch.paired and len(batch.after) == batch.size,
     )
+    if resources.gpus:
+        request["gpus"], request["devices"] = resources.gpus, devices
+    return request
 
 
-def describe(batch: Batch, limits: Limits, host: str) -> str:
+def describe(batch: Batch, limits: Limits, devices: list[str], host: str) -> str:
     """Return the submission in words, for `--dry-run`."""
-    request = submission(batch, limits, host)
+    request = submission(batch, limits, devices, host)
     parts = [f"{batch.size} x {request['cpus']} of {limits['cpus']} CPUs"]
     if request["memory"]:
         parts.append(f"{format_size(request['memory'])} of memory")
+    if "gpus" in request:
+        parts.append(f"{request['gpus']} of {len(devices)} GPUs")
     if batch.resources.time:
         parts.append(f"for at most {format_duration(batch.resources.time)}")
     if request["priority"]:
@@ -51,7 +56,7 @@ def _cpus(resources: Resources) -> int:
     return resources.cpus or resources.ranks_per_node or 1
 
 
-def _check(batch: Batch, limits: Limits, host: str) -> None:
+def _check(batch: Batch, limits: Limits, devices: list[str], host: str) -> None:
     resources = batch.resources.on_one_node()
     if batch.native:
         raise SpecError(f"the local backend has no native options: leave out {batch.native!r}")
@@ -67,6 +72,11 @@ def _check(batch: Batch, limits: Limits, host: str) -> None:
         raise RejectedError(
             f"the job asks for {format_size(resources.memory)} of memory and the local queue has "
             f"{format_size(in_whole_mib)}: ask for less, or set memory under [backends.local]"
+        )
+    if resources.gpus and resources.gpus > len(devices):
+        raise RejectedError(
+            f"the job asks for {resources.gpus} GPU(s) and the local queue has {len(devices)}: "
+            "ask for fewer, or set gpus under [backends.local]"
         )
     if resources.hosts and not any(_machine.is_this_host(name) for name in resources.hosts):
         raise RejectedError(

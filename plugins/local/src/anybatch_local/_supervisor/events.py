@@ -8,6 +8,7 @@
 ["release", token, indexes]                 or released,
 ["priority", token, indexes, value]         or given another priority,
 ["drop", token, indexes, Result]            or ended without a start
+["gpus", token, index, devices]             an element is about to start, with these
 ["start", token, index, pid]                an element started: written by its own shell
 ["start", token, index, pid, start_time, started, started_monotonic]
                                             the same, written by the supervisor: see `Run`

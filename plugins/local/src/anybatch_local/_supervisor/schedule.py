@@ -27,6 +27,8 @@ class Shape(NamedTuple):
 
     cpus: int
     memory: int
+    gpus: int
+    devices: tuple[str, ...]  # the GPUs to choose from
 
 
 class Array:
@@ -38,10 +40,16 @@ class Array:
         self.submission = submission
         self.token = submission["token"]
         self.size = submission["size"]
-        self.shape = Shape(submission["cpus"], submission["memory"])
+        self.shape = Shape(
+            submission["cpus"],
+            submission["memory"],
+            submission.get("gpus", 0),
+            tuple(submission.get("devices", ())),
+        )
         self.states = bytearray([BLOCKED]) * self.size
         self.results: dict[int, Result] = {}
         self.priorities: dict[int, int] = {}  # those that were changed after the submit
+        self.gpus: dict[int, list[str]] = {}  # those of each running element
         self.running = 0
         self.open_parents = 0  # those that the whole batch waits for
         self.awaiting_own_parent: set[int] = set()  # elements of a paired batch
@@ -97,6 +105,9 @@ class Schedule:
                 self._start(self.arrays[token], index)
             case ["end", token, index, result] if token in self.arrays:
                 self._end(self.arrays[token], index, Result(*result))
+            case ["gpus", token, index, devices] if token in self.arrays:
+                if self.arrays[token].is_waiting(index):
+                    self.arrays[token].gpus[index] = devices
             case ["drop", token, indexes, result] if token in self.arrays:
                 shared_result = Result(*result)
                 for index in indexes:
@@ -125,6 +136,8 @@ class Schedule:
                 yield ["hold", token, held]
             for index, priority in array.priorities.items():
                 yield ["priority", token, [index], priority]
+            for index, devices in array.gpus.items():
+                yield ["gpus", token, index, devices]
             for index, result in array.results.items():
                 yield ["end", token, index, result]
 
@@ -179,6 +192,7 @@ class Schedule:
         array.states[index] = ENDED
         array.results[index] = result
         array.priorities.pop(index, None)
+        array.gpus.pop(index, None)
         if (array, index) in self._running:
             del self._running[array, index]
             self._count_running(array, -1)
@@ -220,28 +234,40 @@ class Schedule:
         free_memory = self.limits["memory"] - self._used_memory
         if free_cpus <= 0:
             return None
+        kept_gpus: list[str] = []  # for the first in line
         for place, rank in enumerate(self._first_of_each_shape()):
             array = self._by_number[rank.batch_number]
             need = self._within_limits(array.shape)
-            if need.cpus <= free_cpus and need.memory <= max(free_memory, 0):
+            free_gpus = [device for device in self.free_gpus(need) if device not in kept_gpus]
+            if need.cpus <= free_cpus and need.memory <= max(free_memory, 0) and need.gpus <= len(free_gpus):
                 return array, rank.position
             if place == 0 and self._waits_only_for_later_ones(rank, need):
                 free_cpus -= need.cpus
                 free_memory -= need.memory
+                kept_gpus = free_gpus[: need.gpus]
         return None
+
+    def free_gpus(self, shape: Shape) -> list[str]:
+        """Return those of the GPUs that an element may have which no running one has."""
+        if not shape.gpus:
+            return []
+        taken = {device for array, index in self._running for device in array.gpus.get(index, ())}
+        return [device for device in shape.devices if device not in taken]
 
     def _within_limits(self, shape: Shape) -> Shape:
         """Return what an element needs now. One accepted before the limits shrank takes all there is."""
-        return Shape(min(shape.cpus, self.limits["cpus"]), min(shape.memory, self.limits["memory"]))
+        cpus, memory = min(shape.cpus, self.limits["cpus"]), min(shape.memory, self.limits["memory"])
+        return Shape(cpus, memory, shape.gpus, shape.devices)
 
     def _waits_only_for_later_ones(self, rank: Rank, need: Shape) -> bool:
         """Return True if an element would fit beside the running ones that rank before it."""
-        cpus, memory = need
-        for (array, _index), running_rank in self._running.items():
+        cpus, memory, devices = need.cpus, need.memory, set(need.devices)
+        for (array, index), running_rank in self._running.items():
             if running_rank < rank:
                 cpus += array.shape.cpus
                 memory += array.shape.memory
-        return cpus <= self.limits["cpus"] and memory <= self.limits["memory"]
+                devices.difference_update(array.gpus.get(index, ()))
+        return cpus <= self.limits["cpus"] and memory <= self.limits["memory"] and need.gpus <= len(devices)
 
     def _first_of_each_shape(self) -> list[Rank]:
         """Return the only candidates, in order: if the first of a shape does not fit, no other does."""

@@ -6,7 +6,7 @@ import pwd
 import subprocess
 import time
 
-from anybatch_local._protocol import INDEX_VARIABLE, MARK_VARIABLE, decode_path
+from anybatch_local._protocol import GPU_VARIABLE, INDEX_VARIABLE, MARK_VARIABLE, decode_path
 from anybatch_local._supervisor.processes import System
 from anybatch_local._supervisor.queue_store import replace_file
 from anybatch_local._supervisor.run import TIME_DIGITS, Run
@@ -49,6 +49,8 @@ class Spawner:
         argv = [decode_path(submission["bash"]), b"--norc", b"-c", _PROLOGUE, self._script_path(array)]
         argv += [array.token.encode(), str(index).encode(), f"{submission['umask']:o}".encode()]
         environment = {**self._environment, INDEX_VARIABLE: str(index), MARK_VARIABLE: str(mark)}
+        if index in array.gpus:
+            environment[GPU_VARIABLE] = ",".join(array.gpus[index])
         started = round(time.time(), TIME_DIGITS)
         started_monotonic = time.monotonic()
         log = os.open(decode_path(submission["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -132,6 +132,9 @@ class Supervisor:
             if element is None:
                 return math.inf
             array, index = element
+            if array.shape.gpus:
+                devices = self._schedule.free_gpus(array.shape)[: array.shape.gpus]
+                self._record(["gpus", array.token, index, devices])
             try:
                 run = self._spawner.spawn(array, index, self._store.descriptor)
             except Exception as error:  # one job that cannot start must not take the queue down
@@ -171,6 +174,9 @@ class Supervisor:
         """Exit with no answer, if a supervisor that this client started would restrict its jobs less."""
         if _restrictions.is_freer(restrictions, _restrictions.of_this_process()):
             self.gives_way = True
+
+    def on_has_gpus(self) -> None:
+        """Do nothing. A supervisor that cannot give jobs GPUs does not know this request."""
 
     def on_submit(self, submission: Submission, limits: Limits) -> int:
         """Queue a batch, unless this repeats an earlier request, and return its number."""
@@ -263,6 +269,8 @@ class Supervisor:
             return f"its group runs {array.running} at a time"
         if self._why_postponed:
             return self._why_postponed
+        if array.shape.gpus > len(self._schedule.free_gpus(array.shape)):
+            return "waiting for free GPUs"
         return "waiting for free CPUs and memory" if array.shape.memory else "waiting for free CPUs"
 
 
