@@ -14,7 +14,7 @@ from anybatch._engine.dispatch.closed_queues import ClosedQueues
 from anybatch._engine.dispatch.dependencies import ReadyJob
 from anybatch._engine.dispatch.publish import publish
 from anybatch._engine.dispatch.submit import submit_batch
-from anybatch._engine.workers import staffing
+from anybatch._engine.workers import refused_hosts, staffing
 from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Phase, Route
 from anybatch._model.values import ExitInfo, State
@@ -171,11 +171,22 @@ class Dispatcher:
                     change.hold_for_parents(job.pk for job in jobs)
                 return _Next.GO_ON
             case outcomes.Rejected(error):
+                if group.workers and self._place_elsewhere(group, jobs, error):
+                    return _Next.PLAN_AGAIN
                 return self._rejected(jobs, error)
             case outcomes.Failed(error):
                 return self._call_failed(error)
             case _:
                 assert_never(outcome)
+
+    def _place_elsewhere(self, group: GroupRow, workers: Sequence[ReadyJob], error: AnybatchError) -> bool:
+        """Returns False if the refusal of these workers cannot be put down to some jobs' hosts."""
+        info = ExitInfo(State.FAILED, reason=f"was refused: {error}")
+        if not refused_hosts.end_their_jobs(self._journal, group, (each.pk for each in workers), info):
+            return False
+        if self._new_group:  # later, the loop sees to that
+            staffing.wake_needed(self._journal, group, self._cluster.config.limits, lambda: None)
+        return True
 
     def _rejected(self, jobs: Sequence[ReadyJob], error: AnybatchError) -> Stop | _Next:
         """End jobs that the scheduler will not take, in its words. An updated one goes out as before."""
