@@ -10,7 +10,7 @@ from benchmarks.tools import run, scratch
 
 _ANYBATCH = [sys.executable, "-m", "anybatch"]
 _FARM = [
-    *("farm", "-b", "local", "rows.csv", "--cmd", "cp in/{sample} out/{sample}", "--pack", "500"),
+    *("farm", "-b", "local", "rows.csv", "--cmd", "cp in/{sample} out/{sample}", "--workers", "2"),
     *("--inputs", "in/{sample}", "--outputs", "out/{sample}", "-o", "results", "-l", "log"),
 ]
 

@@ -1,5 +1,4 @@
 import pytest
-from plugins.dask.tests.conftest import _guarded_process, _loopback_only  # noqa: F401
 
 from anybatch import Client
 

@@ -1,5 +1,6 @@
 """What `--resume` runs again, what it keeps, and what it says."""
 
+import json
 import os
 import re
 import shutil
@@ -401,6 +402,34 @@ def test_an_edited_script_that_is_no_input_gets_a_warning(bench):
     later()
     Path("x.sh").write_text(":")
     assert "x.sh has changed since 2 of" in bench.farm("s.csv", "--cmd", "sh x.sh {s}", "--resume").err
+
+
+def test_the_successes_of_the_first_release_s_workers_are_kept(bench):
+    jobs = [{"cmd": "a", "name": "a", "cd": "/"}, {"cmd": ["b"], "after": "a", "cd": "/"}]
+    write_jobs(Path("jobs"), jobs)
+    keys = ["ff5fefa21a4828cb244e--1", "89242966bbfac1159d5d-c1ed2901f72cd8447336-1"]
+    (run := bench.client.folder(f"farm {os.path.realpath('jobs')}") / "run01700000000000000000").mkdir()
+    (run / "keys").write_text("\n".join(keys))
+    record = {
+        "key": keys[0],
+        "worker": "k3f9x2.0",
+        "host": "n1",
+        "attempt": 1,
+        "stdout": "/o",
+        "stderr": "/e",
+    }
+    record |= {
+        "state": "succeeded",
+        "code": 0,
+        "reason": None,
+        "started": 1700000001.0,
+        "ended": 1700000003.5,
+    }
+    (run / "k3f9x2.0.jsonl").write_text(f'{json.dumps(record)}\n{{"key": "{keys[1]}", "wor')
+    said = bench.farm("jobs", "--resume", status=1)
+    assert "1 to run, 1 done before" in said.err
+    kept = said.results[0]
+    assert (kept["id"], kept["host"], kept["seconds"], kept["stdout"]) == ("k3f9x2.0", "n1", 2.5, "/o")
 
 
 def test_the_jobs_of_the_first_release_are_kept(bench):

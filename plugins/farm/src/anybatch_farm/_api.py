@@ -11,6 +11,7 @@ from anybatch_farm._input.items import tasks_from_items
 from anybatch_farm._run.batch import Batch
 from anybatch_farm._run.campaign import Campaign
 from anybatch_farm._run.options import Options, label_for
+from anybatch_farm._run.workers import divide
 
 
 def run(
@@ -24,6 +25,9 @@ def run(
     fail_fast: bool = False,
     pack: int | None = None,
     max_running: int | None = None,
+    workers: int | None = None,
+    slots: int | None = None,
+    worker_python: str | None = None,
     **defaults: Any,
 ) -> Generator[dict[str, Any], None, None]:
     """Submit these jobs at once, and yield each with its `result` as it ends.
@@ -42,6 +46,9 @@ def run(
         fail_fast: Cancel the open jobs once one has not succeeded.
         pack: Run this many in turn in each of the scheduler's jobs.
         max_running: Run at most this many at once.
+        workers: Run them all in this many of the scheduler's jobs. `time` is then the limit of those.
+        slots: Each worker has room for this many of the largest job.
+        worker_python: The Python that the nodes run the workers with.
         defaults: Fields of `JobSpec`, for the jobs that do not set them.
     """
     if isinstance(jobs, Mapping | str | bytes | os.PathLike):
@@ -52,6 +59,7 @@ def run(
     JobSpec(None, **defaults)  # a bad default raises here, and does not make every job invalid
     defaults = {name: value for name, value in defaults.items() if value is not None}
     graph = Graph.of(tasks_from_items(enumerate(jobs, 1)), defaults)
+    wanted, graph = divide(graph, workers, slots, worker_python)
     options = Options(
         label=label_for(label),
         exclusive=label is not None,
@@ -61,9 +69,10 @@ def run(
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
+        workers=wanted,
     )
-    runner = Batch(client or Client(), graph, options)
-    results = _results(Campaign(runner, fail_fast=fail_fast))
+    batch = Batch(client or Client(), graph, options)
+    results = _results(Campaign(batch, fail_fast=fail_fast))
     next(results)
     return results
 
@@ -80,4 +89,4 @@ def _results(campaign: Campaign) -> Generator[dict[str, Any], None, None]:
             for _, output in campaign.next_results():
                 yield output
     finally:
-        campaign.runner.leave()
+        campaign.batch.leave()

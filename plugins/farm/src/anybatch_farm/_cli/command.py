@@ -1,7 +1,6 @@
 """The command, and the checks of its options."""
 
 import contextlib
-import importlib.util
 import os
 import signal
 import sys
@@ -10,20 +9,20 @@ from typing import Any
 
 import click
 
-from anybatch import Client, ConfigError, State
+from anybatch import Client, State
 from anybatch.cli import client_options, job_options, safe_text
 from anybatch_farm._cli import files
 from anybatch_farm._cli.follow import deferred_signals, follow
 from anybatch_farm._cli.progress import Bar, Log, tally
 from anybatch_farm._cli.source import Source, source_options
 from anybatch_farm._run.batch import Batch
-from anybatch_farm._run.campaign import Campaign, Runner
+from anybatch_farm._run.campaign import Campaign
 from anybatch_farm._run.options import Options, label_for
+from anybatch_farm._run.workers import divide
 
 _COUNT = click.IntRange(1, 1_000_000)
 _INCOMPATIBLE_FLAGS = [
     ("detach", "fail-fast"),
-    ("workers", "detach"),
     ("workers", "pack"),
     ("workers", "max-running"),
 ]
@@ -48,14 +47,9 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 @click.option("--fail-fast", is_flag=True, help="Cancel the rest once a job has not succeeded.")
 @click.option("--detach", is_flag=True, help="Submit and leave. --resume fetches the results.")
 @click.option("--dry-run", is_flag=True, help="Check the file and show what would run, and why.")
-@click.option(
-    "--workers", metavar="N", type=_COUNT, help="Run the commands on N jobs, each as one comes free."
-)
-@click.option(
-    "--slots", metavar="N", type=_COUNT, help="Each worker runs N commands at once. The default is 1."
-)
-@click.option("--listen", metavar="HOST", help="The address by which workers reach this machine.")
-@click.option("--interface", metavar="NAME", help="Or the network interface that they use, such as ib0.")
+@click.option("--workers", metavar="N", type=_COUNT, help="Share N scheduler jobs, whose limit is --time.")
+@click.option("--slots", metavar="N", type=_COUNT, help="Give each worker room for N jobs at once.")
+@click.option("--worker-python", metavar="PATH", help="The nodes' Python, if they cannot run this one.")
 @client_options
 @job_options(without=["after", "after_any"])
 def farm(
@@ -74,8 +68,7 @@ def farm(
     dry_run: bool,
     workers: int | None,
     slots: int | None,
-    listen: str | None,
-    interface: str | None,
+    worker_python: str | None,
 ) -> None:
     """Run a file of jobs, and print each with its result.
 
@@ -91,10 +84,7 @@ def farm(
     _check_flags(click.get_current_context().params)
     real_path = source.real_path
     files.refuse_overlap({"the jobs": real_path, "--steps": source.steps, "-o": output, "-l": log_path})
-    # Workers all share one request, so no script can have its own.
-    if workers and fields.setdefault("directives", None) not in (None, "ignore"):
-        raise click.UsageError("workers cannot follow a script's directives: leave out --workers")
-    graph = source.load(fields)
+    wanted, graph = divide(source.load(fields), workers, slots, worker_python)
 
     options = Options(
         label=label_for(real_path),
@@ -107,21 +97,12 @@ def farm(
         fail_fast=fail_fast,
         pack=pack,
         max_running=max_running,
+        workers=wanted,
     )
-    runner: Runner
-    if workers:
-        if importlib.util.find_spec("anybatch_dask") is None:
-            raise ConfigError("--workers needs Dask: pip install 'anybatch-farm[workers]'")
-        from anybatch_farm._run.workers.runner import Workers
-
-        network = {"host": listen, "interface": interface}
-        runner = Workers(client, graph, options, workers, slots or 1, network)
-    else:
-        runner = Batch(client, graph, options)
-
+    batch = Batch(client, graph, options)
     if dry_run:
-        sys.exit(_preview(runner))
-    sys.exit(_run(runner, options, output, log_path, detach=detach, outlive_terminal=bool(workers)))
+        sys.exit(_preview(batch))
+    sys.exit(_run(batch, options, output, log_path, detach=detach))
 
 
 def _check_flags(given: dict[str, Any]) -> None:
@@ -131,13 +112,13 @@ def _check_flags(given: dict[str, Any]) -> None:
     for one, other in _INCOMPATIBLE_FLAGS:
         if is_set(one) and is_set(other):
             raise click.UsageError(f"--{one} and --{other} do not go together: leave one out")
-    if not is_set("workers") and (is_set("slots") or is_set("listen") or is_set("interface")):
-        raise click.UsageError("--slots, --listen and --interface go with --workers")
+    if not is_set("workers") and (is_set("slots") or is_set("worker-python")):
+        raise click.UsageError("--slots and --worker-python go with --workers")
 
 
-def _preview(runner: Runner) -> int:
+def _preview(batch: Batch) -> int:
     """Print what would be sent, and return the exit status."""
-    plan, text = runner.preview()
+    plan, text = batch.preview()
     print(f"# {plan}")
     if plan.new:
         print(safe_text(text, keep="\n\t"))
@@ -151,13 +132,7 @@ def _preview(runner: Runner) -> int:
 
 
 def _run(
-    runner: Runner,
-    options: Options,
-    output_path: str | None,
-    log_path: str | None,
-    *,
-    detach: bool,
-    outlive_terminal: bool,
+    batch: Batch, options: Options, output_path: str | None, log_path: str | None, *, detach: bool
 ) -> int:
     """Start the jobs, write their results, and return the exit status."""
     with contextlib.ExitStack() as stack:
@@ -168,10 +143,10 @@ def _run(
         stack.callback(log.close)
         stack.enter_context(warnings.catch_warnings())
         warnings.showwarning = lambda message, *_, **__: log.say(f"anybatch: warning: {message}")
-        signals = stack.enter_context(deferred_signals(outlive_terminal=outlive_terminal))
-        stack.callback(_leave, runner, log)
+        signals = stack.enter_context(deferred_signals(outlive_terminal=bool(options.workers)))
+        stack.callback(_leave, batch, log)
 
-        campaign = Campaign(runner, fail_fast=options.fail_fast)
+        campaign = Campaign(batch, fail_fast=options.fail_fast)
         # Only now, so that a refused start costs no earlier results.
         files.empty(output_path, output)
         if not options.resume:
@@ -190,6 +165,6 @@ def _run(
     return 0 if campaign.ended[State.SUCCEEDED] == campaign.ended.total() else 1
 
 
-def _leave(runner: Runner, log: Log) -> None:
-    if note := runner.leave():
+def _leave(batch: Batch, log: Log) -> None:
+    if note := batch.leave():
         log.say(f"anybatch: {note}")

@@ -52,7 +52,7 @@ def follow(campaign: Campaign, output: TextIO, log: Log, signals: list[int], *, 
 def _redraw(bar: Bar, campaign: Campaign) -> float:
     """Update the bar, and return when that is next due."""
     began = time.thread_time()
-    bar.update(campaign.ended + campaign.runner.counts())
+    bar.update(campaign.ended + campaign.batch.counts())
     cost = time.thread_time() - began
     return time.monotonic() + max(_SHORTEST_REDRAW_SECONDS, cost / _SHARE_FOR_REDRAWS)
 

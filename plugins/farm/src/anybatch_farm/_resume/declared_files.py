@@ -190,7 +190,7 @@ class DeclaredFiles:
 
 
 def _seal_id(earlier: Earlier) -> str:
-    """The commands of one worker share its id."""
+    """The commands that `released_workers` reads have their worker's id."""
     return earlier.id if earlier.id != earlier.native_id else f"{earlier.id}/{keys.digest(earlier.key or '')}"
 
 

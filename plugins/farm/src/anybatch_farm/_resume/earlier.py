@@ -8,7 +8,7 @@ from anybatch import ExitInfo, Job, State
 
 
 class Earlier(Protocol):
-    """The core's `Receipt`, which describes each member, or the like for a command of `--workers`."""
+    """The core's `Receipt`, which describes each member, or the like from `released_workers`."""
 
     id: str
     tag: str | None

@@ -1,4 +1,4 @@
-"""Runs each job of a file as a job of the scheduler. The journal is the only record."""
+"""Submits the jobs of a file, and watches them. The journal is the only record."""
 
 import itertools
 import warnings
@@ -22,7 +22,7 @@ def _caption(task: Task) -> Caption:
 
 
 class Batch:
-    """The `Runner` that submits a graph as one group, and watches its jobs."""
+    """A graph as one group of jobs."""
 
     def __init__(self, client: Client, graph: Graph, options: Options) -> None:
         self._client = client
@@ -34,19 +34,20 @@ class Batch:
         self._told_of_change = False
 
     def preview(self) -> tuple[Plan, str]:
+        """Return the plan, and the text of what `start` would send."""
         options = self._options
         earlier = history.read(self._client, self._graph, options, writable=False)
         planned = plan.make(self._client, self._graph, earlier, options)
         text = self._client.preview(
             planned.new.values(),
-            max_running=options.max_running,
-            pack=options.pack,
             indices=[task.index for task in planned.new],
             captions=map(_caption, planned.new),
+            **options.sharing(),
         )
         return planned, text
 
     def start(self) -> tuple[Plan, str]:
+        """Submit. Return the plan, and a line about what was done."""
         options = self._options
         self._watch.keep(options.label)  # a resumed start prints what earlier ones have made
         with history.starting(self._client, self._graph, options) as earlier:
@@ -56,14 +57,13 @@ class Batch:
             replaced = (earlier.matches.tries.get(task) for task in planned.new)
             jobs = self._client.submit_many(
                 planned.new.values(),
-                max_running=options.max_running,
-                pack=options.pack,
                 indices=[task.index for task in planned.new],
                 label=options.label,
                 keys=earlier.keys_for(planned.new),
                 captions=map(_caption, planned.new),
                 replaces=(each if isinstance(each, Receipt) else None for each in replaced),
                 receipts=True,
+                **options.sharing(),
             )
             self._open = {job: task for task, job in planned.rejoined.items()}
             self._open.update(zip(jobs, planned.new, strict=True))
@@ -78,6 +78,7 @@ class Batch:
         return self._client.unite(itertools.chain(kept, self._open), drop_others=is_whole)
 
     def collect(self) -> Ends:
+        """Wait a moment, and return what has ended since the last call."""
         ended = self._watch.ended(_COLLECT_SECONDS)
         if not ended:
             self._warn_of_outage()
@@ -102,12 +103,15 @@ class Batch:
         self._history.ledger.flush()
 
     def counts(self) -> Counter[State]:
+        """Count the states of the jobs that have not been returned yet."""
         return self._client.counts([job for job, task in self._open.items() if not task.hidden])
 
     def cancel(self) -> None:
+        """Stop every open job. Their ends still come from `collect`."""
         self._cancel(list(self._open))
 
     def leave(self) -> str | None:
+        """Stop following. Return a line about what becomes of the open jobs, if there are any."""
         if all(task.hidden for task in self._open.values()):
             return None
         if self._client.detach():

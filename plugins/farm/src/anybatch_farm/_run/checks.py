@@ -1,29 +1,35 @@
 """Finds the jobs that cannot be submitted, and those that they keep from running."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from anybatch import AnybatchError, Client, JobSpec, SpecError, State
 from anybatch_farm._graph.task import Task
 from anybatch_farm._run.results import End, Ends
+from anybatch_farm._run.workers import Place, Workers
 
 _PER_JOB_PLACEHOLDERS = ("{id}", "{index}", "{name}")
 
-Check = Callable[[Task, JobSpec], None]
-"""Is shown each job with its defaults filled in, and raises `SpecError` to rule it out."""
 
-
-def refused(client: Client, specs: Mapping[Task, JobSpec], check: Check | None) -> dict[Task, AnybatchError]:
-    """Return the error of each task that the core, a policy or `check` refuses, or whose output is taken."""
+def refused(
+    client: Client, specs: Mapping[Task, JobSpec], defaults: Mapping[str, Any], workers: Workers | None
+) -> dict[Task, AnybatchError]:
+    """Return the error of each task that is refused, fits no worker, or finds its output taken."""
+    if workers:
+        place = Place(client, defaults)
+        resolutions = client.resolve(specs.values(), workers=workers.count, worker_time=workers.time)
+    else:
+        place, resolutions = None, client.resolve(specs.values())
     invalid: dict[Task, AnybatchError] = {}
     writers: dict[str, Task] = {}
-    for task, resolved in zip(specs, client.resolve(specs.values()), strict=True):
+    for task, resolved in zip(specs, resolutions, strict=True):
         if isinstance(resolved, AnybatchError):
             invalid[task] = resolved
             continue
         try:
-            if check:
-                check(task, resolved)
+            if place:
+                place.admit(task, resolved)
             _reserve_streams(task, resolved, writers)
         except AnybatchError as error:
             invalid[task] = error

@@ -11,7 +11,7 @@ from datetime import datetime
 from anybatch import Client, SpecError
 from anybatch_farm._graph.graph import Graph
 from anybatch_farm._graph.task import Task
-from anybatch_farm._resume import declared_files, keys, matching
+from anybatch_farm._resume import declared_files, keys, matching, released_workers
 from anybatch_farm._resume.declared_files import DeclaredFiles
 from anybatch_farm._resume.earlier import Earlier
 from anybatch_farm._resume.keys import Describer, Key
@@ -20,11 +20,9 @@ from anybatch_farm._resume.matching import Matches
 from anybatch_farm._resume.writers import Writers
 from anybatch_farm._run import neighbours, start_lock
 from anybatch_farm._run.options import Options
-from anybatch_farm._run.workers import records
 
 RESUME_HINT = "add --resume to rejoin them"
 BARRIER_KEY = "barrier"
-_WORKER_STOP_SECONDS = 300
 
 
 @dataclass(slots=True)
@@ -33,7 +31,6 @@ class History:
 
     Attributes:
         neighbours: Gives the jobs of other farms in this folder that may have run since a moment.
-        workers: The ids of the open worker jobs of a `--workers` whose client is gone.
     """
 
     describer: Describer
@@ -41,7 +38,6 @@ class History:
     ledger: Ledger
     files: DeclaredFiles
     neighbours: Callable[[datetime], Iterable[Earlier]]
-    workers: list[str]
 
     def keys_for(self, tasks: Collection[Task]) -> list[str]:
         """Note the inputs of these jobs, which are about to be submitted, and return their keys."""
@@ -61,35 +57,21 @@ class History:
 
 
 @contextlib.contextmanager
-def starting(
-    client: Client, graph: Graph, options: Options, whole_run: contextlib.ExitStack | None = None
-) -> Iterator[History]:
+def starting(client: Client, graph: Graph, options: Options) -> Iterator[History]:
     """Read the history, and keep any other start of this file out until the block ends."""
-    with start_lock.held(client.folder(options.label), whole_run):
-        history = read(client, graph, options, writable=True)
-        if history.workers:  # they may be in the middle of a command
-            client.cancel(history.workers)
-            client.wait(history.workers, _WORKER_STOP_SECONDS)
-            history = read(client, graph, options, writable=True)
-        yield history
+    with start_lock.held(client.folder(options.label)):
+        yield read(client, graph, options, writable=True)
         neighbours.note_start(client, options.label)
 
 
 def read(client: Client, graph: Graph, options: Options, *, writable: bool) -> History:
-    """Read the journal and the workers' records. Raises `SpecError` if a start would run open jobs twice."""
+    """Read the journal. Raises `SpecError` if a start would run open jobs twice."""
     client.poll()
     label = options.label
-    workers: list[str] = []
-    tries: list[Earlier] = []
-    for receipt in client.receipts(label=label):
-        if receipt.key is None and receipt.job and not receipt.state.ended:
-            workers += map(str, receipt.job.spec.after_any)  # `--workers` puts this behind its worker jobs
-        elif receipt.key not in (None, BARRIER_KEY):
-            tries.append(receipt)
-    if workers and not options.resume:
-        raise SpecError("the workers of an earlier start are still there: add --resume to carry on")
-    lasting = functools.cache(lambda: client.folder(label, lasting=True))
-    tries += records.tries(client.folder(label), lasting())
+    tries: list[Earlier] = [
+        each for each in client.receipts(label=label) if each.key not in (None, BARRIER_KEY)
+    ]
+    tries += released_workers.tries(client.folder(label))
 
     describer = Describer(graph, client.defaults, options.template)
     writers = Writers(graph, describer)
@@ -98,10 +80,10 @@ def read(client: Client, graph: Graph, options: Options, *, writable: bool) -> H
     matches = matching.match(graph, tries, whole_file=options.exclusive and not options.limited)
     del tries
     _check_open_jobs(matches, options)
-    ledger = Ledger(lasting, writable=writable)
+    ledger = Ledger(functools.cache(lambda: client.folder(label, lasting=True)), writable=writable)
     files = DeclaredFiles(writers, ledger, matches.tries, lambda: os.stat(client.folder(label)).st_dev)
     return History(
-        describer, matches, ledger, files, functools.partial(neighbours.tries_since, client, label), workers
+        describer, matches, ledger, files, functools.partial(neighbours.tries_since, client, label)
     )
 
 

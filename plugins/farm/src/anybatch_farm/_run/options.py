@@ -3,6 +3,9 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from anybatch_farm._run.workers import Workers
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,6 +31,12 @@ class Options:
     fail_fast: bool = False
     pack: int | None = None
     max_running: int | None = None
+    workers: Workers | None = None
+
+    def sharing(self) -> dict[str, Any]:
+        """The arguments of `Client.submit_many` that say how the jobs share the scheduler."""
+        workers = self.workers.arguments() if self.workers else {}
+        return {"pack": self.pack, "max_running": self.max_running, **workers}
 
 
 def label_for(name: str | None) -> str:

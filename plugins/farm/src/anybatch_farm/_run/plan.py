@@ -12,7 +12,6 @@ from anybatch_farm._resume import choice, overwritten, reasons
 from anybatch_farm._resume.earlier import Earlier
 from anybatch_farm._resume.matching import Matches
 from anybatch_farm._run import checks
-from anybatch_farm._run.checks import Check
 from anybatch_farm._run.history import History
 from anybatch_farm._run.options import Options
 from anybatch_farm._run.results import Ends
@@ -85,14 +84,12 @@ class Plan:
             yield f"and {rest:,} more: --resume --dry-run gives each job's reason"
 
 
-def make(
-    client: Client, graph: Graph, history: History, options: Options, check: Check | None = None
-) -> Plan:
+def make(client: Client, graph: Graph, history: History, options: Options) -> Plan:
     """Plan a start. It submits nothing."""
     plan, matches = Plan(graph), history.matches
     to_run = _keep_and_rejoin(plan, history, options)
     invalid = _make_specs(plan, matches, to_run, wait_for_rivals=options.resume)
-    invalid |= checks.refused(client, plan.new, check)
+    invalid |= checks.refused(client, plan.new, graph.defaults, options.workers)
     plan.ruled_out = checks.rule_out(invalid, to_run, fail_fast=options.fail_fast)
     for task, _ in plan.ruled_out:
         plan.new.pop(task, None)

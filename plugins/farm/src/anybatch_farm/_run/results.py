@@ -11,7 +11,7 @@ from anybatch_farm._resume.earlier import Earlier
 
 @dataclass(frozen=True, slots=True)
 class End:
-    """How a job ended, wherever it ran. `error` says why it was no valid job.
+    """How a job ended. `error` says why it was no valid job.
 
     With `kept`, it had succeeded before this start.
     """

@@ -1,1 +1,0 @@
-"""`--workers`: runs the commands on a Dask cluster. Importing `records` needs no Dask."""
