@@ -40,7 +40,9 @@ def append(path: str, text: str) -> None:
 
 def _write_and_close(file: int, text: str) -> None:
     try:
-        os.write(file, os.fsencode(text))
+        rest = os.fsencode(text)
+        while rest:  # a full disk takes a part, and only then refuses
+            rest = rest[os.write(file, rest) :]
     finally:
         os.close(file)
 

@@ -11,12 +11,16 @@ import mmap
 import os
 import select
 import signal
+import time
 from collections.abc import Iterable
 
 from . import processes
+from .task import Task
 
 _INT_BYTES = 4
+_ID_BYTES = 64
 _LOOK_SECONDS = 0.5
+_EXEC_SECONDS = 0.05  # for a new process to show its variables
 
 
 class Guard:
@@ -25,7 +29,8 @@ class Guard:
     def __init__(self, most_jobs: int, signals: Iterable[int]) -> None:
         shared = memoryview(mmap.mmap(-1, (signal.NSIG + most_jobs) * _INT_BYTES)).cast("i")
         self._signals, self._groups = shared[: signal.NSIG], shared[signal.NSIG :]
-        self._places: dict[int, int] = {}
+        self._ids = mmap.mmap(-1, most_jobs * _ID_BYTES)
+        self._places: dict[Task, int] = {}
         self._free = list(range(most_jobs))
         worker = os.getpid()
         reader, self._lifeline = os.pipe()
@@ -41,14 +46,23 @@ class Guard:
         os.close(reader)
         os.setpgid(self.pid, self.pid)
 
-    def add(self, group: int) -> None:
-        self._places[group] = place = self._free.pop()
-        self._groups[place] = group
+    def add(self, task: Task) -> None:
+        """Call it before the job starts, since the worker may die at any moment."""
+        self._places[task] = place = self._free.pop()
+        self._write_id(place, task.id)
 
-    def remove(self, group: int) -> None:
-        place = self._places.pop(group)
+    def set_group(self, task: Task, group: int) -> None:
+        self._groups[self._places[task]] = group
+
+    def remove(self, task: Task) -> None:
+        place = self._places.pop(task)
         self._groups[place] = 0
+        self._write_id(place, "")
         self._free.append(place)
+
+    def _write_id(self, place: int, id: str) -> None:
+        start = place * _ID_BYTES
+        self._ids[start : start + _ID_BYTES] = os.fsencode(id)[: _ID_BYTES - 1].ljust(_ID_BYTES, b"\0")
 
     def got(self, number: int) -> bool:
         """Whether this signal has come to it since the last call."""
@@ -66,6 +80,15 @@ class Guard:
                 self._signal_jobs(signal.SIGSTOP if is_stopped else signal.SIGCONT)
             was_stopped = is_stopped
         self._signal_jobs(signal.SIGKILL)
+        self._kill_strays()
+
+    def _kill_strays(self) -> None:
+        """Those that left a job's group and lost their parent, and a job whose group is not noted yet."""
+        if ids := set(filter(None, os.fsdecode(self._ids[:]).split("\0"))):
+            time.sleep(_EXEC_SECONDS)
+            strays = [pid for pid in processes.in_session(os.getsid(0)) if processes.job_id_of(pid) in ids]
+            for process in processes.trees(strays):
+                processes.send(process.pid, signal.SIGKILL)
 
     def _signal_jobs(self, number: int) -> None:
         for group in filter(None, self._groups):

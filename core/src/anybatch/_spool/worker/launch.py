@@ -214,12 +214,19 @@ def _file_with(text: str) -> int:
 
 
 def _find_program(name: str, environment: Mapping[bytes, bytes]) -> str | None:
-    search_path = [""] if "/" in name else os.fsdecode(environment.get(b"PATH", b"")).split(":")
-    for folder in search_path:
-        path = f"{folder}/{name}" if folder else name
-        if os.access(path, os.X_OK) and not os.path.isdir(path):
-            return path
-    return None
+    """As bash's `exec` does, which gives a script its full path, and at last tries any file on PATH."""
+    if "/" in name:
+        paths = [name]
+    else:
+        paths = [
+            f"{folder or '.'}/{name}" for folder in os.fsdecode(environment.get(b"PATH", b"")).split(":")
+        ]
+    found = next((path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path)), None)
+    if not found and "/" not in name:
+        found = next(filter(os.path.isfile, paths), None)
+    if found and not found.startswith("/"):
+        return f"{os.fsdecode(environment[b'PWD'])}/{found.removeprefix('./')}"
+    return found
 
 
 def _refusal(files: Mapping[int, int], message: str, code: int, note: str | None) -> NotStarted:

@@ -65,6 +65,7 @@ class Worker:
                 self._room.release(run.task)
                 self._backlog.ended(run.task)
                 self._note_work()
+                self._is_leaving |= run.needs_witness
                 if run.task.may_retry and "ok" not in run.flags:
                     self._stay_until = self._last_work + _RETRY_WAIT
 

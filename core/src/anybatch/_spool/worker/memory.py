@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 import resource
 import sys
+import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from . import processes
 from .processes import Process
@@ -14,45 +14,58 @@ from .processes import Process
 _KIB = 1024
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else _KIB
 _MAXRSS_MARGIN = 1024  # in that unit
+_KILLS = "oom_kill "
+_RECENT_SECONDS = 0.01
 
 
 def in_use(tree: Sequence[Process], doubt_above: int) -> int:
-    """The bytes that these hold. A sum counts shared pages many times, so a large one is looked into."""
+    """The bytes that these hold. A sum has shared pages and mapped files, so a large one is looked into."""
     total = sum(process.rss for process in tree)
-    if len(tree) <= 1 or total <= doubt_above:
-        return total
-    return sum(
-        (processes.number_after("Pss:", f"/proc/{each.pid}/smaps_rollup") or 0) * _KIB for each in tree
-    )
+    return total if total <= doubt_above else sum(_own_share(each.pid) for each in tree)
+
+
+def _own_share(pid: int) -> int:
+    """Without the pages of files, which the kernel takes back before it kills. Linux 5.3 tells them apart."""
+    sizes = processes.read(f"/proc/{pid}/smaps_rollup")
+    if (files := processes.number_in(sizes, "Pss_File:")) is not None:
+        return ((processes.number_in(sizes, "Pss:") or 0) - files) * _KIB
+    status = processes.read(f"/proc/{pid}/status")
+    unshared = sum(processes.number_in(status, label) or 0 for label in ("RssAnon:", "RssShmem:"))
+    return min(unshared, processes.number_in(sizes, "Pss:") or unshared) * _KIB
+
+
+def largest_process(usage: resource.struct_rusage) -> int:
+    """No process that a child has waited for held more bytes."""
+    return usage.ru_maxrss * _MAXRSS_UNIT
 
 
 def peak_of(usage: resource.struct_rusage) -> int:
     """A child's peak starts from its parent's, so up to ours it says nothing, and this gives 0."""
     ours = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return usage.ru_maxrss * _MAXRSS_UNIT if usage.ru_maxrss > ours + _MAXRSS_MARGIN else 0
-
-
-class Kills(NamedTuple):
-    """How many there have been, on the node and in our own cgroup, where that can be read."""
-
-    node: int | None
-    own: int | None
+    return largest_process(usage) if usage.ru_maxrss > ours + _MAXRSS_MARGIN else 0
 
 
 class KillCounter:
-    """Reads the counts. The arguments are the paths of runner/inputs.sh."""
+    """Reads our own cgroup's count, or else the node's. The arguments are the paths of runner/inputs.sh.
+
+    Attributes:
+        explained: For how many kills a job has died of SIGKILL.
+    """
 
     def __init__(self, vmstat: str, cgroup_list: str, cgroup_root: str) -> None:
-        self._vmstat = vmstat
-        self._own_file = _cgroup_file(cgroup_list, cgroup_root)
-        self.latest = Kills(None, None)
-        self.count()
+        own = _cgroup_file(cgroup_list, cgroup_root)
+        self._path = vmstat if processes.number_after(_KILLS, own) is None else own
+        self._latest, self._read_at = 0, float("-inf")
+        self.explained = 0
 
-    def count(self) -> Kills:
-        node = processes.number_after("oom_kill ", self._vmstat)
-        if node != self.latest.node:
-            self.latest = Kills(node, processes.number_after("oom_kill ", self._own_file))
-        return self.latest
+    def count(self) -> int:
+        self._latest = processes.number_after(_KILLS, self._path) or self._latest
+        self._read_at = time.monotonic()
+        return self._latest
+
+    def recent_count(self) -> int:
+        """A job mostly starts just after another has ended, so this mostly reads nothing."""
+        return self._latest if time.monotonic() < self._read_at + _RECENT_SECONDS else self.count()
 
 
 def _cgroup_file(cgroup_list: str, root: str) -> str:

@@ -53,7 +53,12 @@ def read(path: str) -> str:
 
 
 def number_after(label: str, path: str) -> int | None:
-    found = re.search(rf"^{label}\s*([0-9]+)", read(path), re.MULTILINE)
+    return number_in(read(path), label)
+
+
+def number_in(text: str, label: str) -> int | None:
+    """The number on the line that starts with this label."""
+    found = re.search(rf"\n{label}\s*([0-9]+)", f"\n{text}")  # far quicker than a search for ^
     return int(found[1]) if found else None
 
 
@@ -81,6 +86,13 @@ def trees(roots: Iterable[int]) -> list[Process]:
             for thread in os.listdir(f"/proc/{pid}/task"):
                 pids += map(int, read(f"/proc/{pid}/task/{thread}/children").split())
     return [process for process in map(find, pids) if process]
+
+
+def in_session(session: int) -> list[int]:
+    with contextlib.suppress(OSError):
+        everyone = (find(int(name)) for name in os.listdir("/proc") if name.isdigit())
+        return [process.pid for process in everyone if process and process.session == session]
+    return []
 
 
 def job_id_of(pid: int) -> str | None:

@@ -7,6 +7,7 @@ import os
 import re
 import resource
 import signal
+import sys
 import time
 from collections.abc import Mapping, Sequence
 
@@ -21,6 +22,7 @@ NEVER = float("inf")
 SIGNAL_CODE_BASE = 128  # a shell gives 128 + N for a command that signal N killed
 
 _KILL_AFTER_SECONDS = 5.0  # between our TERM and our KILL
+_PEAK_MARGIN = 2  # as in _engine/verdict.py
 _LAST_PART = 10  # of its time limit, into which a job's helpers are not watched
 
 
@@ -32,16 +34,20 @@ class Run:
         start_at: When the command may start.
         pid: The command's process and process group, once it has started.
         code: Its exit code, once it has ended.
+        exited_at: When that was.
         kill_at: When to kill what is left of it, once it is being stopped.
         write_at: When to write its record, once nothing is left of it.
         flags: For the `end` line.
+        needs_witness: Its record leaves the verdict to what the scheduler says of the worker.
     """
 
     def __init__(self, task: Task, variables: Mapping[str, str], kills: KillCounter) -> None:
         self.task = task
         self.variables = variables
         self._kills = kills
-        self._kills_before = kills.latest
+        self._kills_before = kills.recent_count()
+        self._explained_before = kills.explained
+        self._kills_meanwhile = 0
         self._outputs = Outputs(task) if task.outputs else None
         self.start_at = self._outputs.ready_at() if self._outputs else 0.0
         self.started = time.monotonic()
@@ -49,8 +55,9 @@ class Run:
         self.pid = 0
         self.code: int | None = None
         self.leftovers: Leftovers | None = None
-        self.kill_at = self.write_at = NEVER
+        self.exited_at = self.kill_at = self.write_at = NEVER
         self.flags: list[str] = []
+        self.needs_witness = False
         self._notes: list[str] = []
         self._is_undone = False
         self._ended = 0
@@ -66,9 +73,19 @@ class Run:
     def is_over_memory(self, tree: Sequence[Process]) -> bool:
         """Take a sample of its processes."""
         limit = self.task.need.memory
-        used = memory.in_use(tree, doubt_above=min(self._peak, limit or self._peak))
+        new_peak = self._peak if len(tree) > 1 else sys.maxsize
+        used = memory.in_use(tree, doubt_above=min(new_peak, limit or new_peak))
         self._peak = max(self._peak, used)
         return limit is not None and used > limit
+
+    def note_signal(self, number: int, *, is_stop: bool) -> None:
+        flag = f"{'stop' if is_stop else 'signal'}={signal.Signals(number).name[3:]}"
+        if flag not in self.flags:
+            self.flags.append(flag)
+
+    @property
+    def is_being_stopped(self) -> bool:
+        return self.kill_at != NEVER or any(flag.startswith("stop=") for flag in self.flags)
 
     def signal_all(self, tree: Sequence[Process], number: int) -> None:
         if self.pid:
@@ -107,20 +124,35 @@ class Run:
     # Once the command has ended
 
     def did_not_start(self, code: int, note: str | None) -> None:
-        self.code, self._outputs = code, None
+        self.code = code
         self._notes += [note] if note else []
+        if note and self.task.shell:
+            self._notes.append("unreached=")
 
     def exited(self, status: int, usage: resource.struct_rusage) -> None:
         code = os.waitstatus_to_exitcode(status)
         self.code = code if code >= 0 else SIGNAL_CODE_BASE - code
+        self.exited_at = time.monotonic()
         self._notes.append(f"cpu={usage.ru_utime + usage.ru_stime:.3f}")
         self._peak = max(self._peak, memory.peak_of(usage))
         if self.task.shell:
             self._check_proof()
-        if self.code and (kills := self._kills.count()).node != self._kills_before.node:
+        if self.kill_at == NEVER and (kills := self._kills.count() - self._kills_before):
+            self._account_for(kills, peak=max(self._peak, memory.largest_process(usage)))
+
+    def _account_for(self, kills: int, peak: int) -> None:
+        """The kernel has killed for memory while the command ran."""
+        need = self.task.need
+        if self.code == SIGNAL_CODE_BASE + signal.SIGKILL:
             self.flags.append("oom")
-            if kills.own is not None and kills.own == self._kills_before.own:
-                self._notes.append("spared")
+            self._kills.explained += 1
+        elif not need.memory or peak * need.cpus * _PEAK_MARGIN >= need.memory:
+            self._kills_meanwhile = kills
+
+    @property
+    def may_have_lost_a_process(self) -> bool:
+        """To a kill for memory, which its command has outlived, and no other job has died of so far."""
+        return self._kills_meanwhile > self._kills.explained - self._explained_before
 
     def _check_proof(self) -> None:
         """That its shell got as far as the command: see runner/proof.sh."""
@@ -133,7 +165,7 @@ class Run:
 
     def waits_for(self, left: Sequence[Process]) -> bool:
         """Look at the processes that the command has left. Returns whether the job goes on for them."""
-        if self.code or self.flags or self.kill_at != NEVER:
+        if self.code or self.is_being_stopped:
             self._give_up_on_leftovers()
             return False
         if self.leftovers is None:
@@ -177,9 +209,12 @@ class Run:
             self._notes.append(f"peak={self._peak}")
         if self._suspended:
             self._notes.append(f"suspended={self._suspended:.0f}")
+        if self.may_have_lost_a_process:
+            self.flags.append("oom")
+            self.needs_witness = True
         if not self.flags and self.code < SIGNAL_CODE_BASE:
             self.flags.append("plain" if self.code or self._is_undone else "ok")
-        elif worker_goes_on:
+        elif worker_goes_on and not self.needs_witness:
             self.flags.append("more")
         claims.append(self.task.claim, claims.end_lines(self.code, self._ended, self._notes, self.flags))
 

@@ -28,7 +28,10 @@ _SETTLE = 0.5  # for a signal to the whole job to reach every process, in any or
 _AFTER_CONT = 1.0  # for the TERM that Slurm sends next
 _TICK = 0.5  # between looks at a client's requests
 _SAMPLE = 0.1  # between looks at the processes, while a job has a memory limit or is ending
+_DRAIN = 0.2  # for a `tee` to write a failed command's last words
+_VICTIMS_END = 1.0  # for a process that was killed for memory to end
 _UNKILLABLE = 30.0
+_BEFORE_STOP = 2.0  # by which Slurm's TSTP comes first. It stops the jobs, and not the worker
 _SUSPENSION = 1.5  # a longer gap between two ticks is one
 
 _SAMPLING_SHARE = 50  # samples take at most one part in this many of the time
@@ -61,7 +64,7 @@ class Runner:
         os.set_blocking(writer, False)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        for number in (*_STOP_SIGNALS, *_USER_SIGNALS, signal.SIGCONT):
+        for number in (*_STOP_SIGNALS, *_USER_SIGNALS, signal.SIGCONT, signal.SIGTSTP):
             signal.signal(number, lambda number, _: self._signals.append(number))
 
     def __len__(self) -> int:
@@ -74,10 +77,10 @@ class Runner:
 
     def start(self, task: Task, variables: Mapping[str, str]) -> None:
         """Run a job whose claim this worker has just taken."""
+        self._now()  # a suspension so far is not this job's
         run = Run(task, variables, self._kills)
-        if not self._runs:
-            self._awake_at = run.started
         self._runs.append(run)
+        self._guard.add(task)
         if not run.start_at:
             self._launch(run)
 
@@ -88,7 +91,7 @@ class Runner:
             run.did_not_start(failure.code, failure.note)
             run.come_to_rest(0)
         else:
-            self._guard.add(run.pid)
+            self._guard.set_group(run.task, run.pid)
             self._by_pid[run.pid] = run
 
     def wait(self, until: float) -> list[Run]:
@@ -96,14 +99,14 @@ class Runner:
         self._sleep(min(until, self._events.due, self._next_due()))
         self._see_to_signals()
         self._reap()
-        now = time.monotonic()
+        now = self._now()
         if self._runs and now >= min(self._next_tick, self._next_sample):
             self._supervise(now)
         for run in self._runs:
             if not run.pid and run.code is None and now >= run.start_at:
                 self._start_late(run)
+        self._see_to_signals()  # one may have come since, and be why a command has ended
         ended = [run for run in self._runs if now >= run.write_at and (now >= self._calm_at or self.signal)]
-        self._see_to_signals()
         for run in ended:
             self._finish(run)
         if now >= self._events.due:
@@ -111,7 +114,7 @@ class Runner:
         return ended
 
     def _start_late(self, run: Run) -> None:
-        if run.flags:  # it was stopped while it waited
+        if run.is_being_stopped:  # it was stopped while it waited
             run.did_not_start(SIGNAL_CODE_BASE + signal.SIGTERM, None)
             run.come_to_rest(0)
         else:
@@ -131,11 +134,15 @@ class Runner:
     def _sleep(self, until: float) -> None:
         if select.select([self._wake_up], [], [], max(0.0, until - time.monotonic()))[0]:
             os.read(self._wake_up, 4096)
+
+    def _now(self) -> float:
+        """The time to hold limits against. The worker may have been suspended since the last call."""
         now = time.monotonic()
         gap, self._awake_at = now - self._awake_at, now
         if gap > _SUSPENSION:
             for run in self._runs:
                 run.was_suspended(gap - _TICK)
+        return now
 
     # Signals to the worker
 
@@ -145,12 +152,14 @@ class Runner:
             if number == signal.SIGCONT:
                 self._calm_at = time.monotonic() + _AFTER_CONT
                 continue
+            if number == signal.SIGTSTP:
+                for run in self._runs:
+                    run.was_suspended(_BEFORE_STOP)
+                continue
             self.signal = self.signal or number
             self._forward_at.setdefault(number, time.monotonic() + _SETTLE)
-            flag = f"{'stop' if number in _STOP_SIGNALS else 'signal'}={signal.Signals(number).name[3:]}"
             for run in self._runs:
-                if flag not in run.flags:
-                    run.flags.append(flag)
+                run.note_signal(number, is_stop=number in _STOP_SIGNALS)
         for number, moment in list(self._forward_at.items()):
             if time.monotonic() >= moment:
                 del self._forward_at[number]
@@ -212,8 +221,11 @@ class Runner:
         if (left or run.leftovers) and run.waits_for(left):
             self._next_sample = min(self._next_sample, now + leftovers.LOOK_SECONDS)
         elif left and not self.signal and now < run.kill_at + _UNKILLABLE:
-            run.stop(left, None)
+            if not run.code or now >= run.exited_at + _DRAIN:
+                run.stop(left, None)
             self._next_sample = min(self._next_sample, now + _SAMPLE)
+        elif run.may_have_lost_a_process:
+            run.come_to_rest(now + _VICTIMS_END)
         else:
             # The command may have ended of a signal that has yet to reach the worker.
             pause = _SETTLE if run.code in _KILLED_BY_A_STOP else run.task.batch.signal_delay
@@ -224,7 +236,6 @@ class Runner:
         is_tick, is_look = now >= self._next_tick, now >= self._next_look
         if is_tick:
             self._next_tick = now + _TICK
-            self._kills.count()
         if is_look:
             self._next_look = now + leftovers.LOOK_SECONDS
         self._next_sample = NEVER
@@ -243,8 +254,8 @@ class Runner:
 
     def _finish(self, run: Run) -> None:
         self._runs.remove(run)
-        if run.pid:
-            self._guard.remove(run.pid)
+        if not self.signal:  # or else it may have processes left, which are to end with the worker
+            self._guard.remove(run.task)
         if self.signal and "cancelled" not in run.flags and os.path.exists(f"{run.task.claim}.stop"):
             run.flags.append("cancelled")
         try:
@@ -264,6 +275,8 @@ def _heed_client(run: Run, tree: list[Process]) -> None:
         name = os.readlink(f"{claim}.signal")
         os.unlink(f"{claim}.signal")
         number = getattr(signal, f"SIG{name}")
+        if number in (*_STOP_SIGNALS, *_USER_SIGNALS):
+            run.note_signal(number, is_stop=number in _STOP_SIGNALS)
         if number in (*_STOP_SIGNALS, signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
             run.signal_all(tree, number)
         else:
