@@ -90,11 +90,18 @@ def conda(session):
 
 @nox.session
 def old_bash(session):
-    """Test the job script on bash 4.4, the oldest of conda-forge. Needs micromamba."""
+    """Test the job script on conda-forge's oldest bash, and the worker on Python 3.9. Needs micromamba."""
     prefix = session.cache_dir.resolve() / "bash-4.4"
-    session.run("micromamba", "create", "-qy", "-p", prefix, *CONDA_FORGE, "bash=4.4", external=True)
+    python = session.cache_dir.resolve() / "python-3.9"
+    for folder, package in ((prefix, "bash=4.4"), (python, "python=3.9")):
+        session.run("micromamba", "create", "-qy", "-p", folder, *CONDA_FORGE, package, external=True)
     paths = ("core/tests/spool", "core/tests/engine/test_campaigns.py")
-    test(session, *paths, ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"))
+    test(
+        session,
+        *paths,
+        ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"),
+        ANYBATCH_TEST_WORKER_PYTHON=str(python / "bin" / "python"),
+    )
 
 
 @nox.session
