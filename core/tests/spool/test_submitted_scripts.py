@@ -246,3 +246,22 @@ def test_on_a_scheduler(tmp_path, monkeypatch, backend, options):
     client.wait(jobs, 300)
     expected = ["job.sh a", "job.sh b", "train.py c"]
     assert [outcome(job) for job in jobs] == [(0, f"submitted {words}\n", "") for words in expected]
+
+
+def test_an_edit_after_the_jobs_start_does_not_reach_a_python_script(sim, client):
+    write("train.py", "import random\nprint('as submitted', random.OURS)\n1 / 0\n")
+    write("random.py", "OURS = 1\n")
+    setup = ["touch began; until [ -e go ]; do sleep 0.01; done"]
+    unedited = client.submit(JobSpec([sys.executable, "train.py"]))
+    sim.drive(client, [unedited])
+    plain = subprocess.run([sys.executable, "train.py"], capture_output=True, text=True)
+    assert (unedited.stdout.read_text(), unedited.stderr.read_text()) == (plain.stdout, plain.stderr)
+
+    write("train.py", "print('as submitted')\n")
+    job = client.submit(JobSpec([sys.executable, "train.py"], setup=setup))
+    element = sim.start(sim.of(job))
+    until(Path("began").exists)
+    write("train.py", "print('the next idea')\n")
+    Path("go").touch()
+    sim.finish(element)
+    assert job.stdout.read_text() == "as submitted\n"

@@ -63,7 +63,10 @@ def call_for_worker(job: JobToRun, capabilities: Capabilities, variables: Variab
 
 
 def _call(job: JobToRun, paths: NodePaths, capabilities: Capabilities, *, has_next: bool) -> script.JobCall:
-    to_start = command.from_fields(job.fields, capabilities)
+    fields = job.fields
+    if paths.script and paths.script.is_read_late:
+        fields = paths.script.fields_for_stand_in(fields)
+    to_start = command.from_fields(fields, capabilities)
     joins_streams = paths.stderr == paths.stdout
     inputs = JobInputs(
         slot=job.slot,
@@ -102,7 +105,7 @@ def _options(job: JobToRun, paths: NodePaths, capabilities: Capabilities) -> Job
         options.warn_signal = fields.get("warn_signal", _DEFAULT_WARN_SIGNAL)
     if job.attempt > 1:
         options.earlier_suffix = layout.set_aside("", job.attempt - 1)
-    if kept := paths.script:
+    if (kept := paths.script) and not kept.is_read_late:
         options.script, options.script_copy = kept.call.path, kept.copy
         options.script_in_pieces = kept.is_read_in_pieces
         options.stand_in_words = command.from_fields(kept.fields_for_stand_in(fields), capabilities).words

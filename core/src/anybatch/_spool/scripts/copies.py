@@ -40,6 +40,8 @@ class KeptScript:
         first_line: The words of the `#!` line, if the script is itself the program.
         is_read_in_pieces: Bash reads it as it runs, and the stand-in can take its place unnoticed.
         setting: An encoded `Setting`, for a job script. Such a one always runs from its copy.
+        is_read_late: Its interpreter takes so long to start that an edit could come after the job script's
+            look at it. The stand-in can take its place unnoticed, and always does.
     """
 
     call: Call
@@ -49,11 +51,17 @@ class KeptScript:
     first_line: Sequence[str]
     is_read_in_pieces: bool
     setting: str | None = None
+    is_read_late: bool = False
 
     def carried_to(self, copy: str, from_command: str) -> "KeptScript":
         """On a node that may lack the script's folder, the copy runs under its own name, `from_command`."""
         return dataclasses.replace(
-            self, copy=copy, stand_in=from_command, words_before=(), is_read_in_pieces=False
+            self,
+            copy=copy,
+            stand_in=from_command,
+            words_before=(),
+            is_read_in_pieces=False,
+            is_read_late=False,
         )
 
     def fields_for_stand_in(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -152,6 +160,7 @@ def _keep_one(folder: str, wanted: Wanted, text: bytes) -> KeptScript:
         first_line=first_line,
         is_read_in_pieces=language == "bash" and call.is_direct and has_plain_options,
         setting=wanted.setting,
+        is_read_late=language == "python" and call.is_direct,
     )
 
 

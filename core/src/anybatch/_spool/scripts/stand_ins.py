@@ -38,8 +38,7 @@ def text_for(script: Script) -> bytes | None:
         case "bash" | "sh":
             return os.fsencode(_shell_preamble(script)) + script.text
         case "python":
-            start = Path(__file__).with_name("python_stand_in.py").read_text()
-            return f"{start}\n\n_run_as_if_in_place({script.typed!a}, {script.copy!a})\n".encode()
+            return _for_python(script)
         case "perl":
             return _for_perl(script)
         case "r":
@@ -72,6 +71,21 @@ def _shell_preamble(script: Script) -> str:
         f"{{ case ${{BASH_VERSION-}} in ''|[1-4].*) {again} 2>&9 9>&-;; esac; "
         f"BASH_ARGV0={name}; {set_source}; }} 9>&2 2>/dev/null; "
     )
+
+
+def _for_python(script: Script) -> bytes:
+    """Any Python can parse this. One that is too old for python_stand_in.py gets only the script's name."""
+    start = Path(__file__).with_name("python_stand_in.py").read_text()
+    typed, copy = ascii(script.typed), ascii(script.copy)
+    modern = f"{start}\n\n_run_as_if_in_place({typed}, {copy})\n"
+    return f"""if __import__("sys").version_info >= (3, 6):
+    exec(compile({modern!a}, __file__, "exec"))
+else:
+    import os, sys
+    __file__ = sys.argv[0] = {typed}
+    sys.path[0] = os.path.dirname(os.path.realpath(__file__))
+    exec(compile(open({copy}, "rb").read(), __file__, "exec"))
+""".encode()
 
 
 def _for_perl(script: Script) -> bytes:
