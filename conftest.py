@@ -8,6 +8,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
+from anybatch_futures import _own_modules
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -56,6 +58,19 @@ def _private_session(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_test(monkeypatch, tmp_path_factory):
     _isolate(monkeypatch, tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def _alone_in_the_program(request, monkeypatch):
+    """An executor's calls import their program's modules, and pytest has imported those of every test."""
+    imported = _own_modules.imported
+
+    def without_other_tests():
+        for spec, module in imported():
+            if "tests" not in spec.name.split(".") or module is getattr(request.node, "module", None):
+                yield spec, module
+
+    monkeypatch.setattr(_own_modules, "imported", without_other_tests)
 
 
 @pytest.fixture(scope="session")

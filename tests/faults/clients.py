@@ -58,7 +58,7 @@ def retry(client, folder, label):
         try:
             made += client.retry([job])
         except AnybatchError as error:
-            if "clean" not in str(error):
+            if "clean" not in str(error) and "another command has just tried" not in str(error):
                 raise
     _report(client, folder, made, retried=True)
 
