@@ -111,6 +111,7 @@ class Client:
         slots: int | None = None,
         worker_time: str | timedelta | None = None,
         worker_python: str | os.PathLike[str] | None = None,
+        worker_pool: str | None = None,
     ) -> list[Job]:
         """Submit up to 1,000,000 jobs as one group. Those with equal resources go out as arrays.
 
@@ -134,6 +135,8 @@ class Client:
             worker_time: Each worker's time limit, in place of a configured `time`. The default follows from
                 the jobs' limits.
             worker_python: The Python that the nodes run the workers with. The default is this one.
+            worker_pool: Groups that give the same name have at most `workers` between them at any time.
+                The oldest is served first.
         """
         specs = arguments.specs(specs)
         options = submit.Options(
@@ -146,7 +149,7 @@ class Client:
             captions=arguments.captions(captions, specs),
             replaces=arguments.replaced(self._context, replaces, len(specs)),
             receipts=bool(receipts),
-            workers=plan_workers(workers, slots, worker_time, worker_python, pack, max_running),
+            workers=plan_workers(workers, slots, worker_time, worker_python, pack, max_running, worker_pool),
         )
         if receipts and label is None:
             raise SpecError("receipts are found by their label: give one")

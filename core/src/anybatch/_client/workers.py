@@ -29,10 +29,11 @@ def plan_workers(
     python: str | os.PathLike[str] | None,
     pack: int | None,
     max_running: int | None,
+    pool: str | None = None,
 ) -> Workers | None:
     """From the arguments of `submit_many`."""
     if count is None:
-        given = {"slots": slots, "worker_time": time, "worker_python": python}
+        given = {"slots": slots, "worker_time": time, "worker_python": python, "worker_pool": pool}
         if names := [name for name, value in given.items() if value is not None]:
             raise SpecError(f"{names[0]} is for workers: say how many, or leave it out")
         return None
@@ -49,6 +50,7 @@ def plan_workers(
         slots=1 if slots is None else checks.whole(1, _MOST_SLOTS)(slots, "slots"),
         seconds=None if time is None else int(fields.CHECKS["time"](time, "worker_time").total_seconds()),
         python=os.path.abspath(os.path.expanduser(program)) if "/" in program else program,
+        pool=None if pool is None else fields.text(pool, "worker_pool"),
     )
 
 

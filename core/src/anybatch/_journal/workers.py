@@ -64,6 +64,14 @@ class WorkerGroups:
             staff[standing].append(pk)
         return staff
 
+    def awake_in_pool(self, pool: str, limit: int) -> int:
+        """How many workers of the groups in this pool are waiting or have started, up to a limit."""
+        query = f"""SELECT count(*) FROM (SELECT 1 FROM groups g INDEXED BY groups_with_workers
+            CROSS JOIN jobs j ON j.pk >= g.first_job + g.size AND j.pk < g.first_job + g.size + g.workers
+            WHERE g.open_jobs > 0 AND g.workers > 0 AND json_extract(g.workers_wanted, '$.pool') = ?
+            AND j.{OPEN} AND NOT (j.{UNSENT} AND j.state = 'held') LIMIT ?)"""
+        return int(self._db.value(query, pool, limit))
+
     def work(self, group: GroupRow) -> Work:
         published = self._db.value(f"SELECT total(open_jobs) FROM batches WHERE pk IN ({_BATCHES})", group.pk)
         query = f"SELECT count(*), count(j.forced_state) {_RUNNING} AND j.worker >= ? AND j.worker < ?"

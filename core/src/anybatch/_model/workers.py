@@ -33,6 +33,7 @@ class Workers:
     slots: int
     seconds: int | None
     python: str
+    pool: str | None = None
 
     def encode(self) -> str:
         return json.dumps(asdict(self))

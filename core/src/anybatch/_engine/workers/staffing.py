@@ -91,6 +91,13 @@ def _may_wake(journal: Journal, group: GroupRow) -> bool:
 
 
 def _missing(journal: Journal, group: GroupRow) -> int:
+    """How many more workers the group can use, and its pool allows."""
+    plan = group.worker_plan()
+    allowed = plan.count - (journal.workers.awake_in_pool(plan.pool, plan.count) if plan.pool else 0)
+    return min(allowed, _useful(journal, group)) if allowed else 0
+
+
+def _useful(journal: Journal, group: GroupRow) -> int:
     """How many more workers the jobs could keep busy."""
     plan, staff, work = group.worker_plan(), journal.workers.staff(group), journal.workers.work(group)
     live = len(staff.waiting) + len(staff.started)
