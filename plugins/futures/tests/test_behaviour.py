@@ -23,6 +23,7 @@ from anybatch_futures import Executor
 
 LONG = 200
 SCRIPTS = Path(__file__).with_name("scripts")
+also_on_workers = pytest.mark.parametrize("kind", ["anybatch", "workers", "processes"])
 
 
 @pytest.fixture(params=["anybatch", "processes"])
@@ -38,6 +39,9 @@ def make_pool(kind, gate):
         if kind == "processes":
             spawn = multiprocessing.get_context("spawn")
             made.append(cf.ProcessPoolExecutor(2 if max_workers is None else max_workers, spawn, **options))
+        elif kind == "workers":
+            client = Client("local", config={"backends": {"local": {"cpus": 8}}})
+            made.append(Executor(client, workers=max_workers or 2, **options))
         else:  # with a limit, the machine has room for more
             client = Client("local", config={"backends": {"local": {"cpus": 8 if max_workers else 2}}})
             made.append(Executor(client, max_workers=max_workers, **options))
@@ -78,6 +82,7 @@ def test_a_call_runs_elsewhere_with_its_arguments(pool):
     assert futures[2].result(LONG) != os.getpid()
 
 
+@also_on_workers
 def test_an_exception_keeps_its_type_and_its_traceback(pool):
     futures = pool.submit(divmod, 1, 0), pool.submit(sys.exit, 3)
     error = futures[0].exception(LONG)
@@ -92,6 +97,7 @@ def test_map_keeps_the_order_and_stops_at_the_shortest(pool, chunksize):
     assert list(pool.map(abs, [])) == []
 
 
+@also_on_workers
 def test_map_raises_where_the_call_did(pool):
     results = pool.map(operator.floordiv, [4, 4, 4], [2, 0, 1])
     assert next(results) == 2
@@ -108,6 +114,7 @@ def test_timeouts(pool, gate):
         list(pool.map(operator.call, [gate], timeout=0.01))
 
 
+@also_on_workers
 def test_wait_as_completed_and_callbacks(pool, gate):
     slow, quick, called = pool.submit(gate), pool.submit(abs, -1), threading.Event()
     slow.add_done_callback(lambda future: called.set())
@@ -127,6 +134,7 @@ def test_asyncio(pool):
     assert asyncio.run(both()) == [1, 2]
 
 
+@also_on_workers
 def test_only_a_call_that_has_not_started_can_be_cancelled(pool, gate, tmp_path):
     first, *_, last = [pool.submit(gate) for _ in range(6)] + [pool.submit(os.mkdir, tmp_path / "ran")]
     until(first.running)
@@ -158,6 +166,7 @@ def shell(line, *words):
     return functools.partial(subprocess.call, ["sh", "-c", line, *map(str, words)])
 
 
+@also_on_workers
 def test_a_cancel_is_true_to_what_runs(pool, tmp_path):
     """P1. The cancels race with calls that start."""
     futures = [pool.submit(shell('mkdir "$0"; sleep 0.2', tmp_path / f"{n}.ran")) for n in range(60)]
@@ -172,6 +181,7 @@ def test_a_cancel_is_true_to_what_runs(pool, tmp_path):
     assert len(kept) < len(futures)
 
 
+@also_on_workers
 def test_shutdown_without_waiting_lets_the_calls_finish(make_pool, gate):
     pool = make_pool(1)
     futures = [pool.submit(gate), pool.submit(abs, -1)]
@@ -181,6 +191,7 @@ def test_shutdown_without_waiting_lets_the_calls_finish(make_pool, gate):
     assert [future.result(LONG) for future in futures] == [0, 1]
 
 
+@also_on_workers
 def test_max_workers_holds_across_submits_and_maps_and_idles_no_worker(make_pool, gate, tmp_path):
     """P2. One call takes a worker throughout, so the others must take turns on the second."""
     pool, alone = make_pool(2), shell('mkdir "$0" && sleep 0.1 && rmdir "$0"', tmp_path / "busy")
@@ -213,6 +224,7 @@ def test_bad_arguments_are_refused(make_pool):
         make_pool(max_tasks_per_child=0)
 
 
+@also_on_workers
 def test_a_failed_initializer_or_a_dead_worker_is_a_broken_pool(make_pool):
     futures = make_pool(initializer=int, initargs=["x"]).submit(abs, 1), make_pool().submit(os._exit, 1)
     assert all(isinstance(future.exception(LONG), BrokenProcessPool) for future in futures)
@@ -252,6 +264,7 @@ def test_map_with_a_buffersize_reads_only_so_far_ahead(pool, kind):
         pool.map(str, [1], buffersize=2.0)
 
 
+@also_on_workers
 def test_terminate_workers_ends_running_calls(pool):
     if not hasattr(pool, "terminate_workers"):
         pytest.skip("it came with Python 3.14")

@@ -12,7 +12,7 @@ import pytest
 
 import anybatch_futures
 from anybatch import Client, JobSpec, RejectedError, SpecError, State
-from anybatch_futures import Executor, JobError, _dispatcher
+from anybatch_futures import Executor, JobError, _bursts
 
 LONG = 200
 scheduler = pytest.mark.scheduler
@@ -71,8 +71,8 @@ def test_the_main_cases(backend, config, tmp_path, monkeypatch):
 
 
 def test_a_burst_is_one_group_and_sends_its_function_once(client, monkeypatch):
-    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)  # so only the shutdown ends the burst
-    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
+    monkeypatch.setattr(_bursts, "_GAP_SECONDS", LONG)  # so only the shutdown ends the burst
+    monkeypatch.setattr(_bursts, "_LONGEST_SECONDS", LONG)
     with Executor(client) as pool:
         futures = [pool.submit(abs, -n) for n in range(6)]
     assert [future.result() for future in futures] == list(range(6))
@@ -259,8 +259,8 @@ def test_the_names_that_queued_calls_and_stored_results_hold_still_load(module, 
 
 
 def test_a_call_inherits_what_the_process_had_when_it_was_submitted(client, monkeypatch):
-    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)
-    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
+    monkeypatch.setattr(_bursts, "_GAP_SECONDS", LONG)
+    monkeypatch.setattr(_bursts, "_LONGEST_SECONDS", LONG)
     settings, futures = [("a", 0o077), ("b", 0o077), ("b", 0o027), ("a", 0o077)], []
     with Executor(client) as pool:
         for value, umask in settings:
@@ -275,8 +275,8 @@ def test_a_call_inherits_what_the_process_had_when_it_was_submitted(client, monk
 
 @scheduler("slurm")
 def test_the_schedulers_variables_are_those_of_the_submit(monkeypatch):
-    monkeypatch.setattr(_dispatcher, "_BURST_GAP_SECONDS", LONG)
-    monkeypatch.setattr(_dispatcher, "_LONGEST_BURST_SECONDS", LONG)
+    monkeypatch.setattr(_bursts, "_GAP_SECONDS", LONG)
+    monkeypatch.setattr(_bursts, "_LONGEST_SECONDS", LONG)
     with Executor(Client("slurm")) as pool:
         monkeypatch.setenv("SBATCH_TIMELIMIT", "3")
         future = pool.submit(abs, -1)

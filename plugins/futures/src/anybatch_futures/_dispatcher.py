@@ -12,15 +12,13 @@ from typing import Any
 
 from anybatch import AnybatchError, Caption, Client, Job, JobSpec, State, Submitter
 from anybatch_futures import results
+from anybatch_futures._bursts import Bursts
 from anybatch_futures._future import JobFuture, cancel_all, cancel_unsent
 from anybatch_futures._limit import Limit, Plan
 from anybatch_futures._packing import Packer
 from anybatch_futures._unpickling import Reader
 from anybatch_futures._work import Work
-
-# A burst ends after this long without a call, or at the latest this long after it began.
-_BURST_GAP_SECONDS = 0.1
-_LONGEST_BURST_SECONDS = 2.0
+from anybatch_futures._workers import Workers
 
 _COLLECT_SECONDS = 0.25
 _START_CHECK_SECONDS_PER_JOB = 0.0005  # a check lists all running jobs, so a large map gets fewer
@@ -44,11 +42,15 @@ class Dispatcher:
     A thread runs only while it has work. `_changed` guards all that the threads share.
     """
 
-    def __init__(self, client: Client, packer: Packer, *, max_workers: int | None, pack: int | None) -> None:
+    def __init__(
+        self, client: Client, packer: Packer, *, max_workers: int | None, pack: int | None, workers: Workers
+    ) -> None:
         self._client = client
         self._packer = packer
         self._limit = Limit(max_workers)
         self._pack = pack
+        self._workers = workers
+        self._bursts = Bursts(workers)
         self._reader = Reader()
         self._changed = threading.Condition()
         self._queue: dict[Submitter, dict[int, Request]] = {}  # by their numbers
@@ -59,7 +61,6 @@ class Dispatcher:
         self._watch = client.watch()
         self._owes_cancels = False  # to the scheduler
         self._threads: dict[str, threading.Thread] = {}
-        self._last_call_at = 0.0
         self._closed = False
         _dispatchers.add(self)
 
@@ -75,10 +76,11 @@ class Dispatcher:
             self.check_open()
             self._ensure_thread(_SUBMITTER, self._submit_bursts)
             for request in requests:
+                request.future._burst_is_awaited = self._bursts.is_awaited
                 request.future.add_done_callback(self._on_done)
                 self._unresolved[request.future] = None
             self._queue.setdefault(submitter, {}).update((next(self._numbers), each) for each in requests)
-            self._last_call_at = time.monotonic()
+            self._bursts.note_call()
 
     def close(self, *, cancel_futures: bool = False) -> None:
         """Take no more requests, and end the present burst. Cancel the calls that have not started."""
@@ -117,6 +119,7 @@ class Dispatcher:
             self._unresolved.pop(future, None)
             if future._job in self._submitted:
                 del self._submitted[future._job]
+                self._bursts.resolved(future._job)
                 if future.cancelled():
                     self._limit.ended([future._job])
                     self._owes_cancels = True
@@ -164,6 +167,7 @@ class Dispatcher:
     def _submit_burst(self) -> None:
         with self._changed:
             self._wait_for_end_of_burst()
+            self._bursts.is_awaited.clear()
             burst, self._queue = self._queue, {}
             owes_cancels, self._owes_cancels = self._owes_cancels, False
         if owes_cancels:
@@ -175,12 +179,9 @@ class Dispatcher:
 
     def _wait_for_end_of_burst(self) -> None:
         """The caller holds `_changed`."""
-        latest_end = time.monotonic() + _LONGEST_BURST_SECONDS
-        while not self._closed:
-            seconds_left = min(self._last_call_at + _BURST_GAP_SECONDS, latest_end) - time.monotonic()
-            if seconds_left <= 0:
-                return
-            self._changed.wait(seconds_left)
+        began = time.monotonic()
+        while not self._closed and (pause := self._bursts.pause(began)) > 0:
+            self._changed.wait(pause)
 
     def _submit(self, burst: dict[int, Request], submitter: Submitter) -> None:
         """Submit these as one group. Whatever goes wrong, their futures get the error."""
@@ -196,6 +197,7 @@ class Dispatcher:
                 for future, job in zip(futures, jobs, strict=True):
                     future._job, future._client = job, self._client
                     self._submitted[job] = future
+                self._bursts.submitted(jobs)
                 self._limit.submitted(plan, barriers, jobs)
                 self._watch.add([*barriers, *jobs])  # `clean` spares a group until all its ends are taken
                 self._ensure_thread(_COLLECTOR, self._collect)
@@ -222,6 +224,7 @@ class Dispatcher:
             max_running=self._limit.max_workers,
             pack=self._pack,
             submitter=submitter,
+            **self._workers.arguments(self._packer.label),
         )
         return made[:hidden], made[hidden:]
 

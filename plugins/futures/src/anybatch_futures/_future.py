@@ -31,6 +31,7 @@ class JobFuture(concurrent.futures.Future[T]):
         self._job: Job | None = None
         self._client: Client | None = None  # that of its job
         self._job_known = threading.Event()
+        self._burst_is_awaited: threading.Event | None = None  # its executor's, once it is in a burst
         self._is_sent = False  # its burst has begun to go out
         self._will_run: bool | None = None  # undecided while it is pending
         self._has_told_waiters = False  # of its cancel
@@ -41,6 +42,9 @@ class JobFuture(concurrent.futures.Future[T]):
 
         It is `None` if the call was cancelled, refused or unpicklable before it got one.
         """
+        with _deciding:
+            if self._burst_is_awaited and not (self._is_sent or self._job_known.is_set()):
+                self._burst_is_awaited.set()
         self._job_known.wait()
         return self._job
 

@@ -26,6 +26,7 @@ from anybatch_futures import _imported, _node, _own_modules
 from anybatch_futures._node import ranks
 from anybatch_futures._shared_files import SharedFiles
 from anybatch_futures._work import Work
+from anybatch_futures._workers import Workers
 
 CALLS_FOLDER = ".anybatch"
 CALLS_SUFFIX = ".calls"
@@ -70,6 +71,7 @@ class Packer:
         python: str | Sequence[str] | None,
         modules: Iterable[Module],
         fields: Mapping[str, Any],
+        workers: Workers,
     ) -> None:
         if "command" in fields:
             raise SpecError("an Executor makes its own command: use python= or prefix=")
@@ -82,7 +84,7 @@ class Packer:
         self._template = JobSpec(self._python, **fields)
         if self._template.ranks and not self._template.launcher:
             self._template = self._template.replace(launcher="auto")
-        resolved = next(client.resolve([self._template]))
+        resolved = next(client.resolve([self._template], workers=workers.count, worker_time=workers.time))
         if isinstance(resolved, AnybatchError):
             raise resolved
         self._resolved = resolved
@@ -112,7 +114,7 @@ class Packer:
 
     def specs(self, works: Mapping[int, Work]) -> dict[str, JobSpec]:
         """Write the files of these jobs, by number. Returns their specs by key, as `split_key` reads it."""
-        staged = self._is_staged()
+        staged = self.is_staged()
         with self._writing() as folder:
             self._install_library(folder)
             if staged:
@@ -135,7 +137,8 @@ class Packer:
         except OSError as error:
             raise ConfigError(f"cannot write the calls to the spool {folder}: {error}") from error
 
-    def _is_staged(self) -> bool:
+    def is_staged(self) -> bool:
+        """Whether the scheduler has to carry the calls' files."""
         try:
             return not self._client.capabilities.shared_filesystem
         except AnybatchError:  # an outage; the jobs then wait in the journal

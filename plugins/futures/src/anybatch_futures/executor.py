@@ -3,10 +3,12 @@
 import collections
 import concurrent.futures
 import itertools
+import os
 import pickle
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
 from multiprocessing.context import BaseContext
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -15,6 +17,7 @@ from anybatch_futures._dispatcher import Dispatcher, Request
 from anybatch_futures._future import JobFuture, cancel_all
 from anybatch_futures._packing import Module, Packer
 from anybatch_futures._work import Arguments, Preparer
+from anybatch_futures._workers import Workers, plain_interpreter
 from anybatch_futures.results import Outcome
 
 P = ParamSpec("P")
@@ -39,6 +42,11 @@ class Executor(concurrent.futures.Executor):
         modules: Packages to ship whole, with their data files: each by name, by path or as itself.
         max_running: Another name for `max_workers`.
         pack: Run this many jobs in turn in each of the scheduler's.
+        workers: Run all jobs in at most this many of the scheduler's, which each take the next free one.
+        slots: Each worker runs this many jobs at once. The default is 1.
+        worker_time: Each worker's time limit, where `time` is each job's.
+        worker_python: The Python that the nodes run the workers with. The default is `python`, if that is
+            an interpreter alone, or else this one.
         **job_fields: Any field of `JobSpec` but `command`. With `ranks` or `launcher`, a call runs on
             every rank, and its result is the list of theirs.
     """
@@ -56,6 +64,10 @@ class Executor(concurrent.futures.Executor):
         modules: Iterable[Module] = (),
         max_running: int | None = None,
         pack: int | None = None,
+        workers: int | None = None,
+        slots: int | None = None,
+        worker_time: str | timedelta | None = None,
+        worker_python: str | os.PathLike[str] | None = None,
         **job_fields: Any,
     ) -> None:
         if isinstance(client, int):
@@ -67,9 +79,20 @@ class Executor(concurrent.futures.Executor):
         if initializer is not None and not callable(initializer):
             raise TypeError("initializer must be a callable")
         _check_count(max_tasks_per_child, "max_tasks_per_child")
+        if workers is not None:
+            if limit is not None:
+                raise SpecError(
+                    "workers and slots say how many calls run at once: leave out max_workers and max_running"
+                )
+            worker_python = worker_python or plain_interpreter(python)
+        wanted = Workers(workers, slots, worker_time, worker_python)
         client = client or Client()
-        client.submit_many([], max_running=limit, pack=pack)  # only to check the two options
-        self._packer = Packer(client, python, modules, job_fields)
+        client.submit_many(
+            [], max_running=limit, pack=pack, **wanted.arguments("check")
+        )  # only to check them
+        self._packer = Packer(client, python, modules, job_fields, wanted)
+        if workers and self._packer.is_staged():
+            raise SpecError("workers need a shared file system: use pack or chunksize here")
         self._preparer = Preparer(
             initializer,
             tuple(initargs),
@@ -77,7 +100,7 @@ class Executor(concurrent.futures.Executor):
             shipped=self._packer.shipped,
             uses_this_python=python is None,
         )
-        self._dispatcher = Dispatcher(client, self._packer, max_workers=limit, pack=pack)
+        self._dispatcher = Dispatcher(client, self._packer, max_workers=limit, pack=pack, workers=wanted)
         self._max_workers = limit or _WORKERS_WITH_NO_LIMIT  # Dask reads this, as of the standard executors
 
     @property
