@@ -113,6 +113,34 @@ def test_a_sites_template_gets_the_counts_and_is_stopped_when_a_rank_fails():
     assert bad.wait(PATIENCE).exit_code == 7
 
 
+@pytest.mark.parametrize(
+    ("template", "code", "message"),
+    [
+        (["true", "{ranks}"], 1, "2 of 2 ranks did not start or did not finish, such as rank 0"),
+        (
+            ["env", "PMI_RANK=0", "N={ranks}"],
+            1,
+            "did not finish, such as rank 1",
+        ),
+        (["no-such-run", "{ranks}"], 127, "the launcher no-such-run is not on the PATH"),
+    ],
+)
+def test_no_success_unless_every_rank_has_run(template, code, message):
+    job = client_of("local").submit(JobSpec("true", ranks=2, launcher=template))
+    info = job.wait(PATIENCE)
+    assert (info.state, info.exit_code) == (State.FAILED, code)
+    assert message in job.stderr.read_text()
+
+
+def test_a_killed_rank_leaves_only_its_own_words_and_ours():
+    job = client_of("local").submit(JobSpec("echo last words >&2; kill -KILL $$", launcher="fork"))
+    assert job.wait(PATIENCE).signal == 9
+    assert [line[:22] for line in job.stderr.read_text().splitlines()] == [
+        "last words",
+        "anybatch: rank 0 faile",
+    ]
+
+
 def test_a_missing_program_is_named():
     job = client_of("local").submit(JobSpec(["no-such-program"], launcher="fork"))
     assert job.wait(PATIENCE).exit_code == 127
@@ -121,10 +149,8 @@ def test_a_missing_program_is_named():
 
 @pytest.mark.scheduler("slurm")
 def test_ranks_that_slurm_places_on_two_nodes():
-    client = client_of(
-        "slurm",
-        launchers={"show": ["sh", "-c", 'echo $ANYBATCH_HOSTS $(cat "$1")', "{ranks}", "{hostfile}"]},
-    )
+    show = 'echo $ANYBATCH_HOSTS $(cat "$1"); srun --ntasks="$0" "${@:2}"'
+    client = client_of("slurm", launchers={"show": ["bash", "-c", show, "{ranks}", "{hostfile}"]})
     job = client.submit(
         JobSpec("true", ranks=3, cpus_per_rank=2, launcher="show", native={"slurm": ["--nodes=2"]})
     )

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from core.tests.sim import until
 
 from anybatch import Client, JobSpec, State
 
@@ -55,10 +56,21 @@ def test_on_one_node(backend, mpi):
 
 
 @needs("openmpi")
+@pytest.mark.scheduler("sge")
+def test_ranks_in_process_groups_of_their_own_do_not_outlive_a_cancel(tmp_path):
+    waits = "echo $$ >part.$ANYBATCH_RANK; mv part.$ANYBATCH_RANK pid.$ANYBATCH_RANK; exec sleep 300"
+    job = client_of("sge").submit(JobSpec(waits, ranks=2, launcher="openmpi", env=ON_LOOPBACK, cwd=tmp_path))
+    until(lambda: len(list(tmp_path.glob("pid.*"))) == 2)
+    job.cancel()
+    pids = [file.read_text().strip() for file in tmp_path.glob("pid.*")]
+    until(lambda: not any(Path("/proc", pid, "cwd").exists() for pid in pids))
+
+
+@needs("openmpi")
 @needs("mpich")
 @pytest.mark.scheduler("slurm")
 def test_on_two_slurm_nodes():
-    by_srun = {"launcher": "srun", "env": {"SLURM_MPI_TYPE": "pmi2"}}
+    by_srun = {"launcher": "srun"}  # the test cluster has no MpiDefault
     *good, bad = client_of("slurm").submit_many(
         [
             job("mpich", nodes=2, ranks=4, **by_srun),

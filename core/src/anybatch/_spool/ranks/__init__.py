@@ -44,7 +44,8 @@ def shell_code(fields: Mapping[str, Any], words: Sequence[str], capabilities: Ca
         rank_code=f"_ab_rank=${{1-}}\nset -- {shlex.join(words)}\n{bash.load('../ranks/rank.sh')}",
     )
     code = "".join(map(bash.load, ["processes.sh", "../ranks/watch.sh", "../ranks/launch.sh"]))
-    return f"(\n{bash.assignments(inputs)}\n{code})"
+    # A function, since bash prints the whole text of a subshell that is killed. `set -a` would export it.
+    return f"set +a\n_ab_launch() {{\n{bash.assignments(inputs)}\n{code}}}\n(_ab_launch)"
 
 
 def _template_word(word: str) -> str:

@@ -26,16 +26,17 @@ IFS=$' \t\n'
 _ab_hostfile=$_ab_claim.hosts
 _ab_rank_file=$_ab_claim.rank
 _ab_failures=$_ab_claim.failures
+_ab_successes=$_ab_claim.successes
 _ab_launcher_file=$_ab_claim.launcher # see _ab_signal_program
-trap 'command -p rm -f -- "$_ab_hostfile" "$_ab_rank_file" "$_ab_failures" "$_ab_launcher_file"' EXIT
+trap 'command -p rm -rf -- "$_ab_claim".{hosts,rank,failures,successes,launcher}' EXIT
 
 # Where launchers put a rank's number. Slurm's comes last, since an MPI may start its daemons with srun.
 _ab_NUMBER_NAMES=(OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK MV2_COMM_WORLD_RANK PALS_RANKID ALPS_APP_PE
     JSM_NAMESPACE_RANK FLUX_TASK_RANK SLURM_PROCID)
 
-_ab_give_up() { # MESSAGE
+_ab_give_up() { # MESSAGE [CODE]
     echo "anybatch: $1" >&2
-    exit 1
+    exit "${2:-1}"
 }
 
 # Sets _ab_rank_hosts to the node of each rank.
@@ -118,6 +119,11 @@ _ab_words_for_srun() {
     if [[ $_ab_gpus_by_rank ]]; then # as under any other launcher, a rank sees all that the job has on its node
         _ab_words+=(--gpu-bind=none)
     fi
+    # With no PMI, each rank of an MPI program would do all the work, as a world of its own. Every Slurm has pmi2.
+    _ab_no_pmi='MpiDefault += (none|\(null\))'
+    if [[ -z ${SLURM_MPI_TYPE-} && $(scontrol show config 2>/dev/null </dev/null) =~ $_ab_no_pmi ]]; then
+        _ab_words+=(--mpi=pmi2)
+    fi
 }
 
 # It would bind each rank to one core, and the same cores in every job on a node.
@@ -156,7 +162,8 @@ _ab_words_for_template() {
 
 # The command travels in a file, since launchers take words such as `:` for their own, wherever they stand.
 _ab_write_rank_file() {
-    printf '_ab_failures=%q _ab_number_names=%q\n' "$_ab_failures" "${_ab_NUMBER_NAMES[*]}" &&
+    printf '_ab_failures=%q _ab_successes=%q _ab_number_names=%q\n' \
+        "$_ab_failures" "$_ab_successes" "${_ab_NUMBER_NAMES[*]}" &&
         printf 'export ANYBATCH_RANKS=%q ANYBATCH_CPUS=%q ANYBATCH_LAUNCH_ID=%q\n' \
             "$_ab_ranks" "$_ab_cpus_per_rank" "$$-$RANDOM-$RANDOM" &&
         printf '%s' "$_ab_rank_code"
@@ -173,7 +180,7 @@ _ab_start() { # WORD...
 _ab_fork_ranks() {
     _ab_require_hosts
     [[ $ANYBATCH_HOSTS != *" "* ]] ||
-        _ab_give_up "the ranks are on several nodes, which needs an MPI: load one in setup, or ask for nodes=1"
+        _ab_give_up "the ranks are on several nodes, where fork cannot start them: ask for nodes=1, or load an MPI in setup for launcher auto"
     _ab_start "$BASH" "$_ab_rank_file" 0
     for ((_ab_i = 1; _ab_i < _ab_ranks; _ab_i++)); do
         _ab_start "$BASH" "$_ab_rank_file" "$_ab_i" </dev/null
@@ -184,6 +191,8 @@ _ab_mpirun='' _ab_children=()
 _ab_place_ranks
 [[ $_ab_kind != auto ]] || _ab_choose_kind
 _ab_write_rank_file && : >"$_ab_failures" || exit 1
+command -p rm -rf -- "$_ab_successes" # a restart has the same claim
+command -p mkdir -- "$_ab_successes" || exit 1
 unset -v "${_ab_NUMBER_NAMES[@]}"
 trap : TERM INT HUP QUIT XCPU USR1 USR2 ALRM # the ranks get these too, and this shell must outlast them
 if [[ $_ab_kind == fork ]]; then
@@ -191,6 +200,8 @@ if [[ $_ab_kind == fork ]]; then
     _ab_watch_ranks 0
 else
     "_ab_words_for_$_ab_kind"
+    type -P -- "${_ab_words[0]}" >/dev/null ||
+        _ab_give_up "the launcher ${_ab_words[0]} is not on the PATH of $HOSTNAME: load it in setup" 127
     _ab_start "${_ab_words[@]}" "$BASH" "$_ab_rank_file"
     echo "${_ab_children[0]}" >"$_ab_launcher_file"
     _ab_watch_ranks 3

@@ -6,9 +6,12 @@
 
 declare -a _ab_children # the launcher's process id, or those of the ranks
 declare _ab_failures    # the file to which a rank that fails appends `RANK CODE NODE`
+declare _ab_successes   # the folder in which a rank that succeeds makes a file, since NFS can lose a line
+declare _ab_ranks
 
 _ab_SECONDS_TO_KILL=10
 _ab_QUICK_LOOKS=20
+_ab_SECONDS_TO_SEE_FILES=60 # that another node has made
 
 # Forgets the children that have ended, and keeps the first code that is not 0.
 _ab_collect_children() {
@@ -27,6 +30,28 @@ _ab_signal_children() { # SIGNAL
     _ab_packed=1
     for _ab_pid in "${_ab_children[@]}"; do
         _ab_signal_all "$1"
+    done
+}
+
+# Sets _ab_missing to the ranks that have not succeeded.
+_ab_find_missing() {
+    command -p ls -- "$_ab_successes" >/dev/null # which makes NFS look again
+    _ab_missing=()
+    for ((_ab_i = 0; _ab_i < _ab_ranks; _ab_i++)); do
+        [[ -e $_ab_successes/$_ab_i ]] || _ab_missing+=("$_ab_i")
+    done
+}
+
+# A launcher also exits with 0 if it started too few ranks, or killed them after MPI_Abort with the code 0.
+_ab_require_successes() {
+    _ab_stop_at=$((SECONDS + _ab_SECONDS_TO_SEE_FILES))
+    while _ab_find_missing; ((${#_ab_missing[@]})); do
+        if [[ $ANYBATCH_HOSTS != *" "* ]] || ((SECONDS >= _ab_stop_at)); then
+            echo "anybatch: the launcher exited with 0, but ${#_ab_missing[@]} of $_ab_ranks ranks" \
+                "did not start or did not finish, such as rank ${_ab_missing[0]}" >&2
+            exit 1
+        fi
+        command -p sleep 1
     done
 }
 
@@ -52,5 +77,6 @@ _ab_watch_ranks() { # SECONDS, for which a launcher may stop the ranks by itself
         [[ $_ab_status == [1-9]* && $_ab_status != *[!0-9]* ]] || exit 1 # NFS can mix two nodes' lines
         exit "$_ab_status"
     fi
+    ((_ab_code)) || _ab_require_successes
     exit "$_ab_code"
 }
