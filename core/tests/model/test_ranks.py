@@ -2,7 +2,7 @@
 
 import pytest
 
-from anybatch import Client, JobSpec, RejectedError, SpecError
+from anybatch import Client, JobSpec, RejectedError, SpecError, State
 
 COUNTS = ("ranks", "cpus_per_rank", "nodes", "ranks_per_node", "cpus")
 TWO_BY_FOUR = {"nodes": 2, "ranks_per_node": 4}
@@ -36,6 +36,7 @@ def test_counts_settle_in_one_of_two_forms(given, settled):
     ("given", "message"),
     [
         ({"ranks": 8, "cpus": 2}, "give cpus_per_rank"),
+        ({"nodes": 2, "launcher": "fork"}, "one node only"),
         ({"ranks": 8, "nodes": 3}, "multiple of nodes"),
         ({"ranks": 1, "ranks_per_node": 2}, "multiple of ranks_per_node"),
         (TWO_BY_FOUR | {"ranks": 6}, "nodes times ranks_per_node is 8"),
@@ -66,3 +67,23 @@ def test_neither_form_evades_a_limit(limits, most, too_much):
     assert resolve(most, limits=limits)
     with pytest.raises(RejectedError, match="above the limit"):
         resolve(too_much, limits=limits)
+
+
+def test_ranks_that_must_share_a_node_keep_to_its_limits():
+    client = Client("local", config={"limits": {"cpus": 4, "memory": "4G"}})
+    asked = [{"ranks": 4, "memory": "1G"}, {"ranks": 5}, {"ranks": 2, "memory": "3G"}]
+    fits, cpus, memory = client.resolve([JobSpec("true", **fields) for fields in asked])
+    assert fits.ranks == 4
+    assert "cpus 5, above" in str(cpus)
+    assert "memory 6G, above" in str(memory)
+    assert resolve({"ranks": 8, "hosts": ["a", "b"]}, limits={"cpus": 4})
+    with pytest.raises(RejectedError, match="cpus 5, above"):
+        resolve({"ranks": 9, "hosts": ["a", "b"]}, limits={"cpus": 4})
+
+
+def test_grow_stops_where_the_ranks_fill_a_node(sim):
+    client = sim.client(config={"limits": {"nodes": 2, "memory": "6G"}})
+    job = client.submit(JobSpec("true", ranks=4, memory="2G", retries=1, grow=4))
+    sim.kill(sim.of(job), State.OUT_OF_MEMORY)
+    sim.drive(client, job)
+    assert [each.resources.memory >> 30 for each in job.attempts()] == [2, 3]

@@ -131,13 +131,13 @@ class Resolver:
                     f"in {config.sources['limits', name]}: ask for less{layered.origins(job, [name])}"
                     f"{_lines_behind(script, name)}"
                 )
-        for name, amount in ranks.implied_amounts(job, config.limits) if config.limits else ():
-            if name in config.limits and amount > config.limits[name]:
-                raise RejectedError(
-                    f"its ranks come to {name} {_shown(name, amount)}, above the limit of "
-                    f"{_shown(name, config.limits[name])} in {config.sources['limits', name]}: ask for less"
-                    f"{_lines_behind(script, name)}"
-                )
+        if excess := self._cluster.excess_of_ranks(job):
+            name, amount = excess[0]
+            raise RejectedError(
+                f"its ranks come to {name} {_shown(name, amount)}, above the limit of "
+                f"{_shown(name, config.limits[name])} in {config.sources['limits', name]}: ask for less"
+                f"{_lines_behind(script, name)}"
+            )
 
     def _check_open_ended(self, script: JobScript) -> None:
         """A script may ask for a range, or for all that there is."""
@@ -215,6 +215,8 @@ def _check_together(job: dict[str, Any]) -> None:
     """The rules that span fields. It makes `inputs` and `outputs` relative to `cwd`."""
     if "warn_before" in job and job.get("time", timedelta(0)) <= job["warn_before"]:
         raise SpecError("warn_before needs a time limit that is longer than it: set time")
+    if job.get("launcher") == "fork" and "nodes" in job:
+        raise SpecError("fork starts ranks on one node only: leave out nodes, or use launcher auto")
     if job.get("join_output") and "stderr" in job:
         raise SpecError("join_output sends stderr to stdout: leave out one of join_output and stderr")
     if job.get("grow", 1) > 1 and job.get("retries") and "memory" not in job and "time" not in job:

@@ -7,7 +7,7 @@ from typing import Any
 
 from anybatch._journal.rows import JobRow
 from anybatch._journal.transitions import Transitions
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.request import decode_request
 from anybatch._model.units import MAX_SECONDS, MAX_SIZE, MIB
 from anybatch._model.values import ExitInfo, State
@@ -36,7 +36,8 @@ def _grown(request: str | None, factor: float, state: State, limits: Mapping[str
     asked = dict(decode_request(request))
     if state is State.OUT_OF_MEMORY and "memory" in asked and factor > 1:
         more = math.ceil(asked["memory"] * factor / MIB) * MIB
-        asked["memory"] = max(asked["memory"], min(more, limits.get("memory", MAX_SIZE)))
+        most = limits.get("memory", MAX_SIZE) // ranks.sharing_a_node(asked, limits)
+        asked["memory"] = max(asked["memory"], min(more, most))
     if state is State.TIMEOUT and "time" in asked:
         longer = timedelta(seconds=min(MAX_SECONDS, math.ceil(asked["time"].total_seconds() * factor)))
         asked["time"] = max(asked["time"], min(longer, limits.get("time", longer)))

@@ -91,11 +91,16 @@ def implied_amounts(job: Mapping[str, Any], limits: Mapping[str, Any]) -> Iterat
         if "ranks_per_node" in job:
             yield "cpus_per_rank", cpus_of_each(job)
         return
-    yield "cpus", cpus_of_each(job)
-    if "nodes" in limits:
-        on_fullest_node = -(-job["ranks"] // limits["nodes"])
-        yield "ranks_per_node", on_fullest_node
-        yield "cpus", on_fullest_node * cpus_of_each(job)
-        for name in ("memory", "disk", "gpus"):
-            if name in job:
-                yield name, on_fullest_node * job[name]
+    sharing = sharing_a_node(job, limits)
+    yield "ranks_per_node", sharing
+    yield "cpus", sharing * cpus_of_each(job)
+    for name in ("memory", "disk", "gpus"):
+        if name in job:
+            yield name, sharing * job[name]
+
+
+def sharing_a_node(job: Mapping[str, Any], limits: Mapping[str, Any]) -> int:
+    """How many times the job's `memory`, `disk` and `gpus` one of its nodes has to hold, at the least."""
+    ranks: int = job.get("ranks", 1)
+    most_nodes: int = min(limits.get("nodes", ranks), len(job.get("hosts", ())) or ranks)
+    return -(-ranks // max(most_nodes, 1))

@@ -135,7 +135,7 @@ class JobSpec:
     gpu_type: str | None = declare(checks.identifier, CliFlag("TYPE", "The model of GPU."))
     nodes: int | None = declare(
         checks.whole(1, 1_000_000),
-        CliFlag("N", "Nodes. The command runs once, on the first."),
+        CliFlag("N", "Nodes. With no launcher, the command runs on the first."),
         limited=True,
     )
     ranks_per_node: int | None = declare(

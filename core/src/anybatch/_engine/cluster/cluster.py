@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 
 from anybatch._config import Config
 from anybatch._config.submitted import Submitted
@@ -15,7 +16,7 @@ from anybatch._engine.cluster.turn import SendingTurn
 from anybatch._journal import Journal
 from anybatch._journal.rows import Route
 from anybatch._journal.sites import Failure
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.request import decode_request
 from anybatch._model.values import Capabilities, Handle
 from anybatch._plugins import discovery
@@ -115,13 +116,22 @@ class Cluster:
                 f"workers need a file system that {self.name}'s nodes share with this host: use pack"
             )
 
+    def excess_of_ranks(self, job: Mapping[str, Any]) -> list[tuple[str, int]]:
+        """What a job's ranks need here of each limited field, where that is above its limit."""
+        limits, known = self.config.limits, self._connection.known
+        if not limits:
+            return []
+        has_one_node = known is not None and "nodes" not in known.resources
+        amounts = ranks.implied_amounts(job, {**limits, "nodes": 1} if has_one_node else limits)
+        return [(name, amount) for name, amount in amounts if amount > limits.get(name, amount)]
+
     def check_limits(self, request: str) -> None:
         """Refuse a request that is above a limit which has come since its job was submitted."""
         asked = decode_request(request)
-        for name, limit in self.config.limits.items():
-            if name in asked and asked[name] > limit:
-                source = self.config.sources["limits", name]
-                raise RejectedError(f"its {name} is above the limit that is now in {source}: ask for less")
+        above = [name for name, limit in self.config.limits.items() if asked.get(name, limit) > limit]
+        if above := above or [name for name, _ in self.excess_of_ranks(asked)]:
+            source = self.config.sources["limits", above[0]]
+            raise RejectedError(f"its {above[0]} is above the limit that is now in {source}: ask for less")
 
     def failures_delaying(self, groups: Collection[int]) -> list[Failure]:
         """What keeps these groups of this site waiting."""
