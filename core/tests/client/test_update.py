@@ -3,9 +3,9 @@
 from datetime import timedelta
 
 import pytest
-from core.tests.sim import Basic
+from core.tests.sim import Basic, until
 
-from anybatch import JobSpec, QueueFullError, RejectedError, SpecError, State, hookimpl
+from anybatch import JobSpec, QueueFullError, RejectedError, SpecError, State, UnavailableError, hookimpl
 
 COUNTED = "echo $ANYBATCH_JOB_ID >> runs"
 
@@ -105,3 +105,25 @@ def test_a_refusal_that_comes_later_undoes_the_update(sim, monkeypatch, held):
             client.update(job, queue="nowhere")
     assert sim.drive(client, job)[0].state is State.SUCCEEDED
     assert job.spec.queue == sim.of(job).batch.resources.queue == "short"
+
+
+def test_an_outage_changes_nothing_and_gets_no_trial(sim, client):
+    job = client.submit(JobSpec("true"))
+    sim.down = True
+
+    def meets_the_outage_in_its_query():
+        sim.calls.clear()
+        with pytest.raises(UnavailableError, match="nothing was changed"):
+            client.update(job, cpus=2)
+        return "monitor" in sim.calls
+
+    until(meets_the_outage_in_its_query)
+    assert "submit" not in sim.calls
+    assert job.spec.cpus is None
+
+
+def test_a_trial_with_no_answer_is_named(sim, client):
+    job = client.submit(JobSpec("true"))
+    sim.after_submit = UnavailableError("timed out")
+    with pytest.raises(UnavailableError, match=r"nothing was changed.*timed out.*empty job .*trial"):
+        client.update(job, cpus=2)

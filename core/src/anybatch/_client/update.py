@@ -1,5 +1,6 @@
 """Checks new resources for jobs that have not started, as those of a new job are checked."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.wording import counted
 from anybatch._spool.scripts.copies import KeptScripts
-from anybatch.errors import QueueClosedError, RejectedError, SpecError
+from anybatch.errors import QueueClosedError, RejectedError, SpecError, UnavailableError
 
 FIELDS = (*fields.RESOURCES, "native")
 """Those that can be changed."""
@@ -32,14 +33,17 @@ def change(context: Context, pks: Sequence[int], changes: Mapping[str, Any]) -> 
         )
     if not changes:
         raise SpecError("say what to change, such as time, memory or queue")
+    began = time.time()
     context.loop.step(refresh=True, wait=True)  # to learn of starts, and of holds that others have set
     planner = _Planner(context, changes)
     planned = [planner.plan(job) for job in context.journal.jobs.load(set(pks)) if update.can_change(job)]
     needed = [each for each in planned if each.request != each.job.request]
     try:
-        update.try_out(context.loop, needed)
+        update.try_out(context.loop, needed, since=began)
     except (RejectedError, QueueClosedError) as error:
         raise RejectedError(f"nothing was changed, since the scheduler refuses that: {error}") from None
+    except UnavailableError as error:
+        raise UnavailableError(f"nothing was changed, so try again later: {error}") from None
     changed = update.apply(context.loop, needed)
     _raise_if_undone(context.journal.jobs.load(changed), {each.job.pk: each for each in needed})
     return changed + [each.job.pk for each in planned if each.request == each.job.request]

@@ -23,7 +23,7 @@ from anybatch._journal.rows import GroupRow, JobRow, Phase
 from anybatch._journal.transitions import Transitions
 from anybatch._model.values import Handle, State
 from anybatch._spool import files
-from anybatch.errors import AnybatchError, QueueClosedError, QueueFullError
+from anybatch.errors import AnybatchError, QueueClosedError, QueueFullError, UnavailableError
 
 _TRIAL_SCRIPT = "#!/bin/bash\nexit 0\n"
 _MOST_TRIALS = 5  # in one call. The refusal of any other request undoes its update when it is sent
@@ -47,11 +47,17 @@ def can_change(job: JobRow) -> bool:
     return not has_moved_on and job_files.spool_of(job.batch).can_revoke_claims
 
 
-def try_out(loop: Loop, updates: Iterable[Update]) -> None:
-    """Raise the scheduler's refusal of a new request now, while the jobs still have their places."""
+def try_out(loop: Loop, updates: Iterable[Update], *, since: float) -> None:
+    """Raise the scheduler's refusal of a new request now, while the jobs still have their places.
+
+    A scheduler that has failed to answer `since` that time is not tried.
+    """
     examples = {(each.job.group.route, each.request): each.job for each in updates}
     for (route, request), job in list(examples.items())[:_MOST_TRIALS]:
         cluster = loop.clusters.sender(route)
+        outage = loop.journal.sites.outage(cluster.site.key)
+        if outage and outage.last >= since:  # a trial might arrive, and could not be cancelled
+            raise UnavailableError(f"{cluster.name} cannot be reached: {outage.message}")
         if cluster.capabilities.shared_filesystem:  # or else a job needs files to travel with it
             _submit_trial(cluster, job, request)
 
@@ -74,6 +80,10 @@ def _submit_trial(cluster: Cluster, job: JobRow, request: str) -> None:
         raise
     except QueueFullError:  # which says nothing about the request
         return
+    except UnavailableError as error:
+        raise UnavailableError(
+            f"{error}. An empty job {batch.name} may have reached the queue, and can be cancelled"
+        ) from None
     name = job_files.name_for_handle(batch.name, batch.token)
     with contextlib.suppress(AnybatchError):  # then it ends by itself
         cluster.backend.cancel([Handle(id, batch.token, submitted, batch.folder, name) for id in ids])
