@@ -33,7 +33,8 @@ def clean(client: Client, ids: list[str], older_than: str | None, dry_run: bool,
     click.echo(f"would remove {counted(count)}" if dry_run else f"removed {counted(count)}")
     if jobs is not None:
         if not dry_run and (kept := jobs.counts()):
-            say(f"kept {tally(kept)}: their submission is open, still needed, or outside the options given")
+            narrowed = ", or is outside the options given" if older_than or backend else ""
+            say(f"kept {tally(kept)}: a submission stays while it is open or still needed{narrowed}")
         return
     in_use = client.overview(backend).count_removable(age) - (count if dry_run else 0)
     if in_use > 0:
