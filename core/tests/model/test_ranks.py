@@ -87,3 +87,32 @@ def test_grow_stops_where_the_ranks_fill_a_node(sim):
     sim.kill(sim.of(job), State.OUT_OF_MEMORY)
     sim.drive(client, job)
     assert [each.resources.memory >> 30 for each in job.attempts()] == [2, 3]
+
+
+HYBRID = {"nodes": 2, "ranks": 4, "cpus_per_rank": 2, "memory": "1G"}
+ANYWHERE = {"ranks": 4, "cpus_per_rank": 2, "memory": "1G"}
+
+
+@pytest.mark.parametrize(
+    ("given", "changes", "nodes_ranks_cpus_gib"),
+    [
+        (HYBRID, {"ranks": 8}, (2, 4, 8, 1)),
+        (HYBRID, {"ranks": 6, "nodes": 3}, (3, 2, 4, 1)),
+        (HYBRID, {"ranks": 12, "ranks_per_node": 4}, (3, 4, 8, 1)),
+        (HYBRID, {"ranks_per_node": 3}, (2, 3, 6, 1)),
+        (HYBRID, {"ranks_per_node": 4}, (2, 4, 4, 1)),
+        (HYBRID, {"cpus_per_rank": 3}, (2, 2, 6, 1)),
+        (HYBRID | {"nodes": 1}, {"ranks": 2}, (None, 2, 4, 1)),
+        (ANYWHERE, {"nodes": 2}, (2, 2, 4, 2)),
+        (ANYWHERE, {"nodes": 1, "cpus": 4, "memory": "3G"}, (None, 4, 4, 3)),
+        (ANYWHERE, {"nodes": 2, "ranks_per_node": 3}, (2, 3, 6, 3)),
+        (ANYWHERE, {"ranks": 8}, (None, None, None, 1)),
+    ],
+)
+def test_the_other_counts_follow_an_update_or_a_retry(client, given, changes, nodes_ranks_cpus_gib):
+    updated, cancelled = (client.submit(JobSpec("true", **given)) for _ in range(2))
+    cancelled.cancel()
+    client.update(updated, **changes)
+    (retried,) = client.retry(cancelled, **changes)
+    for spec in (updated.spec, retried.spec):
+        assert (spec.nodes, spec.ranks_per_node, spec.cpus, spec.memory >> 30) == nodes_ranks_cpus_gib

@@ -11,7 +11,7 @@ from anybatch._client import lookup, snapshots, submit
 from anybatch._client.context import Context
 from anybatch._client.job import Job, jobs_for
 from anybatch._journal.rows import GroupRow, JobRow, Phase
-from anybatch._model import fields
+from anybatch._model import fields, ranks
 from anybatch._model.caption import Caption
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
@@ -184,8 +184,7 @@ class _Resubmission:
             old[kind] = self._new_parents(self._parent_keys(job, old[kind]))
         if "after" not in changes:
             self._require_proof_of_parents(job, strict_parents)
-        if "cpus_per_rank" in changes:  # from which the old value may have followed
-            old.pop("cpus", None)
+        old = ranks.beneath_changes(old, changes)
         return JobSpec(**{"command": None, **fields.layer(old, changes)})
 
     def _require_proof_of_parents(self, job: JobRow, ids: Iterable[str]) -> None:

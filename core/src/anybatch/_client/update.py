@@ -10,7 +10,7 @@ from anybatch._client.resolve import Resolver
 from anybatch._engine import update
 from anybatch._engine.update import Update
 from anybatch._journal.rows import JobRow, Route
-from anybatch._model import fields, workers
+from anybatch._model import fields, ranks, workers
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.wording import counted
@@ -87,7 +87,8 @@ class _Planner:
         asked = {name: value for name, value in decode_request(job.request).items() if name != "native"}
         old = vars(snapshots.spec(self._context, job)) | asked
         new, request, _ = self._resolvers[route].resolve(
-            JobSpec(**fields.layer(old, self._changes)), _script_copy(job, old)
+            JobSpec(**fields.layer(ranks.beneath_changes(old, self._changes), self._changes)),
+            _script_copy(job, old),
         )
         assert request is not None
         if new.pop("env", None) != old.get("env"):

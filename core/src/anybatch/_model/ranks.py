@@ -9,6 +9,8 @@ from typing import Any
 
 from anybatch.errors import SpecError
 
+_AMOUNTS = ("memory", "disk", "gpus")  # of each node, or of each rank if the scheduler places them
+
 # A job's own field, and the defaults that would contradict it.
 _DISPLACED_BY = {
     "ranks": ("nodes", "ranks_per_node", "cpus"),
@@ -25,6 +27,37 @@ def without_displaced(below: Mapping[str, Any], above: Mapping[str, Any]) -> Map
         return below
     displaced = {name for own, names in _DISPLACED_BY.items() if own in above for name in names}
     return {name: value for name, value in below.items() if name not in displaced}
+
+
+def beneath_changes(old: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A submitted job's fields, restated so that the counts which `changes` lacks follow those it has.
+
+    Settling has filled in counts that nobody typed, and these must not contradict the new ones.
+    """
+    job = dict(old)
+    if "ranks" in old:
+        if "cpus" in changes:
+            job.pop("cpus_per_rank", None)
+        # Once the ranks are laid out, these amounts are each node's.
+        total = changes.get("ranks") or old["ranks"]
+        sharing = changes.get("ranks_per_node") or -(-total // (changes.get("nodes") or total))
+        if changes.get("nodes") and changes.get("ranks_per_node"):
+            del job["ranks"]
+        return job | {name: old[name] * sharing for name in _AMOUNTS if name in old}
+
+    if "cpus_per_rank" in changes:
+        job.pop("cpus", None)
+    if "ranks_per_node" not in old:
+        return job
+    is_uneven = old.get("cpus", 1) % (changes.get("ranks_per_node") or 1)
+    if (changes.get("ranks") or is_uneven) and "cpus" in job and "cpus" not in changes:
+        job["cpus_per_rank"] = job.pop("cpus") // old["ranks_per_node"]
+    if changes.get("ranks"):
+        del job["ranks_per_node"]
+        nodes = job.pop("nodes", 1)
+        if "ranks_per_node" not in changes:
+            job["nodes"] = nodes
+    return job
 
 
 def settle_counts(job: dict[str, Any]) -> None:
@@ -94,7 +127,7 @@ def implied_amounts(job: Mapping[str, Any], limits: Mapping[str, Any]) -> Iterat
     sharing = sharing_a_node(job, limits)
     yield "ranks_per_node", sharing
     yield "cpus", sharing * cpus_of_each(job)
-    for name in ("memory", "disk", "gpus"):
+    for name in _AMOUNTS:
         if name in job:
             yield name, sharing * job[name]
 
