@@ -244,3 +244,12 @@ def test_a_release_reaches_workers_that_were_held_from_outside(sim, client):
     until(lambda: jobs[0].status().reason == "its workers are held")
     client.release(jobs)
     assert sim.startable()
+
+
+def test_the_schedulers_id_of_workers_stands_for_their_jobs(sim, client):
+    jobs = client.submit_many([JobSpec(WAITS)] * 3, workers=2)
+    running = start_and_await(sim)
+    until(lambda: jobs[0].status().state is State.RUNNING)
+    assert client.jobs("1") == jobs
+    assert client.jobs(running.id) == jobs[:1]
+    assert sim.batches[0].comment.startswith(f"anybatch workers of {jobs[0].group}:")

@@ -81,6 +81,9 @@ def _jobs(journal: Journal, batch: BatchRow, ids: Mapping[int, str]) -> list[int
     """`ids` are by element. Only the manifest knows of a job that was taken back, as by `update`."""
     group = batch.group
     pks = set(journal.jobs.with_native_ids(group, ids.values()))
+    if group.workers:  # all of them stand for the group, and some for the jobs that they have taken
+        everything = journal.tries.visible([group.pk]) if len(ids) == group.workers else ()
+        return sorted(pks.union(*everything))
     manifest = None if batch.number is None else batch_log.read(group.spool, group.id, batch.number)
     if isinstance(manifest, Manifest) and manifest.token == batch.token:
         for slot, position in enumerate(manifest.positions):

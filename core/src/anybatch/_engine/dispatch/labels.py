@@ -43,6 +43,8 @@ def comment(jobs: Sequence[JobToRun]) -> str:
     """The paths are the first job's."""
     first = jobs[0]
     which = first.id if len(jobs) == 1 else f"{first.id} and {len(jobs) - 1} more"
+    if first.index < 0:
+        which = f"workers of {first.id.partition('.')[0]}"
     return f"anybatch {which}: cwd={_path(first.fields['cwd'])} stdout={_path(first.streams.stdout)}"
 
 
