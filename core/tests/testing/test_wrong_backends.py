@@ -102,5 +102,8 @@ def test_bad_input_to_the_command(outside, words, message):
 
 
 def test_the_manual_lists_every_check():
-    listed = re.findall(r"^\| `(test_\w+)`", (ROOT / "docs/conformance.md").read_text(), re.MULTILINE)
+    manual = (ROOT / "docs/conformance.md").read_text()
+    listed = re.findall(r"^\| `(test_\w+)`", manual, re.MULTILINE)
+    repeated = re.findall(r"^\| `test_client_(\w+)`.*\| Yes \|$", manual, re.MULTILINE)
+    listed += [f"test_workers_{name}" for name in repeated]
     assert sorted(listed) == [name for name in dir(BackendSuite) if name.startswith("test_")]

@@ -62,8 +62,9 @@ class _Runner:
 class BackendSuite:
     """The conformance kit. Subclass it under a name that pytest collects, and name an installed backend.
 
-    `class TestMine(BackendSuite): backend = "mine"` submits about 140 small jobs. The tests named
-    `test_hooks_…` call the hooks directly, and those named `test_client_…` go through a `Client`.
+    `class TestMine(BackendSuite): backend = "mine"` submits about 180 small jobs. The tests named
+    `test_hooks_…` call the hooks directly, those named `test_client_…` go through a `Client`, and those
+    named `test_workers_…` put its jobs on workers.
     A test is skipped only for what the backend declares or the site forbids, and the skip says what.
 
     Attributes are read when the first test starts, so a class- or module-scoped autouse fixture can

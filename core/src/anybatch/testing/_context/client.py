@@ -20,7 +20,13 @@ _HOOKS_FIRST = "Mend any failing test_hooks_ check first: the verdict rests on t
 
 
 class ClientContext(CheckContext):
-    """Submits jobs as a user would, and compares what becomes of them with what is promised."""
+    """Submits jobs as a user would, and compares what becomes of them with what is promised.
+
+    Attributes:
+        extra_memory: What the scheduler is asked for on top of a job's own.
+    """
+
+    extra_memory = 0
 
     def __init__(self, suite: SuiteContext, name: str) -> None:
         super().__init__(suite, name)

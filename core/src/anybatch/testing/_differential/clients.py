@@ -17,7 +17,6 @@ from anybatch._model.spec import JobSpec
 from anybatch._plugins import discovery
 from anybatch.testing._differential import probe
 
-KINDS = ("a first attempt", "a packed job", "the next job of the pack", "a retry from another client")
 NOT_INSTALLED = 3  # the exit status if only the kit's own process has the backend
 
 _SETTINGS = "settings.pickle"
@@ -26,11 +25,20 @@ _SHELLS = {"submitter": probe.SUBMITTER, "sender": probe.SENDER}
 _OTHER_GID = 1  # `daemon` or `bin`
 
 
-def prepare(folder: Path, backend: str, settings: Mapping[str, Any], fields: Mapping[str, Any]) -> None:
+def kinds(*, workers: bool) -> list[str]:
+    """The jobs that the submitter sends."""
+    on_workers = ["a job on a worker", "a retry on a worker"] if workers else []
+    packed = ["a packed job", "the next job of the pack"]
+    return ["a first attempt", *packed, *on_workers, "a retry from another client"]
+
+
+def prepare(
+    folder: Path, backend: str, settings: Mapping[str, Any], fields: Mapping[str, Any], *, workers: bool
+) -> None:
     """Leave what both clients need. `fields` are those of the packed jobs."""
     (folder / "real").mkdir()
     (folder / "link").symlink_to("real")
-    (folder / _SETTINGS).write_bytes(pickle.dumps((backend, settings, fields)))
+    (folder / _SETTINGS).write_bytes(pickle.dumps((backend, settings, fields, workers)))
 
 
 def start(role: str, folder: Path) -> subprocess.Popen[bytes]:
@@ -53,30 +61,33 @@ def start(role: str, folder: Path) -> subprocess.Popen[bytes]:
 
 
 def job_ids(folder: Path) -> list[str]:
-    """Those of the jobs that the submitter has sent so far, in the order of `KINDS`."""
+    """Those of the jobs that the submitter has sent so far, in the order of `kinds`."""
     path = folder / _IDS
     return path.read_text().split() if path.exists() else []
 
 
-def _submit(client: Client, folder: Path, pack_fields: Mapping[str, Any]) -> None:
-    def send(count: int, *words: str, pack: int | None = None, **fields: Any) -> None:
-        spec = JobSpec([*probe.COMMAND, *words], inherit_env=True, **fields)
-        jobs = client.submit_many([spec] * count, pack=pack)
+def _submit(client: Client, folder: Path, pack_fields: Mapping[str, Any], *, workers: bool) -> None:
+    def send(specs: list[JobSpec], **options: Any) -> None:
+        jobs = client.submit_many(specs, **options)
         with open(folder / _IDS, "a") as ids:
             print(*(job.id for job in jobs), file=ids)
 
-    send(1)
-    send(2, pack=2, **pack_fields)
-    send(1, "fail once", retries=1, retry_on=["failed"])  # last, so that this client is gone when it fails
+    once = JobSpec(probe.COMMAND, inherit_env=True)
+    twice = once.replace(command=[*probe.COMMAND, "fail once"], retries=1, retry_on=["failed"])
+    send([once])
+    send([once.replace(**pack_fields)] * 2, pack=2)
+    if workers:
+        send([once, twice], workers=1)
+    send([twice])  # last, so that this client is gone when it fails
 
 
 def _main(role: str, folder: Path) -> None:
-    backend, settings, pack_fields = pickle.loads((folder / _SETTINGS).read_bytes())
+    backend, settings, pack_fields, workers = pickle.loads((folder / _SETTINGS).read_bytes())
     if backend not in discovery.entry_points("anybatch.backends"):
         sys.exit(NOT_INSTALLED)
     client = Client(backend, config=settings)
     if role == "submitter":
-        _submit(client, folder, pack_fields)
+        _submit(client, folder, pack_fields, workers=workers)
     else:
         client.wait([client.get(job_id) for job_id in job_ids(folder)])
 

@@ -10,6 +10,8 @@ from anybatch.testing._differential import probe
 Probed = Mapping[str, str]
 
 _LINUX_DEFAULTS = {"soft limit -n": "1024", "soft limit -s": "8192"}
+# 32 and 33, which its posix_spawn leaves ignored. No program can use them, and it sets them when it needs to.
+_GLIBCS_OWN_SIGNALS = 0b11 << 31
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def _nodes_limit(key: str, runs: Runs) -> bool:
 
 def _starts_afresh(key: str, runs: Runs) -> bool:
     if key in ("SigIgn", "SigBlk"):
-        return not runs.job[key].strip("0")
+        return not int(runs.job[key] or "0", 16) & ~_GLIBCS_OWN_SIGNALS
     return key in ("descriptors", "terminal") and not runs.job[key]
 
 

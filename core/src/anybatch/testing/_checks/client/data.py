@@ -52,10 +52,9 @@ async def environment(ctx: ClientContext) -> None:
     show += '; [ -n "$ANYBATCH_HOSTS" ]'
     cpus = 1 if "cpus" in ctx.capabilities.resources else None
     with mock.patch.dict(os.environ, KIT_OUTER="outer"):
-        specs = [
-            ctx.spec(show, env={"KIT_OWN": "own"}, inherit_env=each, cpus=cpus) for each in (True, False)
+        jobs = [
+            ctx.submit(show, env={"KIT_OWN": "own"}, inherit_env=each, cpus=cpus) for each in (True, False)
         ]
-        jobs = ctx.submit_many(specs)
     for job, outer in zip(jobs, ("outer", "unset"), strict=True):
         await ctx.expect_end(job, State.SUCCEEDED)
         ctx.expect_stdout(

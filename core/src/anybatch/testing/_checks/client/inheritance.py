@@ -9,9 +9,10 @@ from anybatch.testing._differential import clients, differences, probe
 
 
 async def same_as_in_the_shell(ctx: ClientContext) -> None:
-    """A first attempt, a packed job and another client's retry differ from the shell only as listed."""
+    """A job differs from the shell only as listed: alone, packed, on a worker, and in another's retry."""
     bare_job = ctx.submit(probe.COMMAND, inherit_env=False)
-    clients.prepare(ctx.folder, ctx.suite.backend_name, ctx.own_settings(), {"time": ctx.time_in_pack(2)})
+    workers, in_pack = ctx.capabilities.shared_filesystem, {"time": ctx.time_in_pack(2)}
+    clients.prepare(ctx.folder, ctx.suite.backend_name, ctx.own_settings(), in_pack, workers=workers)
     try:
         await _run_client(ctx, "submitter")
         await _run_client(ctx, "sender")
@@ -24,7 +25,7 @@ async def same_as_in_the_shell(ctx: ClientContext) -> None:
     paths = (ctx.folder / "submitter.probe", ctx.folder / "sender.probe", bare_job.stdout)
     direct, sender, bare = (probe.parse(read_text(path)) for path in paths)
     lines = []
-    for kind, job in zip(clients.KINDS, jobs, strict=True):
+    for kind, job in zip(clients.kinds(workers=workers), jobs, strict=True):
         runs = differences.Runs(ctx.capabilities, direct, sender, bare, probe.parse(read_text(job.stdout)))
         lines += [f"In {kind}, {line}." for line in differences.unlisted(runs)]
     expect(not lines, "\n".join([*lines, "Say in Capabilities.inheritance what the scheduler hands on."]))
@@ -43,7 +44,7 @@ async def _run_client(ctx: ClientContext, role: str) -> None:
 
 
 async def own_index(ctx: ClientContext) -> None:
-    """The scheduler's index variable holds the job's own index, also in a pack and a retry, or is unset."""
+    """The scheduler's index variable holds the job's own index, however it is run, or is unset."""
     meanings = ctx.capabilities.inheritance.array_variables or {}
     names = [name for name, meaning in meanings.items() if meaning == "index"]
     ctx.needs(names, "Inheritance.array_variables names no index")
@@ -54,6 +55,8 @@ async def own_index(ctx: ClientContext) -> None:
     jobs = ctx.submit_many([fails_once] * 2, indices=[2, 7])
     jobs += ctx.submit_many([ctx.spec(show, time=ctx.time_in_pack(2))] * 2, indices=[4, 5], pack=2)
     jobs.append(ctx.submit_lone(ctx.spec(show)))
-    for job, index in zip(jobs, (2, 7, 4, 5, "unset"), strict=True):
+    if ctx.capabilities.shared_filesystem:
+        jobs += ctx.submit_many([ctx.spec(show)] * 2, indices=[0, 9], workers=1)
+    for job, index in zip(jobs, (2, 7, 4, 5, "unset", 0, 9), strict=False):
         await ctx.expect_end(job, State.SUCCEEDED)
         ctx.expect_stdout(job, f"{index}\n")

@@ -60,4 +60,4 @@ async def grow_after_out_of_memory(ctx: ClientContext) -> None:
         await ctx.expect_end(job, State.SUCCEEDED)
     ctx.expect_attempts(job, State.OUT_OF_MEMORY, State.SUCCEEDED)
     asked = ctx.batch_of(job).resources.memory
-    expect(asked == 200 * MIB, f"100M grew by 2 to {asked} bytes")
+    expect(asked == 200 * MIB + ctx.extra_memory, f"100M grew by 2 to {asked} bytes")
