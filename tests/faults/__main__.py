@@ -20,12 +20,13 @@ USERS = (
     "restored_journal deleted_journal purged_spool clean_and_retry stopped_clients stopped_keepers "
     "two_configurations locks_do_not_hold slow_files"
 )
+WORKERS = "workers_killed workers_cancelled workers_suspended workers_timed_out workers_on_slow_files"
 SCENARIOS = [
     f"{backend}.{function}"
     for backend, functions in {
         "slurm": "random_kills lost_answers bad_answers banners hanging_submit crowd keeper_killed "
         f"wrong_clock node_clock late_records deleted_spool cancelled_from_outside {USERS} "
-        f"{' '.join(run.PRIVATE)}",
+        f"{WORKERS} {' '.join(run.PRIVATE)}",
         "local": f"random_kills crowd keeper_killed supervisor_killed wrong_clock {USERS}",
         "sge": "random_kills lost_answers bad_answers",
         "htcondor": "random_kills lost_answers bad_answers",

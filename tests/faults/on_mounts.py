@@ -106,11 +106,15 @@ def _cancel_pack_with_stale_record(stage):
     stage.strike("pack cancelled from outside")
 
 
-def slow_files(stage):
-    """The journal and spool are on sshfs. Slurm's nodes use the real folder, and local jobs the mount."""
+def use_sshfs(stage, **scheduler):
     _mount_sshfs(stage)
     _see_delay(stage)
-    stage.configure(max_queued=2 * MAX_QUEUED, grace=f"{3 * _cache_seconds(stage)}s")
+    stage.configure(grace=f"{3 * _cache_seconds(stage)}s", **scheduler)
+
+
+def slow_files(stage):
+    """The journal and spool are on sshfs. Slurm's nodes use the real folder, and local jobs the mount."""
+    use_sshfs(stage, max_queued=2 * MAX_QUEUED)
     gate = stage.gate()
     running = stage.group(2, gate=gate, endings=CANCELLED)
     stage.submit(running)

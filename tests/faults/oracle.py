@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 PROBLEMS = ("lost", "run twice", "wrongly judged", "hung", "wrongly sent")
 OPEN = ("pending", "held", "running", "suspended")
+INTERRUPTED = ("node_failure", "preempted", "timeout", "cancelled")
 DENIAL = re.compile("did not start|did not run|before it started")
 
 
@@ -47,6 +48,8 @@ class Run(NamedTuple):
     attempt: int = 1
     cluster: str = ""
     context: str = ""
+    slurm_job: str = ""
+    parent: int = 0
 
 
 class Verdict(NamedTuple):
@@ -102,3 +105,32 @@ def _is_true_without_evidence(verdict, attempts, parent_lost):
     if verdict.state == "skipped":
         return parent_lost and not attempts
     return verdict.state == "lost"
+
+
+def ending_on_workers(order, told, ran_on, finished, fates):
+    """The right ending of a job whose workers met faults. It follows the job's attempts one by one.
+
+    An attempt may be interrupted only as its own worker was. Any other has to run to its end.
+
+    Args:
+        told: The state and the worker that the journal has for each attempt.
+        ran_on: The worker on which each attempt's command started, by the attempt's number.
+        finished: The attempts whose commands got to their end.
+        fates: The state in which a fault leaves a worker's running jobs, by worker.
+    """
+    (undisturbed,) = order.endings
+    runs = 0
+    for attempt in range(1, order.fields.get("retries", 0) + 2):
+        state, worker = told[attempt - 1] if attempt <= len(told) else (None, None)
+        if worker in fates and state == fates[worker] and ran_on.get(attempt, worker) == worker:
+            runs += attempt in ran_on
+            ending = Ending(state, runs)
+        elif attempt in ran_on and attempt not in finished:
+            return Ending("interrupted", runs + 1)
+        else:
+            runs += 1
+            fails_at_first = attempt < undisturbed.runs
+            ending = Ending("failed", runs, 1) if fails_at_first else undisturbed._replace(runs=runs)
+        if ending.state not in order.fields.get("retry_on", ()):
+            break
+    return ending

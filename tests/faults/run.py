@@ -10,7 +10,7 @@ import traceback
 from pathlib import Path
 
 from testbeds import Testbed
-from tests.faults import anywhere, on_mounts, on_slurm, users
+from tests.faults import anywhere, on_mounts, on_slurm, on_workers, users
 from tests.faults.stage import Stage, Stuck
 
 from anybatch import AnybatchError
@@ -27,9 +27,18 @@ PRIVATE = {
     "two_sites": {"ACCOUNTING": "0"},
     "full_disks": {"ACCOUNTING": "0"},
     "slow_files_everywhere": {},
+    "workers_preempted": {"EXTRA_CONF": on_slurm.PREEMPTING},
+    "workers_on_slow_files_everywhere": {},
 }
 # Each of these has a table of mounts to itself.
-MOUNTING = ("full_disks", "locks_do_not_hold", "slow_files", "slow_files_everywhere")
+MOUNTING = (
+    "full_disks",
+    "locks_do_not_hold",
+    "slow_files",
+    "slow_files_everywhere",
+    "workers_on_slow_files",
+    "workers_on_slow_files_everywhere",
+)
 QUEUES = {
     "slurm": ["squeue", "-h", "-o", "%.200j %Z"],
     "sge": ["qstat", "-xml"],
@@ -67,7 +76,7 @@ def _drain(stage):
 def main(name, folder, seed, quick, seconds):
     began = time.monotonic()
     backend, function = name.split(".")
-    modules = anywhere, users, on_mounts, on_slurm
+    modules = anywhere, users, on_mounts, on_slurm, on_workers
     scenario = next(getattr(module, function) for module in modules if hasattr(module, function))
     stage = Stage(folder, backend, f"{seed} {name}", quick=quick, seconds=seconds)
     if function == "full_disks":

@@ -96,7 +96,7 @@ class Stage:
         self._gates.append(Gate(self.folder / f"gate{next(self._numbers)}"))
         return self._gates[-1]
 
-    def group(self, count, *, pack=None, gate=None, endings=None, edit=None, **fields):
+    def group(self, count, *, pack=None, gate=None, endings=None, edit=None, options=(), **fields):
         """Plan a group of jobs, and return its label. With `endings` they are plain commands."""
         label = f"g{next(self._numbers)}"
         if endings:
@@ -107,8 +107,8 @@ class Stage:
         if edit:
             edit(made)
         self.orders[label] = made
-        self.packed += count if pack else 0
-        plan = {"orders": list(map(asdict, made)), "options": {"pack": pack}}
+        self.packed += count if pack or options else 0
+        plan = {"orders": list(map(asdict, made)), "options": {"pack": pack, **dict(options)}}
         (self.folder / "groups" / label).write_text(json.dumps(plan))
         return label
 

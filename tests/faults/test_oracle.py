@@ -7,7 +7,7 @@ from unittest import mock
 
 import pytest
 from tests.faults.anywhere import SUCCEEDS
-from tests.faults.oracle import Ending, Order, Run, Verdict, judge
+from tests.faults.oracle import Ending, Order, Run, Verdict, ending_on_workers, judge
 from tests.faults.stage import Stage
 
 FAILS = Order("job", "", [Ending("failed", 1, 3)])
@@ -102,3 +102,31 @@ def test_a_job_that_retry_made_is_judged_by_itself(stage):
     _, again = file.read_text().splitlines(keepends=True)
     file.write_text(again * 2)
     assert problems(stage) == ["lost", "run twice"]
+
+
+RETRIES = replace(WELL, fields={"retries": 1, "retry_on": ["preempted"]})
+PREEMPTED = Ending("preempted")
+
+
+@pytest.mark.parametrize(
+    ("order", "told", "ran_on", "finished", "right"),
+    [
+        (WELL, [("succeeded", "hit")], {1: "hit"}, {1}, SUCCEEDS[0]),
+        (WELL, [("preempted", "hit")], {1: "hit"}, set(), PREEMPTED),
+        (WELL, [("preempted", "hit")], {}, set(), Ending("preempted", 0)),
+        (WELL, [("succeeded", "hit")], {1: "hit"}, set(), Ending("interrupted")),
+        (WELL, [("timeout", "hit")], {1: "hit"}, set(), Ending("interrupted")),
+        (WELL, [("preempted", "hit")], {1: "well"}, {1}, SUCCEEDS[0]),
+        (WELL, [("preempted", "well")], {}, set(), SUCCEEDS[0]),
+        (RETRIES, [("preempted", "hit")], {1: "hit"}, set(), Ending("succeeded", 2, 0)),
+        (
+            RETRIES,
+            [("preempted", "well"), ("succeeded", "well")],
+            {1: "well", 2: "well"},
+            {1, 2},
+            SUCCEEDS[0],
+        ),
+    ],
+)
+def test_a_job_may_be_interrupted_only_as_its_worker_was(order, told, ran_on, finished, right):
+    assert ending_on_workers(order, told, ran_on, finished, {"hit": "preempted"}) == right

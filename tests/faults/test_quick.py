@@ -29,6 +29,10 @@ SCENARIOS = {
     "slurm.banners": [BANNER],
     "slurm.cancelled_from_outside": ["pack cancelled from outside"],
     "slurm.deleted_spool": ["spool deleted"],
+    "slurm.workers_killed": ["worker killed, with a client", "worker killed, with no client"],
+    "slurm.workers_cancelled": [f"worker cancelled from outside, with {each} client" for each in ("a", "no")],
+    "slurm.workers_suspended": ["worker suspended, with a client"],
+    "slurm.workers_timed_out": ["worker cut off by its time limit, with a client"],
 }
 USERS = {
     "restored_journal": ["journal restored"],
