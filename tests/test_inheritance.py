@@ -1,4 +1,4 @@
-"""What a job inherits, from a shell through the command line, on each real scheduler."""
+"""What a job inherits, from a shell through the command line, on each real scheduler and on its workers."""
 
 import os
 import re
@@ -16,15 +16,32 @@ def on(*backends):
     return pytest.mark.parametrize("backend", [pytest.param(name, marks=needs[name]) for name in backends])
 
 
+# What `anybatch` stands for. `run` has no workers, so there it is a submit whose output is then printed.
+PLAIN = 'anybatch() { "$python" -m anybatch "$@"; }'
+ON_A_WORKER = """anybatch() {
+    case $1 in
+    submit) "$python" -m anybatch submit --array 1 --workers 1 "${@:2}" ;;
+    run) local out=$PWD/out.$BASHPID.$RANDOM
+        anybatch wait "$(anybatch submit --stdout "$out" "${@:2}")" >&2 && cat "$out" ;;
+    *) "$python" -m anybatch "$@" ;;
+    esac
+}"""
+
+
+on_workers_too = pytest.mark.parametrize(
+    "shell", [PLAIN, ON_A_WORKER], ids=["plain", "workers"], indirect=True
+)
+
+
 @pytest.fixture
-def shell(tmp_path, monkeypatch):
+def shell(request, tmp_path, monkeypatch):
     """Runs bash in the test's folder, with `anybatch` as a command, and returns the words that it printed."""
     config = tmp_path / "config.toml"
     config.write_text('[scheduler]\npoll_interval = "1s"\nkeeper = false\n')
     monkeypatch.setenv("ANYBATCH_CONFIG", str(config))
 
     def run(backend, script):
-        prelude = f'set -e; anybatch() {{ {shlex.quote(sys.executable)} -m anybatch "$@"; }}'
+        prelude = f"set -e; python={shlex.quote(sys.executable)}; {getattr(request, 'param', PLAIN)}"
         done = subprocess.run(
             ["bash", "-c", f"{prelude}\n{script}"],
             cwd=tmp_path,
@@ -40,6 +57,7 @@ def shell(tmp_path, monkeypatch):
 
 
 @on("local", "slurm", "sge", "htcondor")
+@on_workers_too
 def test_the_umask_and_variables_with_a_hosts_names(shell, backend):
     job = "touch made; stat -c %a made; echo $TEMP $HOST $ENVIRONMENT $OMP_NUM_THREADS"
     settings = "umask 077; export TEMP=300 HOST=db1 ENVIRONMENT=test OMP_NUM_THREADS=3"
@@ -53,6 +71,7 @@ def test_the_umask_and_variables_with_a_hosts_names(shell, backend):
 
 
 @on("local", "slurm")
+@on_workers_too
 def test_what_holds_on_the_node_is_kept(shell, backend, tmp_path):
     settings = "ulimit -Ss hard; export CUDA_VISIBLE_DEVICES=1 TMPDIR=$PWD"
     job = "echo $TMPDIR ${CUDA_VISIBLE_DEVICES-none}; ulimit -s"
@@ -96,6 +115,7 @@ def test_the_proxy_that_htcondor_gives_a_job_wins(shell):
 
 
 @pytest.mark.scheduler("sge")
+@on_workers_too
 def test_nothing_of_the_sender_leaks_through_qsub_with_all_variables(shell):
     job = "[ $ANYBATCH_ATTEMPT = 2 ] && echo $BOTH ${ONLY-unset} ${LC_ALL-unset} $(type -t f || echo unset)"
     script = f"""
@@ -110,6 +130,7 @@ def test_nothing_of_the_sender_leaks_through_qsub_with_all_variables(shell):
 
 
 @pytest.mark.scheduler("slurm")
+@on_workers_too
 def test_a_slurm_script_sees_its_own_index_also_under_srun(shell):
     under_srun = "$(srun printenv SLURM_ARRAY_TASK_{ID,MAX})"
     job = "echo $SLURM_ARRAY_TASK_ID ${ANYBATCH_JOB_ID#$SLURM_ARRAY_JOB_ID} " + under_srun
@@ -139,6 +160,7 @@ def test_a_grid_engine_script_cannot_delete_a_sibling_by_its_own_index(shell):
         pytest.param("sge", "SGE_O_WORKDIR", marks=pytest.mark.scheduler("sge")),
     ],
 )
+@on_workers_too
 def test_the_submit_folder_is_the_same_whoever_sends_the_job(shell, backend, variable):
     script = f"""
         mkdir project work; cd project
