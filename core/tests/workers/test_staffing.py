@@ -238,6 +238,30 @@ def test_a_claim_that_stayed_empty_ends_its_job(sim, client):
     assert [info.state for info in sim.drive(client, jobs)] == [State.LOST, State.SUCCEEDED]
 
 
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_worker_that_dies_before_a_claims_first_line_takes_that_job_with_it(sim, client, retries):
+    jobs = client.submit_many([JobSpec(WAITS), JobSpec(["true"], retries=retries)], workers=1)
+    running = start_and_await(sim)
+    (tickets,) = jobs[0].stdout.parents[1].glob("*/*/tickets.0")
+    (tickets.parent / "0" / "1").touch()
+    sim.kill(running, State.PREEMPTED, signal.SIGKILL)
+    sim.drive(client, jobs)
+    assert [each.info.state for each in jobs[1].attempts()] == [State.PREEMPTED, *[State.SUCCEEDED] * retries]
+    assert len(sim.elements) == 1 + retries
+
+
+def test_a_claim_that_is_seen_empty_for_a_moment_is_no_dead_workers(sim):
+    client = sim.client(scheduler={"grace": "1h"})
+    jobs = client.submit_many([JobSpec(WAITS), JobSpec(["true"])], workers=1)
+    running = start_and_await(sim)
+    (tickets,) = jobs[0].stdout.parents[1].glob("*/*/tickets.0")
+    (claim := tickets.parent / "0" / "1").touch()
+    sim.kill(running, State.PREEMPTED)
+    until(lambda: jobs[1].status().state is State.RUNNING)
+    claim.write_text("start 1 n1\nnote worker=1.2\nend 0 2 ok .\n")
+    assert jobs[1].wait(60).state is State.SUCCEEDED
+
+
 def test_a_release_reaches_workers_that_were_held_from_outside(sim, client):
     jobs = client.submit_many([JobSpec(["true"])], workers=1)
     sim.live()[0].state = State.HELD

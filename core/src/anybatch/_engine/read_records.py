@@ -24,6 +24,8 @@ _LONGEST_SWEEP_SECONDS = 60.0
 _SWEEP_SHARE = 300  # sweeps take at most one part in this many of a waiting client's time
 _MOST_GATHERED = 500  # batches, or records of one batch, before a sweep writes what it has found
 
+_EMPTY = Record()
+
 
 class RecordReader:
     """Finds new records by the event logs, and now and then by a sweep of every open batch."""
@@ -107,9 +109,17 @@ class RecordReader:
         spool, found = job_files.spool_of(batch), {}
         for known in self._journal.jobs.progress(batch, slots):
             record = spool.read_record(known.slot)
+            if batch.for_workers and record == _EMPTY:
+                record = None if known.started else self._of_dead_worker(batch)
             if record and _says_more(record, known):
                 found[known.slot] = record
         return found
+
+    def _of_dead_worker(self, batch: BatchRow) -> Record | None:
+        """What an empty claim stands for, until it says more: a worker can die before its first line."""
+        if death := self._journal.workers.last_death(batch.group):
+            return Record(started=time.time(), flags={Flag.WORKER: "{}.{}".format(*death)})
+        return None
 
     def _apply(self, found: NewRecords) -> None:
         """Act on these records, in short transactions."""

@@ -329,7 +329,8 @@ class Transitions:
             WHERE pk = ?"""
         self._db.run(statement, started, host[:_LONGEST_HOST] if host else None, doubtful, job.pk)
         if job.worker:
-            statement = "UPDATE jobs SET worker = ?, worker_attempt = ?, native_id = ? WHERE pk = ?"
+            statement = """UPDATE jobs SET worker = ?, worker_attempt = ?, native_id = ?, left_queue_at = NULL
+                WHERE pk = ?"""
             self._db.run(statement, job.worker, job.worker_attempt, job.native_id, job.pk)
         if doubtful:
             self._sites_to_poll.add(job.group.site)

@@ -102,6 +102,16 @@ class WorkerGroups:
         query = "SELECT verdict FROM attempts WHERE job = ?"
         return sum(decode_info(each).state is State.CANCELLED for each in self._db.column(query, worker_pk))
 
+    def last_death(self, group: GroupRow) -> tuple[int, int] | None:
+        """The number and the attempt of the last worker that started and did not leave by itself."""
+        query = "SELECT job, number, verdict FROM attempts WHERE job >= ? AND job < ?"
+        deaths = [
+            (info.ended or info.started, pk - group.worker_pks.start + 1, attempt)
+            for pk, attempt, stored in self._db.rows(query, group.worker_pks.start, group.worker_pks.stop)
+            if (info := decode_info(stored)).started and info.state is not State.SUCCEEDED
+        ]
+        return max(deaths)[1:] if deaths else None
+
     def orphans(self, group: GroupRow) -> list[int]:
         """The jobs that were running on a worker when that ended."""
         query = f"""SELECT j.pk {_RUNNING} AND j.worker >= ? AND j.worker < ? AND EXISTS (

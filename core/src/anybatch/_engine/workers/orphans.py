@@ -27,6 +27,8 @@ def settle(journal: Journal, group: GroupRow, grace: float, limits_of: LimitsOf)
             continue
         spool, now = job_files.spool_of(job.batch), time.time()
         record = spool.read_record(job.slot) or Record(started=job.started, host=job.host)
+        if record.worker not in (None, (-worker.job_index, attempt.number)):
+            continue  # its claim was read while another worker had yet to write to it
         since = min(job.left_queue_at or now, now)
         if record.code is None and not job.left_queue_at:
             for_workers.dismiss(layout.group_folder(group.spool, group.id), -worker.job_index, attempt.number)
