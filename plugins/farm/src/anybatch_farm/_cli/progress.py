@@ -110,8 +110,10 @@ class Bar(Log):
         """Draw the bar anew, for these counts of all jobs."""
         states = [state for state in State if counts[state]]
         states.sort(key=lambda state: (not state.ended, state is State.PENDING))  # ended first, pending last
-        caption = self._caption(counts, states)
         width = self._console.width - 1  # a character in the last column would wrap on some terminals
+        caption = self._caption(counts, states)
+        if len(caption) > width:  # each of those that went wrong has had its line
+            caption = self._caption(counts, [state for state in states if not state.ended])
         bar_width = max(0, min(_WIDEST_BAR, width - len(caption)))
         self._line = self._blocks(counts, states, bar_width)
         self._line.append(caption)
@@ -121,7 +123,7 @@ class Bar(Log):
     def _caption(self, counts: Counter[State], states: list[State]) -> "Text":
         from rich.text import Text
 
-        ended = sum(counts[state] for state in states if state.ended)
+        ended = sum(count for state, count in counts.items() if state.ended)
         minutes, seconds = divmod(int(time.monotonic() - self._began), 60)
         hours, minutes = divmod(minutes, 60)
         caption = Text(f" {ended:,}/{counts.total():,}  {hours}:{minutes:02}:{seconds:02}")
