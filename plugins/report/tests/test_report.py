@@ -161,3 +161,12 @@ def test_the_command(tmp_path):
     ]:
         refused = anybatch(*words)
         assert refused.returncode == 2 and message in refused.stderr
+
+
+def test_workers_are_no_jobs_and_their_cost_stands_apart():
+    client = Client("local")
+    jobs = client.submit_many([JobSpec("sleep 0.1")] * 3, workers=1, slots=2)
+    client.wait(jobs)
+    report = json.loads(anybatch(jobs[0].group, "--json").stdout)
+    assert (report["jobs"], report["attempts"], report["workers"]) == (3, 3, 1)
+    assert report["workers_cpu_seconds_held"] > report["cpu_seconds_held"] > 0

@@ -19,7 +19,7 @@ from anybatch._client.overview import Overview
 from anybatch._client.receipts import Receipt, receipts_of_jobs, receipts_with_label
 from anybatch._client.resolve import Resolver
 from anybatch._client.selection import Selection
-from anybatch._client.snapshots import Snapshot
+from anybatch._client.snapshots import Attempt, Snapshot, worker_attempts
 from anybatch._client.watch import Watch
 from anybatch._client.workers import plan_workers
 from anybatch._engine import cancels, control, keeper, problems
@@ -313,6 +313,10 @@ class Client:
         return jobs_for(
             self._context, self._context.journal.tries.earlier(arguments.keys(self._context, jobs))
         )
+
+    def worker_attempts(self, jobs: Jobs) -> list[Attempt]:
+        """Each of the scheduler's jobs that has been a worker for the groups of these jobs."""
+        return worker_attempts(self._context.journal, arguments.keys(self._context, jobs))
 
     def snapshots(self, jobs: Jobs, *, usage: bool = False) -> Iterator[Snapshot]:
         """All that is known of these jobs, in the order of submission. `usage` also asks accounting."""

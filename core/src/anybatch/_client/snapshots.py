@@ -154,6 +154,12 @@ def attempts(journal: Journal, job: JobRow) -> list[Attempt]:
     return found
 
 
+def worker_attempts(journal: Journal, pks: Iterable[int]) -> list[Attempt]:
+    """Those that reached the scheduler, of the workers of these jobs' groups."""
+    workers = journal.jobs.load(pk for group in journal.groups.of_jobs(pks) for pk in group.worker_pks)
+    return [attempt for worker in workers for attempt in attempts(journal, worker) if attempt.native_id]
+
+
 def spec(context: Context, job: JobRow) -> JobSpec:
     """The job as it was submitted, with its defaults. Its `env` is in the spool, unless that was deleted."""
     fields = job.submitted_fields()

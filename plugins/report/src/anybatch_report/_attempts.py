@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from anybatch import ExitInfo, Job, Resources, Snapshot, State
+from anybatch import Client, ExitInfo, Job, Resources, Snapshot, State
 from anybatch_report._causes import is_spare_worker
 
 _SHORTEST_MEASURED_SECONDS = 1  # below this, CPU time says more about starting up than about the work
@@ -51,6 +51,12 @@ def gather(jobs: Sequence[Job], snapshots: Sequence[Snapshot]) -> tuple[list[Att
             attempts += started
             waits.append(max(0.0, started[0].started - snapshot.submitted.timestamp()))
     return attempts, waits
+
+
+def of_workers(client: Client, jobs: Sequence[Job]) -> list[Attempt]:
+    """Return the runs that have ended of the workers of these jobs' groups."""
+    runs = (_ended_attempt("worker", each.resources, each.info) for each in client.worker_attempts(jobs))
+    return [run for run in runs if run]
 
 
 def _attempts_of(job: Job, snapshot: Snapshot, now: float) -> list[Attempt]:

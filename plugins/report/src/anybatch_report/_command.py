@@ -12,7 +12,7 @@ import click
 from anybatch import Client, Snapshot, SpecError, parse_duration
 from anybatch.cli import client_options
 from anybatch_report import _failed_jobs, _figures, _logs, _selection
-from anybatch_report._attempts import gather
+from anybatch_report._attempts import gather, of_workers
 from anybatch_report._page import page
 
 
@@ -41,7 +41,12 @@ def report(
     attempts, waits = gather(subject.jobs, subject.snapshots)
     errors = _logs.errors(subject.latest)
     figures = _figures.report(
-        subject.latest, attempts, waits, len(subject.jobs) - len(subject.latest), errors
+        subject.latest,
+        attempts,
+        waits,
+        len(subject.jobs) - len(subject.latest),
+        errors,
+        of_workers(client, subject.jobs),
     )
     if html:
         failed, failed_in_all = _failed_jobs.choose(subject.latest, errors)

@@ -25,6 +25,8 @@ class Report:
     cpu_seconds_held: float
     cpu_seconds_used: float | None
     cpu_seconds_wasted: float  # held by attempts that ended and did not succeed
+    workers: int  # the runs that have ended, of the workers of the jobs' groups
+    workers_cpu_seconds_held: float
     kinds: list[Kind]
     other_kinds: list[Kind]  # the names that the table has no room for, once more, in a few rows
 
@@ -35,6 +37,7 @@ def report(
     waits: Sequence[float],
     replaced: int = 0,
     errors: Errors | None = None,
+    workers: Sequence[Attempt] = (),
 ) -> Report:
     """Compute every figure, from the latest try of each job and the attempts of all tries."""
     errors = errors or {}
@@ -52,6 +55,8 @@ def report(
         cpu_seconds_held=sum(attempt.cpu_seconds_held for attempt in attempts),
         cpu_seconds_used=sum(cpu_times) if cpu_times else None,
         cpu_seconds_wasted=sum(attempt.cpu_seconds_held for attempt in wasted),
+        workers=len(workers),
+        workers_cpu_seconds_held=sum(worker.cpu_seconds_held for worker in workers),
         kinds=by_name,
         other_kinds=other_kinds(by_name, jobs, attempts),
     )

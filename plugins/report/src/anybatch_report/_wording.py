@@ -21,7 +21,7 @@ _WHY_UNKNOWN = {
     ("cpus", Unknown.NOT_MEASURED): "The use of CPUs is unknown where no CPU time was recorded.",
     ("memory", Unknown.NOT_MEASURED): (
         "Peak memory is unknown where the scheduler's accounting has none: it may be switched off, "
-        "it misses short jobs, and it cannot tell packed jobs apart."
+        "it misses short jobs, and it cannot tell packed jobs apart. A worker misses the shortest too."
     ),
     ("memory", Unknown.PARTLY_MEASURED): (
         "No memory is called enough while the peak of an attempt that succeeded is missing."
@@ -71,14 +71,22 @@ def summary(report: Report) -> dict[str, str]:
         lines["Wait"] = f"median {median}, 95% within {p95}, longest {longest}"
     if report.cpu_seconds_held:
         lines["Cost"] = _cost(report)
+    if report.workers:
+        workers = "1 worker" if report.workers == 1 else f"{report.workers:,} workers"
+        lines["Held"] = (
+            f"{_cpu_time(report.workers_cpu_seconds_held)} by their groups' {workers}, busy or idle"
+        )
     return lines
+
+
+def _cpu_time(seconds: float) -> str:
+    return f"{seconds / HOUR:,.1f} CPU-hours" if seconds >= HOUR else f"{seconds:,.1f} CPU-seconds"
 
 
 def _cost(report: Report) -> str:
     held = report.cpu_seconds_held
-    amount = f"{held / HOUR:,.1f} CPU-hours" if held >= HOUR else f"{held:,.1f} CPU-seconds"
     attempts = "1 attempt" if report.attempts == 1 else f"{report.attempts:,} attempts"
-    text = f"{amount} held by {attempts}"
+    text = f"{_cpu_time(held)} held by {attempts}"
     if report.cpu_seconds_used is not None:
         text += f", {report.cpu_seconds_used / held:.0%} of it used"
     if report.cpu_seconds_wasted:

@@ -1,6 +1,7 @@
 """Wakes a group's workers while it has work for them, and lets them go. It calls no scheduler."""
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from anybatch._engine import job_files
@@ -47,13 +48,21 @@ def _release_unneeded(journal: Journal, group: GroupRow) -> None:
                     change.cancel_element(row)
                 if not open_jobs:  # one that runs is about to leave by itself
                     _dismiss(row)
-                    change.end(row, ExitInfo(State.SUCCEEDED))
+                    change.end(row, _released(row))
                 elif is_queued:
                     change.requeue(row, State.HELD)
                 elif row.phase is Phase.UNSENT:
                     change.hold_unsent([row.pk])
                 elif open_jobs == work.being_cancelled and not row.cancel_requested:
                     change.request_cancel([row.pk])  # it may be suspended, and not see its jobs' cancels
+
+
+def _released(worker: JobRow) -> ExitInfo:
+    """With its times, which a report counts."""
+    if worker.started is None:
+        return ExitInfo(State.SUCCEEDED)
+    started = datetime.fromtimestamp(worker.started, UTC)
+    return ExitInfo(State.SUCCEEDED, host=worker.host, started=started, ended=datetime.now(UTC))
 
 
 def _dismiss(worker: JobRow) -> None:
