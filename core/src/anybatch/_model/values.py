@@ -234,6 +234,8 @@ class Batch:
             these to the elements, in place of those from `first_index`.
         comment: For people who look at the job: our id, its folder and its output. At most 1,000 letters,
             digits, spaces and `_./~+@%:=-`. It must not replace a comment of the user's.
+        lane_script: With `Capabilities.lanes`, a script that runs many elements in turn, far more cheaply
+            than `script`, or `None`. Each element may run by either. "Writing a backend" has its protocol.
     """
 
     script: str
@@ -250,6 +252,7 @@ class Batch:
     files: tuple[Transfer, ...] = ()
     indices: tuple[range, ...] = ()
     comment: str | None = None
+    lane_script: str | None = None
 
     def native_words(self, *, single_dash_names: bool = False) -> list[str]:
         """Return `native` as words for a submit command.
@@ -340,6 +343,7 @@ class Capabilities:
             script exits with the command's code unless it is one of these.
         throttle: Whether it honours `Batch.max_running`.
         ordering: Whether it honours `Batch.after`.
+        lanes: Whether it can use `Batch.lane_script`. It needs Linux, and a `first_index` of 0.
         shared_filesystem: Whether nodes see the client's files. If not, it must honour `Batch.files`,
             offer `find`, and stop restarts itself.
         host_variable: The environment variable with the node's name. The default is its host name.
@@ -372,6 +376,7 @@ class Capabilities:
     reserved_exit_codes: Collection[int] = frozenset(range(64, 256))
     throttle: bool = False
     ordering: bool = False
+    lanes: bool = False
     shared_filesystem: bool = True
     host_variable: str | None = None
     hosts_command: str | None = None

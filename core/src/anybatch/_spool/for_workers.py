@@ -22,13 +22,14 @@ from anybatch._spool.inherited import arrays
 from anybatch._spool.layout import SHARD
 from anybatch._spool.process_state import ProcessState
 from anybatch._spool.protocol import JobToRun
+from anybatch._spool.script import JobCall
 from anybatch._spool.worker import queues, task
 from anybatch._spool.worker.main import dismissal
 from anybatch._spool.worker.task import Need
 
 _BARRIER = Need(cpus=0, memory=0)
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Parent(NamedTuple):
@@ -70,49 +71,55 @@ def write(
     """Make the batch's folder. Entries of one kind are next to each other, with parents first."""
     needs = {need: number for number, need in enumerate(dict.fromkeys(entry.need for entry in entries))}
     tasks = [_task(slot, entry, capabilities, variables) for slot, entry in enumerate(entries)]
-    texts = [each["words"][0] for each in tasks if "shell" in each]
-    shell_start = os.path.commonprefix(texts)  # noqa: RUF071 (they are no paths)
     for entry, each in zip(entries, tasks, strict=True):
         each["need"] = needs[entry.need]
-        if "shell" in each:
-            each["words"] = [each["words"][0].removeprefix(shell_start)]
-    delay = capabilities.signal_delay
-    description: dict[str, Any] = {
-        "format": task.FORMAT,
-        "token": os.path.basename(folder),
-        "event_log": log,
-        "needs": list(needs),
-        "queues": _queues(entries),
-        "shell_start": shell_start,
-        "index_variable": arrays.index_variable(capabilities),
-        "signal_delay": delay.total_seconds() if delay else 0,
-    }
     event_log.create(log)
     os.makedirs(folder, 0o700)
     for shard in range(math.ceil(len(entries) / SHARD)):
         os.mkdir(f"{folder}/{shard}", 0o700)
+    description = describe(folder, log, capabilities, write_tasks(folder, tasks))
+    description |= {"needs": list(needs), "queues": _queues(entries)}
     for number in range(len(description["queues"])):
         files.write(f"{folder}/{queues.TICKETS}.{number}", "")
         files.write(f"{folder}/{queues.CLAIMED}.{number}", "\0")
-    _write_tasks(f"{folder}/{task.TASKS}", tasks)
-    files.write(f"{folder}/{task.DESCRIPTION}", _encode(description))
+    files.write(f"{folder}/{task.DESCRIPTION}", encode(description))
     for logs in {entry.job.log_folder for entry in entries if entry.job}:
         os.makedirs(logs, 0o700, exist_ok=True)
 
 
+def describe(folder: str, log: str, capabilities: Capabilities, shell_start: str) -> dict[str, Any]:
+    """What a `task.Batch` is made from, but for its needs and queues."""
+    delay = capabilities.signal_delay
+    return {
+        "format": task.FORMAT,
+        "token": os.path.basename(folder),
+        "event_log": log,
+        "shell_start": shell_start,
+        "index_variable": arrays.index_variable(capabilities),
+        "signal_delay": delay.total_seconds() if delay else 0,
+    }
+
+
 def _task(slot: int, entry: Entry, capabilities: Capabilities, variables: Variables) -> dict[str, Any]:
-    """The attributes of a `Task`, but for those that have their defaults."""
-    stored: dict[str, Any] = {"parents": _runs(entry.parents), "may_retry": entry.may_retry}
-    if job := entry.job:
-        call = render.call_for_worker(job, capabilities, variables)
-        stored |= {
-            **vars(call.options),
-            **vars(call.inputs),
-            "words": call.words,
-            "parents": stored["parents"],
-        }
-        stored["logical_cwd"] = _logical(call.inputs.cwd, variables.process)
-    return {name: value for name, value in stored.items() if value or name == "index"} | {"slot": slot}
+    stored: dict[str, Any] = {"index": 0}
+    if entry.job:
+        stored = task_of(render.call_for_worker(entry.job, capabilities, variables), variables)
+    own = {"parents": _runs(entry.parents), "may_retry": entry.may_retry}
+    return stored | {name: value for name, value in own.items() if value} | {"slot": slot}
+
+
+def task_of(call: JobCall, variables: Variables) -> dict[str, Any]:
+    """The attributes of a `Task`, but for its need, its parents, and those that have their defaults."""
+    inputs = call.inputs
+    stored = {name: value for name, value in vars(inputs).items() if value}
+    stored.update(slot=inputs.slot, index=inputs.index, words=call.words)
+    if call.options.has_options:
+        stored.update(
+            (name, value) for name, value in vars(call.options).items() if value and name != "parents"
+        )
+    if logical := _logical(inputs.cwd, variables.process):
+        stored["logical_cwd"] = logical
+    return stored
 
 
 def _logical(cwd: str, submitter: ProcessState | None) -> str | None:
@@ -147,12 +154,18 @@ def _queues(entries: Sequence[Entry]) -> list[tuple[int, int, Need]]:
     return found
 
 
-def _write_tasks(path: str, tasks: Sequence[dict[str, Any]]) -> None:
-    texts = [os.fsencode(_encode(each)) for each in tasks]
+def write_tasks(folder: str, tasks: Sequence[dict[str, Any]]) -> str:
+    """Returns what the text of every shell command begins with, which it takes off each."""
+    in_shells = [each for each in tasks if "shell" in each]
+    shell_start: str = os.path.commonprefix([each["words"][0] for each in in_shells])  # noqa: RUF071 (no paths)
+    for each in in_shells:
+        each["words"] = [each["words"][0].removeprefix(shell_start)]
+    texts = [os.fsencode(encode(each)) for each in tasks]
     offsets = itertools.accumulate(map(len, texts), initial=task.OFFSET.size * (len(texts) + 1))
-    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+    with open(os.open(f"{folder}/{task.TASKS}", os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
         file.writelines(map(task.OFFSET.pack, offsets))
         file.writelines(texts)
+    return shell_start
 
 
 def request_signal(claim: str, name: str) -> None:

@@ -17,6 +17,7 @@ class StubInputs:
     index_variable: str | None
     index_ranges: str  # the first index, the step and the length of each, as words
     folder: str | None
+    as_lane: bool
 
 
 @dataclass(kw_only=True)
@@ -46,6 +47,7 @@ class BatchInputs:
     linger_code: str
     reserved_codes: str  # exit codes, each between spaces
     substitute_code: int  # what the script exits with in their place
+    lane_command: Sequence[str]
 
 
 @dataclass(kw_only=True)

@@ -2,11 +2,11 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anybatch._model.values import Capabilities
+from anybatch._model.values import Capabilities, Resources
 from anybatch._spool import bash, command, environment, layout, script, script_options
 from anybatch._spool.group_folder import Variables
 from anybatch._spool.inputs import BatchInputs, JobInputs, JobOptions
@@ -38,12 +38,13 @@ class NodePaths:
 def elements(contents: BatchContents, paths: Iterable[NodePaths], pack: int) -> list[str]:
     """The text of each element. `paths` are those of each job, and `pack` is 0 if the jobs are not packed."""
     jobs_per_element = pack or 1
-    return script.elements(_calls(contents, paths, jobs_per_element), jobs_per_element)
+    return script.elements(calls(contents, paths, jobs_per_element), jobs_per_element)
 
 
-def _calls(
+def calls(
     contents: BatchContents, paths: Iterable[NodePaths], jobs_per_element: int
 ) -> Iterator[script.JobCall]:
+    """Each job's inputs."""
     jobs = contents.jobs
     for number, (job, its_paths) in enumerate(zip(jobs, paths, strict=True), 1):
         is_last_of_element = number % jobs_per_element == 0 or number == len(jobs)
@@ -117,7 +118,13 @@ def _parent(claim: str, must_succeed: bool) -> str:
 
 
 def run_file(
-    contents: BatchContents, *, pack: int, elements_per_part: int, event_log: str | None, staged: bool
+    contents: BatchContents,
+    *,
+    pack: int,
+    elements_per_part: int,
+    event_log: str | None,
+    staged: bool,
+    lane_command: Sequence[str] = (),
 ) -> str:
     """What every element of the batch reads first. `pack` is 0 if the jobs are not packed."""
     resources, capabilities, jobs = contents.resources, contents.capabilities, contents.jobs
@@ -132,7 +139,7 @@ def run_file(
         elements_per_part=elements_per_part,
         host_variable=capabilities.host_variable or "HOSTNAME",
         hosts_command=capabilities.hosts_command if resources.may_span_nodes else None,
-        cpus=resources.cpus or resources.cpus_per_rank or resources.ranks_per_node or 1,
+        cpus=cpus_of(resources),
         multi_node=resources.may_span_nodes,
         time_limit=time_limit,
         packed=pack > 0,
@@ -148,9 +155,15 @@ def run_file(
         linger_code=bash.load("linger.sh"),
         reserved_codes=f" {' '.join(map(str, sorted(reserved)))} ",
         substitute_code=next((code for code in _FAILING_CODES if code not in reserved), 1),
+        lane_command=lane_command,
     )
     inherited = environment.for_batch(contents, staged=staged, many_jobs=pack > 1)
     return script.run_file(batch, inherited, has_scripts=any(job.script for job in jobs))
+
+
+def cpus_of(resources: Resources) -> int:
+    """The value of ANYBATCH_CPUS."""
+    return resources.cpus or resources.cpus_per_rank or resources.ranks_per_node or 1
 
 
 @functools.cache

@@ -32,13 +32,21 @@ class JobCall:
     words: Sequence[str]
 
 
-def stub(folder: Path, size: int, capabilities: Capabilities, indices: Sequence[range] = ()) -> str:
+def stub(
+    folder: Path,
+    size: int,
+    capabilities: Capabilities,
+    indices: Sequence[range] = (),
+    *,
+    as_lane: bool = False,
+) -> str:
     """The script that the scheduler gets. It holds no user text but the spool's path, in hex."""
     ranges = indices or [range(capabilities.first_index, capabilities.first_index + size)]
     inputs = StubInputs(
         index_variable=capabilities.index_variable if size > 1 else None,
         index_ranges=" ".join(f"{each.start} {each.step} {len(each)}" for each in ranges),
         folder=str(folder) if capabilities.shared_filesystem else None,
+        as_lane=as_lane,
     )
     return f"{_SHEBANG}\n{bash.assignments(inputs, quote=bash.ascii_quote)}\n{bash.load('stub.sh')}"
 

@@ -5,6 +5,7 @@ run               what every element reads first
 SHARD/partK       the jobs of a few elements
 SHARD/SLOT        a job's claim. A shard holds 1,000 claims, and as many part files
 SHARD/SLOT.stop   asks a pack to stop that job
+lane.json, tasks  the same jobs for lanes, if the batch can have any: see lanes.py
 log               the scheduler's own log, if the backend puts one here
 """
 
@@ -16,7 +17,7 @@ from datetime import timedelta
 from typing import ClassVar
 
 from anybatch._model.values import ExitInfo, Transfer
-from anybatch._spool import claims, event_log, files, render, script
+from anybatch._spool import claims, event_log, files, lanes, render, script
 from anybatch._spool.exit_record import Record
 from anybatch._spool.layout import SHARD
 from anybatch._spool.protocol import BatchContents, Destination
@@ -53,11 +54,9 @@ class SharedSpool:
             render.NodePaths(job.fields["cwd"], job.stdin, *job.streams, script=job.script)
             for job in contents.jobs
         )
-        elements = render.elements(contents, paths, self.pack)
+        calls = list(render.calls(contents, paths, self.pack or 1))
+        elements = script.elements(calls, self.pack or 1)
         per_part = script.elements_per_part(elements)
-        run = render.run_file(
-            contents, pack=self.pack, elements_per_part=per_part, event_log=self.event_log, staged=False
-        )
         event_log.create(self.event_log)
         os.makedirs(self.folder, 0o700)
         for shard in self._shards():
@@ -65,6 +64,15 @@ class SharedSpool:
         for number, first in enumerate(range(0, len(elements), per_part)):
             text = script.part_file(elements[first : first + per_part], first)
             files.write(f"{self.folder}/{number // SHARD}/part{number}", text)
+        lane = lanes.write(self.folder, self.event_log, contents, calls) if contents.batch.lane_script else ()
+        run = render.run_file(
+            contents,
+            pack=self.pack,
+            elements_per_part=per_part,
+            event_log=self.event_log,
+            staged=False,
+            lane_command=lane,
+        )
         files.write(f"{self.folder}/run", run)
         for logs in {job.log_folder for job in contents.jobs}:
             os.makedirs(logs, 0o700, exist_ok=True)

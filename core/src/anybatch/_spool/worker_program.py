@@ -6,6 +6,7 @@ import io
 import json
 import os
 import secrets
+import sys
 import zipfile
 from pathlib import Path
 
@@ -16,12 +17,16 @@ from anybatch._spool.worker.task import Need
 
 OLDEST_PYTHON = (3, 9)
 
+_PYTHON_FLAGS = ("-IS", "-Xutf8")
 _SOURCE = Path(__file__).with_name("worker")
 # Any Python can read this, so one that is too old says so.
 _MAIN = f"""import sys
 if sys.version_info < {OLDEST_PYTHON}:
     sys.exit("this is Python " + sys.version.split()[0])
-from anybatch_worker.main import main
+if sys.argv[1:2] == ["lane"]:
+    from anybatch_worker.lane import main
+else:
+    from anybatch_worker.main import main
 sys.exit(main())
 """
 
@@ -57,7 +62,12 @@ def command(group_folder: str, workers: Workers, resources: Resources) -> tuple[
         "usual_memory": shared_memory // workers.slots,
         "kill_counts": (render.VMSTAT, render.CGROUP_LIST, render.CGROUP_ROOT),
     }
-    return workers.python, "-IS", "-Xutf8", install(group_folder), json.dumps(orders, ensure_ascii=False)
+    return workers.python, *_PYTHON_FLAGS, install(group_folder), json.dumps(orders, ensure_ascii=False)
+
+
+def lane_command(group_folder: str, description: str) -> tuple[str, ...]:
+    """For a lane of the batch that this file describes."""
+    return sys.executable, *_PYTHON_FLAGS, install(group_folder), "lane", description
 
 
 def need_of(resources: Resources) -> Need:

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -80,6 +81,7 @@ class Local:
             reserved_exit_codes=frozenset(range(128, 256)),  # which stand for signals
             throttle=True,
             ordering=True,
+            lanes=sys.platform == "linux",
             job_variables=(INDEX_VARIABLE, MARK_VARIABLE),
             inheritance=Inheritance(on_submit_host=True, copies_variables=False),
             site=self._site_name,

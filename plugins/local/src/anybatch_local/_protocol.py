@@ -82,6 +82,7 @@ class Submission(TypedDict):
     max_running: int | None
     after: list[tuple[str, int]]  # each parent's token and index
     paired: bool
+    lane_script: NotRequired[str]
     gpus: NotRequired[int]
     devices: NotRequired[list[str]]  # the GPUs to choose from
 

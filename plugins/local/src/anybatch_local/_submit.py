@@ -28,6 +28,8 @@ def submission(batch: Batch, limits: Limits, devices: list[str], host: str) -> S
         after=[(parent.token, parent.position) for parent in _ids.elements(batch.after)],
         paired=batch.paired and len(batch.after) == batch.size,
     )
+    if batch.lane_script:
+        request["lane_script"] = batch.lane_script
     if resources.gpus:
         request["gpus"], request["devices"] = resources.gpus, devices
     return request

@@ -19,7 +19,7 @@ from anybatch._journal.rows import Phase
 from anybatch._model import log
 from anybatch._model.request import resources_of
 from anybatch._model.values import Batch
-from anybatch._spool import files, group_folder, layout
+from anybatch._spool import files, group_folder, lanes, layout, script
 from anybatch._spool.protocol import BatchContents, BatchSpool
 from anybatch._spool.scripts.copies import KeptScripts
 from anybatch.errors import (
@@ -83,6 +83,9 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
         ]
     batch = replace(batch, comment=labels.comment(to_run))
     contents = BatchContents(batch, cluster.capabilities, resources_of(request), variables, to_run)
+    if lanes.suit(contents, pack):
+        batch = replace(batch, lane_script=script.stub(batch.folder, 1, cluster.capabilities, as_lane=True))
+        contents = replace(contents, batch=batch)
     with recover.awaiting_answer(cluster, batch.token):
         entered = enter.write_and_enter(cluster, lambda: spool.write(contents), batch, spool, outline, rows)
         if not isinstance(entered, enter.Entered):

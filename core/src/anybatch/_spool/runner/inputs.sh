@@ -9,6 +9,7 @@
 declare _ab_index_variable # the scheduler's variable with this element's index; empty outside an array
 declare _ab_index_ranges   # that variable's values: the first, the step and the length of each range
 declare _ab_folder         # the batch's folder; empty where files are staged, and then stub.sh sets it
+declare _ab_as_lane        # run no element, and become a lane: see ../lanes.py
 
 ## BatchInputs: at the top of the batch's `run` file.
 
@@ -35,6 +36,7 @@ declare _ab_cgroup_root       # where those are mounted
 declare _ab_reserved_codes    # exit codes that the scheduler acts on, each between spaces
 declare _ab_substitute_code   # what the script exits with in their place
 declare _ab_linger_code       # linger.sh, as text: bash then parses it only for a job that needs it
+declare -a _ab_lane_command   # starts a lane, if the batch can have any
 
 ## JobInputs: in a part file, the arguments of _ab_run_job in this order. The command's words follow.
 # Paths are absolute. Where files are staged, they may be relative to the folder that the script starts in.

@@ -53,6 +53,13 @@ if [[ $_ab_hosts_command ]]; then
 fi
 _ab_prepare_environment
 
+if [[ $_ab_as_lane ]]; then
+    [[ -z $_ab_group_switch ]] || exit 1 # the scheduler then runs each element's script
+    _ab_enter_environment
+    SHLVL=$((SHLVL + 1)) # `exec` lowers it here, but not in a command's subshell
+    exec -- "${_ab_launcher[@]}" "${_ab_lane_command[@]}"
+fi
+
 if [[ $_ab_staged ]]; then
     mkdir -p "$PWD/out.$_ab_element"
     _ab_part_file=$_ab_folder/part

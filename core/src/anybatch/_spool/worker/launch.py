@@ -37,9 +37,14 @@ def _failing_with(note: str) -> Iterator[None]:
 
 
 class Launcher:
-    """Make one before this process opens any other file."""
+    """Make one before this process opens any other file.
 
-    def __init__(self, host: str) -> None:
+    Args:
+        may_block: Open a named pipe, which can take for ever. A worker has other jobs to see to.
+    """
+
+    def __init__(self, host: str, *, may_block: bool = False) -> None:
+        self._may_block = may_block
         self._host = host
         # As it was at the start, since Python gives itself an LC_CTYPE in the C locale.
         entries = (entry.partition("=") for entry in processes.read("/proc/self/environ").split("\0"))
@@ -63,7 +68,7 @@ class Launcher:
             self._prepare_files(task)
         files: dict[int, int] = {}  # by the descriptor that the command is to have each as
         try:
-            _open_streams(task, files)
+            _open_streams(task, files, may_block=self._may_block)
             environment = self._environment_of(task, variables)
             words = task.stand_in_words if task.script and self._needs_stand_in(task) else task.words
             if task.shell:
@@ -174,22 +179,21 @@ def _make_folder_of(path: str) -> None:
         os.makedirs(folder, exist_ok=True)
 
 
-def _open_streams(task: Task, files: dict[int, int]) -> None:
+def _open_streams(task: Task, files: dict[int, int], *, may_block: bool) -> None:
     writing = os.O_WRONLY | os.O_CREAT | (os.O_APPEND if task.appends else os.O_TRUNC)
     note = "stdout"
     try:
-        files[1] = _open(task.stdout, writing, task)
+        files[1] = _open(task.stdout, writing, task, may_block)
         note = "stderr"
-        files[2] = _open(task.stderr, writing, task) if task.stderr else files[1]
+        files[2] = _open(task.stderr, writing, task, may_block) if task.stderr else files[1]
         note = "stdin"
-        files[0] = _open(task.stdin, os.O_RDONLY, task)
+        files[0] = _open(task.stdin, os.O_RDONLY, task, may_block)
     except OSError:
         raise NotStarted(1, note) from None
 
 
-def _open(path: str, flags: int, task: Task) -> int:
-    """To open a named pipe can take for ever, and the worker has other jobs to see to."""
-    if task.has_options or (path == task.stdin != os.devnull):
+def _open(path: str, flags: int, task: Task, may_block: bool) -> int:
+    if not may_block and (task.has_options or (path == task.stdin != os.devnull)):
         with contextlib.suppress(FileNotFoundError):
             if stat.S_ISFIFO(os.stat(path).st_mode):
                 raise OSError(errno.ENXIO, "a named pipe")

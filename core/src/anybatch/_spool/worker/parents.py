@@ -40,6 +40,16 @@ def find_obstacle(task: Task) -> Obstacle | None:
     return None
 
 
+def have_allowed(task: Task) -> bool:
+    """Whether the parents that a scheduler has waited for ended as they had to: see `_ab_parents_allow`."""
+    for parent in task.queued_parents:
+        kind, _, claim = parent.partition(":")
+        text = claims.read(claim) or ""
+        if " ok .\n" not in text and not (kind == "any" and text.startswith("start ")):
+            return False
+    return True
+
+
 def is_open(claim: str) -> bool:
     """Whether the job of this claim may still run, or is running."""
     return _is_open(claims.read(claim))

@@ -40,12 +40,18 @@ _SAMPLING_SHARE = 50  # samples take at most one part in this many of the time
 class Runner:
     """The one event loop. Only its methods block, and never for a job.
 
+    Args:
+        is_lane: It runs one job at a time for a scheduler, which stops that job and whatever it leaves.
+
     Attributes:
         signal: The first that asked the worker to stop, or 0.
     """
 
-    def __init__(self, host: str, most_jobs: int, kills: KillCounter, events: claims.Events) -> None:
-        self._launcher = Launcher(host)
+    def __init__(
+        self, host: str, most_jobs: int, kills: KillCounter, events: claims.Events, *, is_lane: bool = False
+    ) -> None:
+        self._is_lane = is_lane
+        self._launcher = Launcher(host, may_block=is_lane)
         self._kills = kills
         self._events = events
         self._guard = Guard(most_jobs, (*_STOP_SIGNALS, *_USER_SIGNALS))
@@ -74,6 +80,10 @@ class Runner:
     def may_start(self) -> bool:
         """False while a signal may be stopping the whole worker."""
         return not self.signal and not self._signals and time.monotonic() >= self._calm_at
+
+    @property
+    def guard_pid(self) -> int:
+        return self._guard.pid
 
     def start(self, task: Task, variables: Mapping[str, str]) -> None:
         """Run a job whose claim this worker has just taken."""
@@ -220,7 +230,7 @@ class Runner:
         now = time.monotonic()
         if (left or run.leftovers) and run.waits_for(left):
             self._next_sample = min(self._next_sample, now + leftovers.LOOK_SECONDS)
-        elif left and not self.signal and now < run.kill_at + _UNKILLABLE:
+        elif left and not (self.signal or self._is_lane) and now < run.kill_at + _UNKILLABLE:
             if not run.code or now >= run.exited_at + _DRAIN:
                 run.stop(left, None)
             self._next_sample = min(self._next_sample, now + _SAMPLE)
@@ -242,7 +252,10 @@ class Runner:
         for run, tree in self._trees().items():
             if is_tick and now - run.started > _SAMPLE:
                 _heed_client(run, tree)
-            _enforce_limits(run, tree, now)
+            if self._is_lane:
+                run.is_over_memory(tree)  # for its peak
+            else:
+                _enforce_limits(run, tree, now)
             if run.code is not None and (is_look or not run.leftovers):
                 self._wind_up(run, tree)
         self._plan_sample(now + max(_SAMPLE, (time.process_time() - began) * _SAMPLING_SHARE))

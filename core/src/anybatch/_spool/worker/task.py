@@ -33,6 +33,7 @@ class Task:
         words: The command. A barrier has none.
         parents: Runs of claims: their batch's token, the first slot, their number, whether they have to
             succeed, and whether one that fails may run again.
+        queued_parents: For a lane, the `parents` of runner/inputs.sh, which the scheduler has waited for.
         logical_cwd: The path by which the submitter knows the working folder, if that is another.
         may_retry: A client gives it another attempt if it fails.
     """
@@ -49,6 +50,7 @@ class Task:
     words: Sequence[str] = ()
     need: Need
     parents: list[list[Any]]
+    queued_parents: Sequence[str] = ()
     logical_cwd: str | None = None
     may_retry = False
 

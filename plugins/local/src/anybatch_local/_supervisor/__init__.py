@@ -8,6 +8,7 @@ the standard library.
     supervisor                  answers requests, and ties the rest together
     schedule                    which job waits and which starts next
     spawner, run, runs          starting jobs, and following them to their end
+    lanes                       starting the jobs of a large array with no bash for each
     tracker                     which processes belong to a job, and what they use
     processes, linux, portable  the operating system's process table
     events, queue_store         what is kept on disk

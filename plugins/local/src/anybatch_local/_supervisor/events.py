@@ -12,6 +12,7 @@
 ["start", token, index, pid]                an element started: written by its own shell
 ["start", token, index, pid, start_time, started, started_monotonic]
                                             the same, written by the supervisor: see `Run`
+["start", ..., started_monotonic, lane]     the same on a lane, written by both
 ["pause", token, index, suspended, ...]     it was suspended or resumed
 ["stop", token, index, cause, code]         its processes are being ended
 ["end", token, index, Result]               it has ended

@@ -60,11 +60,13 @@ def signal_process(system: System, pid: int, start_time: float, number: int) -> 
             os.close(pidfd)
 
 
-def signal_group(system: System, leader: int, start_time: float, number: int) -> None:
-    """Signal the group that a process leads, unless its pid has passed to another."""
+def signal_group(system: System, leader: int, start_time: float, number: int) -> bool:
+    """Signal the group that a process leads. Return False if that has gone, or its pid is another's."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         if _is_same_process(system, leader, start_time):
             os.killpg(leader, number)
+            return True
+    return False
 
 
 def group_exists(group: int) -> bool:

@@ -25,6 +25,8 @@ REASONS = {
 class Run:
     """One started element. Its script, the *leader*, has a session and a process group of its own.
 
+    On a lane, that is the leader. One mark serves all its elements, since it goes on only if nothing is left.
+
     Args:
         array: Its batch.
         index: Its place in the batch.
@@ -33,6 +35,7 @@ class Run:
         started: `time.time` at the start.
         started_monotonic: `time.monotonic` at the start, which all processes of one boot share.
         child: The leader, unless an earlier supervisor started it.
+        lane: If it runs on one, that lane's mark, and the pids of its own processes.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Run:
         started: float,
         started_monotonic: float,
         child: subprocess.Popen[bytes] | None = None,
+        lane: tuple[int, list[int]] | None = None,
     ) -> None:
         self.array = array
         self.index = index
@@ -53,7 +57,10 @@ class Run:
         self.started = started
         self.started_monotonic = started_monotonic
         self.child = child
+        self.lane = lane
+        self.mark, self.lane_pids = lane or (array.mark(index), [])
 
+        self.was_signalled = False
         self.stop_cause: str | None = None  # the ended state, if we stopped it
         self.kill_at: float | None = None  # the `time.monotonic` for KILL, once it is being stopped
         self.suspended_at: float | None = None  # the `time.monotonic` since which it is suspended
@@ -76,19 +83,21 @@ class Run:
         pid, *times = details
         if not times:  # the element's own shell wrote the event
             times = [None, time.time(), time.monotonic()]
-        start_time, started, started_monotonic = times
+        start_time, started, started_monotonic, *lane = times
         return cls(
-            array, index, pid=pid, start_time=start_time, started=started, started_monotonic=started_monotonic
+            array,
+            index,
+            pid=pid,
+            start_time=start_time,
+            started=started,
+            started_monotonic=started_monotonic,
+            lane=lane[0] if lane else None,
         )
 
     @property
     def adopted(self) -> bool:
         """Whether an earlier supervisor started it."""
         return self.child is None
-
-    @property
-    def mark(self) -> int:
-        return self.array.mark(self.index)
 
     @property
     def memory_limit(self) -> int:
@@ -126,7 +135,8 @@ class Run:
             self.wall_seconds = round(time.monotonic() - self.started_monotonic, TIME_DIGITS)
 
     def start_event(self) -> Event:
-        return self._event("start", self.pid, self.start_time, self.started, self.started_monotonic)
+        lane = [self.lane] if self.lane else []
+        return self._event("start", self.pid, self.start_time, self.started, self.started_monotonic, *lane)
 
     def pause_event(self, *, suspended: bool) -> Event:
         return self._event("pause", suspended, self.suspended_at, self.suspended_seconds)

@@ -4,6 +4,7 @@ import math
 import os
 import resource
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -41,27 +42,43 @@ class Runs:
         self._schedule = schedule
         self._record = record
         self._tracker = Tracker(system)
-        self._by_mark: dict[int, Run] = {}
+        self._by_element: dict[tuple[Array, int], Run] = {}
         self._unreaped: dict[int, Run] = {}  # by the pid of the leader, which is our child
+        self._lanes: dict[int, subprocess.Popen[bytes]] = {}  # by pid, until they are reaped
         self._reaped: set[Run] = set()  # the leader has exited, but other processes may live
         self._ended_early: set[Run] = set()  # recorded as ended before we could look for leftovers
         self.next_sample_at = math.inf
 
     def __bool__(self) -> bool:
-        return bool(self._by_mark)
+        return bool(self._by_element)
 
     def get(self, array: Array, index: int) -> Run | None:
         """Return the element's run, if it is running."""
-        return self._by_mark.get(array.mark(index))
+        return self._by_element.get((array, index))
 
     def add(self, run: Run) -> None:
         """Follow an element that has just been started."""
-        self._read_start_time(run)
-        self._by_mark[run.mark] = run
+        if not run.lane:
+            self._read_start_time(run)
+        self._by_element[run.array, run.index] = run
         self._unreaped[run.pid] = run
         self._record(run.start_event())
         delay = _FAST_INTERVAL if run.memory_limit else _SLOW_INTERVAL / 2
         self._sample_by(run.started_monotonic + delay)
+
+    def note_child(self, lane: subprocess.Popen[bytes]) -> None:
+        """Take in that `reap` will one day collect this lane, with or without a run."""
+        self._lanes[lane.pid] = lane
+
+    def finish_on_lane(self, run: Run, code: int) -> bool:
+        """End a run, as its lane says. Return False if it has to end with the lane, which got its signal."""
+        if run.was_signalled or run.leader_ended:
+            return False
+        del self._unreaped[run.pid]
+        run.note_leader_ended()
+        run.code = code
+        self._finish(run)
+        return True
 
     def _read_start_time(self, run: Run) -> None:
         if leader := self._system.process(run.pid):
@@ -71,7 +88,7 @@ class Runs:
 
     def events(self) -> Iterator[Event]:
         """Yield events from which `replay` restores the runs."""
-        for run in self._by_mark.values():
+        for run in self._by_element.values():
             if run not in self._ended_early:
                 yield run.start_event()
                 yield run.pause_event(suspended=run.array.states[run.index] == SUSPENDED)
@@ -87,9 +104,9 @@ class Runs:
     def _replay_for_element(self, array: Array, index: int, kind: str, details: list[Any]) -> None:
         run = self.get(array, index)
         if index in array.results:
-            self._by_mark.pop(array.mark(index), None)
+            self._by_element.pop((array, index), None)
         elif kind == "start" and (run is None or run.start_time is None):
-            self._by_mark[array.mark(index)] = Run.from_start_event(array, index, details)
+            self._by_element[array, index] = Run.from_start_event(array, index, details)
         elif kind == "stop" and run:
             run.stop_cause, run.code = details
         elif kind == "pause" and run:
@@ -100,16 +117,16 @@ class Runs:
 
     def adopt(self, *, rebooted: bool) -> None:
         """Take over what `replay` found running."""
-        for run in list(self._by_mark.values()):
+        for run in list(self._by_element.values()):
             if rebooted:
                 if not run.stop_cause and run.code is None:
                     run.stop_cause = "node_failure"
                 self._finish(run)
             elif run.start_time is None and self._system.mark_of(run.pid) == run.mark:
                 self._read_start_time(run)
-        if self._by_mark:
+        if self._by_element:
             self._sample()
-        for run in self._by_mark.values():
+        for run in self._by_element.values():
             if run.stop_cause and run.kill_at is None:
                 self._terminate(run)
 
@@ -119,7 +136,7 @@ class Runs:
         """End these, unless they are ending already. `cause` becomes their state."""
         runs = [run for run in runs if not run.stop_cause and not run.leader_ended]
         if runs:
-            self._tracker.update_processes(self._by_mark)
+            self._tracker.update_processes(self._by_element.values())
         for run in runs:
             self._stop(run, cause)
 
@@ -127,10 +144,11 @@ class Runs:
         """Signal the scripts, which pass it on. What they cannot pass on goes to all processes."""
         if number not in (signal.SIGSTOP, signal.SIGCONT, signal.SIGKILL):
             for run in runs:
+                run.was_signalled = True
                 if not run.leader_ended and run.start_time is not None:
                     signal_process(self._system, run.pid, run.start_time, number)
             return
-        self._tracker.update_processes(self._by_mark)
+        self._tracker.update_processes(self._by_element.values())
         for run in runs:
             self._signal_all(run, number)
             if number != signal.SIGKILL:
@@ -157,12 +175,18 @@ class Runs:
 
     def _signal_all(self, run: Run, number: int) -> None:
         """Signal the script's group first and as one, so the script never sees its command end unwarned."""
-        signalled_group = None
+        run.was_signalled = True
+        signalled_groups = set()
         if not run.leader_ended and run.start_time is not None:
-            signalled_group = run.pid
+            signalled_groups.add(run.pid)
             signal_group(self._system, run.pid, run.start_time, number)
+        # On a lane the command has a group of its own, where it may have forked since the last sample.
+        for process in run.processes.values() if run.lane else ():
+            leads_another = process.pid == process.group and process.pid not in signalled_groups
+            if leads_another and signal_group(self._system, process.pid, process.start_time, number):
+                signalled_groups.add(process.pid)
         for process in run.processes.values():
-            if process.group != signalled_group or number == signal.SIGKILL:
+            if process.group not in signalled_groups or number == signal.SIGKILL:
                 signal_process(self._system, process.pid, process.start_time, number)
 
     # Exits
@@ -172,14 +196,17 @@ class Runs:
         just_reaped = []
         for pid, status, usage in _exited_children():
             self._tracker.seen_pids.discard(pid)
+            if lane := self._lanes.pop(pid, None):
+                lane.returncode = os.waitstatus_to_exitcode(status)
             run = self._unreaped.pop(pid, None)
             if run is None:
-                continue  # an orphan
+                continue  # an orphan, or an idle lane
             run.note_leader_ended()
             run.code = os.waitstatus_to_exitcode(status)
             if run.child:  # or `subprocess` would wait for this pid again, when it is another job's
                 run.child.returncode = run.code
-            add_final_usage(run, usage)
+            if not run.lane:  # whose usage is that of all its elements. Each has its own in its record
+                add_final_usage(run, usage)
             just_reaped.append(run)
         self._reaped.update(just_reaped)
         if self._reaped:
@@ -190,10 +217,10 @@ class Runs:
         children = self._system.children()
         orphan_marks: set[int | None] = set()
         if children is not None:  # whatever a script leaves behind has become our child
-            new_orphans = children - self._unreaped.keys() - self._tracker.seen_pids
+            new_orphans = children - self._unreaped.keys() - self._lanes.keys() - self._tracker.seen_pids
             orphan_marks = {self._system.mark_of(pid) for pid in new_orphans}
         elif with_live_group := [run for run in just_reaped if group_exists(run.pid)]:
-            self._tracker.update_processes(self._by_mark, just_reaped=with_live_group)
+            self._tracker.update_processes(self._by_element.values(), just_reaped=with_live_group)
 
         for run in list(self._reaped):
             has_known_leftovers = any(pid != run.pid for pid in run.processes)
@@ -210,7 +237,7 @@ class Runs:
                 self._finish(run)
 
     def _finish(self, run: Run) -> None:
-        del self._by_mark[run.mark]
+        del self._by_element[run.array, run.index]
         self._reaped.discard(run)
         if run in self._ended_early:
             self._ended_early.remove(run)
@@ -229,9 +256,9 @@ class Runs:
 
     def _sample(self) -> None:
         cpu_before = time.process_time()
-        self._tracker.update_processes(self._by_mark)
+        self._tracker.update_processes(self._by_element.values())
         now = time.monotonic()
-        for run in list(self._by_mark.values()):
+        for run in list(self._by_element.values()):
             if run.adopted and not run.leader_ended and run.pid not in run.processes:
                 run.note_leader_ended()
             unkillable = run.kill_at is not None and now > run.kill_at + _UNKILLABLE_SECONDS
@@ -244,7 +271,7 @@ class Runs:
     def _plan_next_sample(self, now: float, cpu_cost: float) -> None:
         affordable_interval = min(_MAX_INTERVAL, cpu_cost / _SAMPLING_SHARE)
         self.next_sample_at = math.inf
-        for run in self._by_mark.values():
+        for run in self._by_element.values():
             urgent = run.kill_at is not None or run.memory_limit
             wanted_interval = _FAST_INTERVAL if urgent else _SLOW_INTERVAL
             self._sample_by(now + max(wanted_interval, affordable_interval))

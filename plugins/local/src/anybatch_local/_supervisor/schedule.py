@@ -3,6 +3,7 @@
 All change goes through `Schedule.apply`, so replaying the stored events restores the same state.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from heapq import heappop, heappush
@@ -12,6 +13,16 @@ from anybatch_local._protocol import BLOCKED, ENDED, HELD, READY, RUNNING, Limit
 from anybatch_local._supervisor.events import Event
 
 _WHOLE_BATCH = -1  # in place of a child's index
+
+# A mark's bits are a 1, the batch's random bytes, and the element's index. That fits a resource limit.
+_MARK_RANDOM_BYTES = 5
+_MARK_INDEX_BITS = 20
+
+
+def new_first_mark() -> int:
+    """Return the mark for a lane, or for element 0 of a batch. It is random, so other queues have others."""
+    batch_bits = int.from_bytes(b"\x01" + os.urandom(_MARK_RANDOM_BYTES))
+    return batch_bits << _MARK_INDEX_BITS
 
 
 class Rank(NamedTuple):
@@ -246,6 +257,20 @@ class Schedule:
                 free_memory -= need.memory
                 kept_gpus = free_gpus[: need.gpus]
         return None
+
+    def room_for(self, array: Array) -> int:
+        """Return how many of its elements could start now, for a batch of which one is next to start."""
+        need = self._within_limits(array.shape)
+        counts = [
+            array.states.count(READY),
+            (array.submission["max_running"] or array.size) - array.running,
+            (self.limits["cpus"] - self._used_cpus) // need.cpus,
+        ]
+        if need.memory:
+            counts.append((self.limits["memory"] - self._used_memory) // need.memory)
+        if need.gpus:
+            counts.append(len(self.free_gpus(need)) // need.gpus)
+        return min(counts)
 
     def free_gpus(self, shape: Shape) -> list[str]:
         """Return those of the GPUs that an element may have which no running one has."""

@@ -32,7 +32,7 @@ class Server:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._mailbox = Mailbox(supervisor)
-        self._selector = selectors.DefaultSelector()
+        self._selector = supervisor.selector
         self._accepted_at: dict[socket.socket, float] = {}  # for each connected client
 
         self._listener = socket.socket(socket.AF_UNIX)
@@ -78,13 +78,16 @@ class Server:
 
     def _handle_events(self, timeout: float) -> None:
         events = self._selector.select(timeout)
-        if any(key.fd == self._wakeup_reader for key, _ in events):  # first, so that answers are up to date
-            os.read(self._wakeup_reader, _WAKEUP_BYTES)
-            self._supervisor.reap()
+        for key, _ in events:  # first, so that answers are up to date
+            if key.fd == self._wakeup_reader:
+                os.read(self._wakeup_reader, _WAKEUP_BYTES)
+                self._supervisor.reap()
+            elif callable(key.data):
+                key.data()
         for key, mask in events:
             if key.fileobj is self._listener:
                 self._accept()
-            elif isinstance(key.fileobj, socket.socket):
+            elif isinstance(key.data, bytearray) and isinstance(key.fileobj, socket.socket):
                 self._serve_client(key.fileobj, key.data, mask)
 
     def _accept(self) -> None:

@@ -14,6 +14,8 @@ from anybatch_local._supervisor.schedule import Array
 
 _SCRIPTS_FOLDER = "scripts"
 
+_LANE_SUFFIX = ".lane"
+
 # What bash runs first. $0 is the script, $1 the token, $2 the index and $3 the umask.
 #
 # An element starts with the supervisor's lock as its stdin and the file of events as its stdout, and writes
@@ -25,6 +27,7 @@ _PROLOGUE = (
     b'umask "$3"; cd /; unset OLDPWD; set --; '
     b'. "$0"'
 )
+_LANE_PROLOGUE = b'exec >&2; umask "$1"; cd /; unset OLDPWD; set --; . "$0"'
 
 
 class Spawner:
@@ -39,37 +42,19 @@ class Spawner:
         os.makedirs(_SCRIPTS_FOLDER, 0o700, exist_ok=True)
         self._system = system
         self._lock = lock
-        self._script_paths: dict[Array, bytes] = {}
+        self._script_paths: dict[str, bytes] = {}
         self._environment = _base_environment()
 
     def spawn(self, array: Array, index: int, events_descriptor: int) -> Run:
         """Start an element. If this raises, nothing has started."""
-        submission = array.submission
-        mark = array.mark(index)
-        argv = [decode_path(submission["bash"]), b"--norc", b"-c", _PROLOGUE, self._script_path(array)]
-        argv += [array.token.encode(), str(index).encode(), f"{submission['umask']:o}".encode()]
-        environment = {**self._environment, INDEX_VARIABLE: str(index), MARK_VARIABLE: str(mark)}
+        words = [_PROLOGUE, self._script_path(array.token, array.submission["script"])]
+        words += [array.token.encode(), str(index).encode()]
+        variables = {INDEX_VARIABLE: str(index)}
         if index in array.gpus:
-            environment[GPU_VARIABLE] = ",".join(array.gpus[index])
+            variables[GPU_VARIABLE] = ",".join(array.gpus[index])
         started = round(time.time(), TIME_DIGITS)
         started_monotonic = time.monotonic()
-        log = os.open(decode_path(submission["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        try:
-            self._system.set_mark(mark)
-            # `os.posix_spawn` can start a session only in some builds of Python. On Linux this uses vfork
-            # and is as quick. All our other descriptors close on exec.
-            child = subprocess.Popen(
-                argv,
-                stdin=self._lock,
-                stdout=events_descriptor,
-                stderr=log,
-                env=environment,
-                close_fds=False,
-                start_new_session=True,
-            )
-        finally:
-            self._system.set_mark(None)
-            os.close(log)
+        child = self._start_bash(array, words, variables, array.mark(index), (self._lock, events_descriptor))
         return Run(
             array,
             index,
@@ -80,19 +65,55 @@ class Spawner:
             child=child,
         )
 
-    def delete_script(self, array: Array) -> None:
-        """Delete the script of a finished batch."""
-        self._script_paths.pop(array, None)
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(f"{_SCRIPTS_FOLDER}/{array.token}")
+    def spawn_lane(self, array: Array, mark: int, connection: int) -> subprocess.Popen[bytes]:
+        """Start a lane for a batch that can have one."""
+        path = self._script_path(array.token + _LANE_SUFFIX, array.submission["lane_script"])
+        return self._start_bash(array, [_LANE_PROLOGUE, path], {}, mark, (connection, subprocess.DEVNULL))
 
-    def _script_path(self, array: Array) -> bytes:
-        """Return the absolute path of the batch's script, which is written at the first call."""
-        if array not in self._script_paths:
-            path = f"{_SCRIPTS_FOLDER}/{array.token}"
-            replace_file(path, array.submission["script"].encode())
-            self._script_paths[array] = os.fsencode(os.path.abspath(path))
-        return self._script_paths[array]
+    def _start_bash(
+        self, array: Array, words: list[bytes], variables: dict[str, str], mark: int, streams: tuple[int, int]
+    ) -> subprocess.Popen[bytes]:
+        """`words` follow `-c`, and the umask follows them. `streams` are stdin and stdout."""
+        submission = array.submission
+        argv = [
+            decode_path(submission["bash"]),
+            b"--norc",
+            b"-c",
+            *words,
+            f"{submission['umask']:o}".encode(),
+        ]
+        log = os.open(decode_path(submission["log"]), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        try:
+            self._system.set_mark(mark)
+            # `os.posix_spawn` can start a session only in some builds of Python. On Linux this uses vfork
+            # and is as quick. All our other descriptors close on exec.
+            return subprocess.Popen(
+                argv,
+                stdin=streams[0],
+                stdout=streams[1],
+                stderr=log,
+                env={**self._environment, **variables, MARK_VARIABLE: str(mark)},
+                close_fds=False,
+                start_new_session=True,
+            )
+        finally:
+            self._system.set_mark(None)
+            os.close(log)
+
+    def delete_script(self, array: Array) -> None:
+        """Delete the scripts of a finished batch."""
+        for name in (array.token, array.token + _LANE_SUFFIX):
+            self._script_paths.pop(name, None)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(f"{_SCRIPTS_FOLDER}/{name}")
+
+    def _script_path(self, name: str, text: str) -> bytes:
+        """Return the absolute path of a script, which is written at the first call."""
+        if name not in self._script_paths:
+            path = f"{_SCRIPTS_FOLDER}/{name}"
+            replace_file(path, text.encode())
+            self._script_paths[name] = os.fsencode(os.path.abspath(path))
+        return self._script_paths[name]
 
 
 def _base_environment() -> dict[str, str]:

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import os
+import selectors
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,11 +13,12 @@ from anybatch_local import _restrictions
 from anybatch_local._protocol import BatchState, Limits, Refused, Result, Submission
 from anybatch_local._supervisor import queue_store
 from anybatch_local._supervisor.events import FORMAT, Event
+from anybatch_local._supervisor.lanes import Lanes
 from anybatch_local._supervisor.processes import System
 from anybatch_local._supervisor.queue_store import ArchivedBatch, QueueStore
 from anybatch_local._supervisor.run import REASONS, TIME_DIGITS, Run
 from anybatch_local._supervisor.runs import Runs
-from anybatch_local._supervisor.schedule import Array, Schedule
+from anybatch_local._supervisor.schedule import Array, Schedule, new_first_mark
 from anybatch_local._supervisor.spawner import Spawner
 
 Elements = Sequence[tuple[str, str, int]]  # each an `Element`, which arrives as a plain list
@@ -24,10 +26,6 @@ Elements = Sequence[tuple[str, str, int]]  # each an `Element`, which arrives as
 _SHORTAGES = {errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.ENOSPC, errno.EDQUOT}
 _RETRY_SECONDS = 1.0  # after one of those
 _MAX_STARTS_PER_STEP = 64
-
-# A mark's bits are a 1, the batch's random bytes, and the element's index. That fits a resource limit.
-_MARK_RANDOM_BYTES = 5
-_MARK_INDEX_BITS = 20
 
 
 class Supervisor:
@@ -39,6 +37,9 @@ class Supervisor:
     Args:
         system: The process table.
         lock: The descriptor of the lock that makes this the only supervisor.
+
+    Attributes:
+        selector: For the event loop. Where a file's `data` is a function, it is to call that.
     """
 
     def __init__(self, system: System, lock: int) -> None:
@@ -47,6 +48,9 @@ class Supervisor:
         self._store = QueueStore()
         self._schedule = Schedule()
         self._runs = Runs(system, self._schedule, self._record)
+        self._lock = lock
+        self.selector = selectors.DefaultSelector()
+        self._lanes = Lanes(system, self._schedule, self._spawner, self._runs, self.selector)
         self._why_postponed: str | None = None
         self._postponed_until = 0.0
         self.gives_way = False
@@ -91,7 +95,7 @@ class Supervisor:
     def step(self) -> float:
         """Do what is due, and return the `time.monotonic` at which to call again."""
         self._runs.sample_if_due()
-        next_start_at = self._start_some()
+        next_start_at = min(self._start_some(), self._lanes.close_unneeded())
         if self._store.compaction_is_due():
             self.compact()
         if self._store.sync_at <= time.monotonic():
@@ -108,6 +112,7 @@ class Supervisor:
                 results = [array.results[index] for index in range(array.size)]
                 queue_store.archive(array.token, ArchivedBatch(array.number, results))
                 self._spawner.delete_script(array)
+                self._lanes.forget(array)
                 self._schedule.forget(array)
             self._store.rewrite(self._current_events())
             self._needs_compaction = False
@@ -135,6 +140,11 @@ class Supervisor:
             if array.shape.gpus:
                 devices = self._schedule.free_gpus(array.shape)[: array.shape.gpus]
                 self._record(["gpus", array.token, index, devices])
+            if run := self._lanes.start(array, index, [self._store.descriptor, self._lock]):
+                self._runs.add(run)
+                continue
+            if self._lanes.prepare(array):
+                return math.inf  # its answer wakes the loop
             try:
                 run = self._spawner.spawn(array, index, self._store.descriptor)
             except Exception as error:  # one job that cannot start must not take the queue down
@@ -187,7 +197,7 @@ class Supervisor:
             self._record(["limits", limits])
             self._apply_affinity()
         number = self._schedule.last_number + 1
-        self._commit(["submit", number, _new_first_mark(), submission])
+        self._commit(["submit", number, new_first_mark(), submission])
         return number
 
     def on_find(self, token: str) -> int | None:
@@ -272,12 +282,6 @@ class Supervisor:
         if array.shape.gpus > len(self._schedule.free_gpus(array.shape)):
             return "waiting for free GPUs"
         return "waiting for free CPUs and memory" if array.shape.memory else "waiting for free CPUs"
-
-
-def _new_first_mark() -> int:
-    """Return the mark for element 0 of a batch. It is random, so other queues' jobs have other marks."""
-    batch_bits = int.from_bytes(b"\x01" + os.urandom(_MARK_RANDOM_BYTES))
-    return batch_bits << _MARK_INDEX_BITS
 
 
 def _why_not_started(error: Exception) -> str:

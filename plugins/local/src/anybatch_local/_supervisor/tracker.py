@@ -4,7 +4,7 @@ import os
 import resource
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from anybatch_local._supervisor.processes import Process, System
 from anybatch_local._supervisor.run import Run
@@ -30,20 +30,20 @@ class Tracker:
         self._marks: dict[tuple[int, float], int | None] = {}  # a cache, by pid and start time
         self.seen_pids: set[int] = set()
 
-    def update_processes(self, runs: Mapping[int, Run], just_reaped: Sequence[Run] = ()) -> None:
+    def update_processes(self, runs: Collection[Run], just_reaped: Sequence[Run] = ()) -> None:
         """Give each run the processes in its session, with its mark or known before, and all below them.
 
         Args:
-            runs: All runs, by mark.
+            runs: All runs.
             just_reaped: Runs whose leader has only now gone, so that its pid still names their session.
         """
         our_pid = os.getpid()
-        any_adopted = any(run.adopted for run in runs.values())  # their processes are not below us
+        any_adopted = any(run.adopted for run in runs)  # their processes are not below us
         table = self._system.table(descendants_only=not any_adopted)
         table.pop(our_pid, None)
-        owners = self._direct_owners(table, runs, _sessions(table, runs.values(), just_reaped))
+        owners = self._direct_owners(table, runs, _sessions(table, runs, just_reaped))
         _add_descendants(owners, table)
-        for run in runs.values():
+        for run in runs:
             run.processes = {}
         for pid, run in owners.items():
             # A zombie of ours may have passed us children while we read the table, so it counts for now.
@@ -51,12 +51,11 @@ class Tracker:
                 run.processes[pid] = table[pid]
         self.seen_pids = set(table)
 
-    def _direct_owners(
-        self, table: Table, runs: Mapping[int, Run], sessions: dict[int, Run]
-    ) -> dict[int, Run]:
+    def _direct_owners(self, table: Table, runs: Collection[Run], sessions: dict[int, Run]) -> dict[int, Run]:
         """Return, by pid, the run that a process's session, its past or its mark points to."""
         known_before = {}
-        for run in runs.values():
+        by_mark = {run.mark: run for run in runs}
+        for run in runs:
             for process in run.processes.values():
                 known_before[process.pid, process.start_time] = run
         owners = {}
@@ -67,7 +66,7 @@ class Tracker:
             if owner is None:
                 mark = self._marks[identity] if identity in self._marks else self._system.mark_of(pid)
                 marks[identity] = mark
-                owner = runs.get(mark) if mark else None
+                owner = by_mark.get(mark) if mark else None
             if owner:
                 owners[pid] = owner
         self._marks = marks
@@ -75,9 +74,9 @@ class Tracker:
 
     def measure(self, run: Run, now: float) -> int:
         """Update a run's peak memory and CPU time from its processes. Return the bytes that they use now."""
-        processes = run.processes.values()
+        processes = [process for process in run.processes.values() if process.pid not in run.lane_pids]
         used = sum(process.rss for process in processes)
-        if _needs_pss(run, used, now):
+        if len(processes) > 1 and _needs_pss(run, used, now):
             run.rss_at_last_pss = used
             run.pss_measured_at = now
             used = sum(self._system.proportional_rss(process) for process in processes)
@@ -100,8 +99,6 @@ def add_final_usage(run: Run, usage: resource.struct_rusage) -> None:
 
 def _needs_pss(run: Run, total_rss: int, now: float) -> bool:
     """Return True if it is worth dividing up shared pages, which is slow. A sum counts them many times."""
-    if len(run.processes) <= 1:
-        return False
     if run.exceeds_memory_limit(total_rss):
         return True
     outdated = total_rss > run.rss_at_last_pss * _PSS_GROWTH or now > run.pss_measured_at + _PSS_SECONDS

@@ -1,0 +1,135 @@
+"""Runs one element of a batch after another, as a scheduler names them: see `Batch.lane_script`.
+
+The scheduler takes a lane for the script of whichever job it is running. So the limits, the cancels and
+what a job leaves behind are the scheduler's business, and after any of them the lane ends as a script would.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes  # noqa: F401 (a Python without it cannot see what a job leaves behind, and must not be a lane)
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+from typing import Any
+
+from . import claims, parents, processes
+from .memory import KillCounter
+from .run import NEVER, SIGNAL_CODE_BASE, Run
+from .runner import Runner
+from .task import Batch, Task, TaskReader
+
+_MAX_ORDER_BYTES = 1 << 16
+_MAX_FILES = 8
+_FAILED = 1  # the exit code in place of one that would look like a signal
+_LOOK_SECONDS = 0.1
+
+
+class Lane:
+    """Its description comes from ../lanes.py, and its node from the job script."""
+
+    def __init__(self, folder: str, description: dict[str, Any]) -> None:
+        self._batch = Batch(folder, description)
+        self._index_variable: str = description["element_variable"]
+        self._host = os.environ["ANYBATCH_HOSTS"]
+        self._events = claims.Events()
+        kills = KillCounter(*description["kill_counts"])
+        self._runner = Runner(self._host, 1, kills, self._events, is_lane=True)
+        self._reader = TaskReader()
+        self._scheduler = socket.socket(fileno=os.dup(0))
+        with open(os.devnull, "rb") as nothing:  # a job may name /dev/stdin
+            os.dup2(nothing.fileno(), 0)
+
+    def run(self) -> int:
+        """Returns the code to exit with."""
+        code = 0
+        try:
+            self._answer([os.getpid(), self._runner.guard_pid])
+            while order := self._next_order():
+                code, may_go_on = self._run_element(*order)
+                if not may_go_on:
+                    break
+                self._answer(code)
+        except ConnectionError:
+            pass  # the scheduler has gone
+        self._events.flush()
+        # Or it would kill what a job has left, which the scheduler gives time to end.
+        processes.send(self._runner.guard_pid, signal.SIGKILL)
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._runner.guard_pid, 0)
+        return code
+
+    def _answer(self, value: object) -> None:
+        self._scheduler.send(str(value).encode())
+
+    def _next_order(self) -> tuple[int, dict[str, str]] | None:
+        due = self._events.due
+        if due != NEVER and not select.select([self._scheduler], [], [], max(0, due - time.monotonic()))[0]:
+            self._events.flush()
+        message, files, _, _ = socket.recv_fds(self._scheduler, _MAX_ORDER_BYTES, _MAX_FILES)
+        if not message:
+            return None
+        element, variables, receipt = json.loads(message.decode())
+        try:
+            os.write(files[0], receipt.encode())
+        except OSError:
+            pass  # the disk is full, and the claim still keeps the job from running twice
+        finally:
+            for file in files:
+                os.close(file)
+        return element, variables
+
+    def _run_element(self, element: int, variables: dict[str, str]) -> tuple[int, bool]:
+        """Returns the code that its script would exit with, and whether another element may follow."""
+        runner = self._runner
+        while not runner.may_start:
+            runner.wait(time.monotonic() + _LOOK_SECONDS)
+            if runner.signal:
+                return _FAILED, False
+        try:
+            task = self._reader.read(self._batch, element)
+            if not self._claim(task):
+                return 0, True
+        except OSError as error:
+            problem = f"cannot use {error.filename or self._batch.folder} on {self._host}: {error.strerror}"
+            print(f"anybatch: {problem}: is the spool full, read-only or gone?", file=sys.stderr)
+            return _FAILED, False
+        runner.start(task, {self._index_variable: str(element), **variables})
+        while not (ended := runner.wait(NEVER)):
+            pass
+        return _exit_code(ended[0]), not ended[0].needs_witness and self._is_clear()
+
+    def _claim(self, task: Task) -> bool:
+        """Returns whether the job is to run, by the rules of runner/claim.sh."""
+        must_defer = not parents.have_allowed(task) or parents.find_obstacle(task)
+        is_ours = claims.take(
+            task.claim, claims.DEFERRED if must_defer else f"start {claims.now()} {self._host}\n"
+        )
+        if (
+            not is_ours
+            and (text := claims.read(task.claim))
+            and text.startswith("start ")
+            and " .\n" not in text
+        ):
+            claims.append(task.claim, "note restart\n")
+        self._events.add(task)
+        return is_ours and not must_defer
+
+    def _is_clear(self) -> bool:
+        """Whether nothing of the last job could be taken for the next one's."""
+        runner = self._runner
+        return runner.may_start and processes.own_children() == [runner.guard_pid]
+
+
+def _exit_code(run: Run) -> int:
+    return run.code if run.code is not None and run.code < SIGNAL_CODE_BASE else _FAILED
+
+
+def main() -> int:
+    with open(sys.argv[2], "rb") as file:
+        description = json.loads(os.fsdecode(file.read()))
+    return Lane(os.path.dirname(sys.argv[2]), description).run()
