@@ -24,9 +24,11 @@ from .runner import Runner
 from .task import Batch, Task, TaskReader
 
 _MAX_ORDER_BYTES = 1 << 16
-_MAX_FILES = 8
+_FILES_BYTES = socket.CMSG_SPACE(8 * 4)  # for eight descriptors
 _FAILED = 1  # the exit code in place of one that would look like a signal
 _LOOK_SECONDS = 0.1
+
+_decode = json.JSONDecoder().raw_decode
 
 
 class Lane:
@@ -70,10 +72,11 @@ class Lane:
         due = self._events.due
         if due != NEVER and not select.select([self._scheduler], [], [], max(0, due - time.monotonic()))[0]:
             self._events.flush()
-        message, files, _, _ = socket.recv_fds(self._scheduler, _MAX_ORDER_BYTES, _MAX_FILES)
+        message, attached, _, _ = self._scheduler.recvmsg(_MAX_ORDER_BYTES, _FILES_BYTES)
         if not message:
             return None
-        element, variables, receipt = json.loads(message.decode())
+        element, variables, receipt = _decode(message.decode())[0]
+        files = memoryview(attached[0][2]).cast("i")
         try:
             os.write(files[0], receipt.encode())
         except OSError:
@@ -101,7 +104,7 @@ class Lane:
         runner.start(task, {self._index_variable: str(element), **variables})
         while not (ended := runner.wait(NEVER)):
             pass
-        return _exit_code(ended[0]), not ended[0].needs_witness and self._is_clear()
+        return _exit_code(ended[0]), runner.may_start and not (ended[0].needs_witness or runner.has_orphans())
 
     def _claim(self, task: Task) -> bool:
         """Returns whether the job is to run, by the rules of runner/claim.sh."""
@@ -118,11 +121,6 @@ class Lane:
             claims.append(task.claim, "note restart\n")
         self._events.add(task)
         return is_ours and not must_defer
-
-    def _is_clear(self) -> bool:
-        """Whether nothing of the last job could be taken for the next one's."""
-        runner = self._runner
-        return runner.may_start and processes.own_children() == [runner.guard_pid]
 
 
 def _exit_code(run: Run) -> int:

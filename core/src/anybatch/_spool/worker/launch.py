@@ -48,8 +48,7 @@ class Launcher:
         self._host = host
         # As it was at the start, since Python gives itself an LC_CTYPE in the C locale.
         entries = (entry.partition("=") for entry in processes.read("/proc/self/environ").split("\0"))
-        inherited = {name: value for name, _, value in entries if name} or dict(os.environ)
-        self._environment = {os.fsencode(name): os.fsencode(value) for name, value in inherited.items()}
+        self._environment = {name: value for name, _, value in entries if name} or dict(os.environ)
         self._bash = "/bin/bash" if os.path.exists("/bin/bash") else "bash"
         self._bash_is_5: bool | None = None
         # The worker must be able to write a claim again.
@@ -98,25 +97,27 @@ class Launcher:
             with contextlib.suppress(OSError):  # the command will say so
                 _make_folder_of(path)
 
-    def _environment_of(self, task: Task, variables: Mapping[str, str]) -> dict[bytes, bytes]:
-        own: dict[str, str | None] = {"PWD": task.cwd, "ANYBATCH_CPUS": str(task.need.cpus), **variables}
+    def _environment_of(self, task: Task, variables: Mapping[str, str]) -> dict[str, str]:
+        environment = self._environment.copy()
+        environment["PWD"], environment["ANYBATCH_CPUS"] = task.cwd, str(task.need.cpus)
+        environment.update(variables)
         if task.logical_cwd and os.path.realpath(task.logical_cwd) == os.path.realpath(task.cwd):
-            own["PWD"] = task.logical_cwd
+            environment["PWD"] = task.logical_cwd
         if task.batch.index_variable:
-            own[task.batch.index_variable] = str(task.index)
+            environment[task.batch.index_variable] = str(task.index)
         if task.script_variables:
             with _failing_with("stdout"):  # a host file lies beside the streams
-                own.update(directives.variables(task, self._host))
-        own.update(entry.partition("=")[::2] for entry in task.env)
-        own.update(
-            ANYBATCH_JOB_ID=task.id, ANYBATCH_INDEX=str(task.index), ANYBATCH_ATTEMPT=str(task.attempt)
-        )
-        environment = self._environment.copy()
-        for name, value in own.items():
-            if value is None:
-                environment.pop(os.fsencode(name), None)
-            else:
-                environment[os.fsencode(name)] = os.fsencode(value)
+                of_script = directives.variables(task, self._host)
+            for name, value in of_script.items():
+                if value is None:
+                    environment.pop(name, None)
+                else:
+                    environment[name] = value
+        for entry in task.env:
+            name, _, text = entry.partition("=")
+            environment[name] = text
+        environment["ANYBATCH_JOB_ID"], environment["ANYBATCH_INDEX"] = task.id, str(task.index)
+        environment["ANYBATCH_ATTEMPT"] = str(task.attempt)
         return environment
 
     def _needs_stand_in(self, task: Task) -> bool:
@@ -147,7 +148,7 @@ class Launcher:
             files[0] = _file_with('eval "$(</dev/fd/8)" <&7 7<&- 8<&-')
         return [*shell, "-s", task.claim]
 
-    def _spawn(self, words: Sequence[str], environment: dict[bytes, bytes], files: dict[int, int]) -> int:
+    def _spawn(self, words: Sequence[str], environment: dict[str, str], files: dict[int, int]) -> int:
         program = _find_program(words[0], environment)
         if program is None:
             if "/" in words[0] and os.path.exists(words[0]):
@@ -217,19 +218,17 @@ def _file_with(text: str) -> int:
         return os.dup(file.fileno())
 
 
-def _find_program(name: str, environment: Mapping[bytes, bytes]) -> str | None:
+def _find_program(name: str, environment: Mapping[str, str]) -> str | None:
     """As bash's `exec` does, which gives a script its full path, and at last tries any file on PATH."""
     if "/" in name:
         paths = [name]
     else:
-        paths = [
-            f"{folder or '.'}/{name}" for folder in os.fsdecode(environment.get(b"PATH", b"")).split(":")
-        ]
+        paths = [f"{folder or '.'}/{name}" for folder in environment.get("PATH", "").split(":")]
     found = next((path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path)), None)
     if not found and "/" not in name:
         found = next(filter(os.path.isfile, paths), None)
     if found and not found.startswith("/"):
-        return f"{os.fsdecode(environment[b'PWD'])}/{found.removeprefix('./')}"
+        return f"{environment['PWD']}/{found.removeprefix('./')}"
     return found
 
 

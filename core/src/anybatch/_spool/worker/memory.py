@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import resource
 import sys
 import time
@@ -14,7 +15,7 @@ from .processes import Process
 _KIB = 1024
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else _KIB
 _MAXRSS_MARGIN = 1024  # in that unit
-_KILLS = "oom_kill "
+_KILLS = re.compile(rb"oom_kill ([0-9]+)")
 _RECENT_SECONDS = 0.01
 
 
@@ -53,13 +54,14 @@ class KillCounter:
     """
 
     def __init__(self, vmstat: str, cgroup_list: str, cgroup_root: str) -> None:
-        own = _cgroup_file(cgroup_list, cgroup_root)
-        self._path = vmstat if processes.number_after(_KILLS, own) is None else own
+        own = processes.OpenFile(_cgroup_file(cgroup_list, cgroup_root))
+        self._file = own if _KILLS.search(own.read()) else processes.OpenFile(vmstat)
         self._latest, self._read_at = 0, float("-inf")
         self.explained = 0
 
     def count(self) -> int:
-        self._latest = processes.number_after(_KILLS, self._path) or self._latest
+        if found := _KILLS.search(self._file.read()):
+            self._latest = int(found[1])
         self._read_at = time.monotonic()
         return self._latest
 

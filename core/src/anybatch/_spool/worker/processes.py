@@ -13,6 +13,7 @@ TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _PR_SET_CHILD_SUBREAPER = 36
+_READ_BYTES = 1 << 14
 
 
 class Process(NamedTuple):
@@ -52,6 +53,27 @@ def read(path: str) -> str:
         return ""
 
 
+class OpenFile:
+    """A file of /proc that is read for every job. To open it would cost more than that."""
+
+    def __init__(self, path: str) -> None:
+        self._file = None
+        with contextlib.suppress(OSError):
+            self._file = os.open(path, os.O_RDONLY)
+
+    def read(self) -> bytes:
+        if self._file is None:
+            return b""
+        try:
+            text = part = os.pread(self._file, _READ_BYTES, 0)
+            while len(part) > _PAGE_BYTES // 2:  # the kernel gives about a page at a time
+                part = os.pread(self._file, _READ_BYTES, len(text))
+                text += part
+        except OSError:
+            return b""
+        return text
+
+
 def number_after(label: str, path: str) -> int | None:
     return number_in(read(path), label)
 
@@ -73,9 +95,10 @@ def find(pid: int) -> Process | None:
     return Process(pid, name, fields[0], parent, group, session, user + system, started, rss, ignored, caught)
 
 
-def own_children() -> list[int]:
+def own_children() -> OpenFile:
+    """The ids of this process's children, as words."""
     pid = os.getpid()
-    return [int(child) for child in read(f"/proc/{pid}/task/{pid}/children").split()]
+    return OpenFile(f"/proc/{pid}/task/{pid}/children")
 
 
 def trees(roots: Iterable[int]) -> list[Process]:

@@ -56,6 +56,8 @@ class Runner:
         self._events = events
         self._guard = Guard(most_jobs, (*_STOP_SIGNALS, *_USER_SIGNALS))
         processes.adopt_orphans()
+        self._children = processes.own_children()
+        self._saw_orphans = False
         self._session = os.getsid(0)
         self._runs: list[Run] = []
         self._by_pid: dict[int, Run] = {}  # those whose command is our child
@@ -84,6 +86,13 @@ class Runner:
     @property
     def guard_pid(self) -> int:
         return self._guard.pid
+
+    def has_orphans(self) -> bool:
+        """Whether the jobs, which have all ended, have left any process."""
+        if self._saw_orphans:
+            self._saw_orphans = False
+            self._orphans()
+        return self._saw_orphans
 
     def start(self, task: Task, variables: Mapping[str, str]) -> None:
         """Run a job whose claim this worker has just taken."""
@@ -131,7 +140,7 @@ class Runner:
             self._launch(run)
 
     def _next_due(self) -> float:
-        due = min(self._forward_at.values(), default=NEVER)
+        due = min(self._forward_at.values()) if self._forward_at else NEVER
         if self._runs:
             due = min(due, self._next_tick, self._next_sample)
         for run in self._runs:
@@ -170,7 +179,7 @@ class Runner:
             self._forward_at.setdefault(number, time.monotonic() + _SETTLE)
             for run in self._runs:
                 run.note_signal(number, is_stop=number in _STOP_SIGNALS)
-        for number, moment in list(self._forward_at.items()):
+        for number, moment in list(self._forward_at.items()) if self._forward_at else ():
             if time.monotonic() >= moment:
                 del self._forward_at[number]
                 if not self._guard.got(number):
@@ -187,13 +196,15 @@ class Runner:
 
     def _reap(self) -> None:
         exited = []
-        with contextlib.suppress(ChildProcessError):
+        try:
             while (child := os.wait4(-1, os.WNOHANG))[0]:
                 pid, status, usage = child
                 self._owners.pop(pid, None)
                 if run := self._by_pid.pop(pid, None):
                     run.exited(status, usage)
                     exited.append(run)
+        except ChildProcessError:
+            pass  # even the guard has gone
         if exited:
             orphans = self._orphans()
             for run in exited:
@@ -202,9 +213,10 @@ class Runner:
     def _orphans(self) -> dict[Run, list[int]]:
         """The processes that have become our children, by the job that they are from."""
         found: dict[Run, list[int]] = {}
-        for pid in processes.own_children():
+        for pid in map(int, self._children.read().split()):
             if pid in self._by_pid or pid == self._guard.pid:
                 continue
+            self._saw_orphans = True
             if pid not in self._owners and (process := processes.find(pid)):
                 id = processes.job_id_of(pid)
                 owners = (run for run in self._runs if run.pid == process.group or run.task.id == id)

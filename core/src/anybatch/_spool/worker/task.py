@@ -14,6 +14,8 @@ TASKS = "tasks"  # the offset of each task and of the file's end, and then the t
 OFFSET = struct.Struct("<Q")
 SHARD = 1000
 
+_decode = json.JSONDecoder().raw_decode
+
 
 class Need(NamedTuple):
     """What a job takes of a worker. `None` is for a job that does not say."""
@@ -130,7 +132,7 @@ class TaskReader:
                 os.close(self._file)
             self._batch, self._file = batch, file
         (start,), (stop,) = OFFSET.iter_unpack(os.pread(self._file, 2 * OFFSET.size, slot * OFFSET.size))
-        return Task(batch, json.loads(os.fsdecode(os.pread(self._file, stop - start, start))))
+        return Task(batch, _decode(os.fsdecode(os.pread(self._file, stop - start, start)))[0])
 
 
 def claim_path(batch_folder: str, slot: int) -> str:
