@@ -62,7 +62,13 @@ def assignments(
 
 def arguments(inputs: object) -> str:
     """The fields of such a dataclass, in their order, as the arguments of a call."""
-    return shlex.join([_text(value) for value in vars(inputs).values()])
+    values = vars(inputs).values()
+    return " ".join([str(value) if type(value) is int else _word(value) for value in values])
+
+
+@functools.lru_cache(64)  # the jobs of a batch agree in most
+def _word(value: str | bool | None) -> str:
+    return shlex.quote(_text(value))
 
 
 def _text(value: str | int | bool | None) -> str:

@@ -27,7 +27,7 @@ FORMAT = 1
 
 Event = Sequence[Any]
 
-compact_json = json.JSONEncoder(separators=(",", ":")).encode
+compact_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def encode_event(event: Event) -> bytes:

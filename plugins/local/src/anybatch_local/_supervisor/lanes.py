@@ -12,14 +12,16 @@ import os
 import selectors
 import signal
 import socket
+import struct
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Callable
+from typing import Any
 
 from anybatch_local._protocol import GPU_VARIABLE
 from anybatch_local._supervisor.events import compact_json, encode_event
 from anybatch_local._supervisor.processes import System
+from anybatch_local._supervisor.queue_store import QueueStore
 from anybatch_local._supervisor.run import TIME_DIGITS, Run
 from anybatch_local._supervisor.runs import Runs
 from anybatch_local._supervisor.schedule import Array, Schedule, new_first_mark
@@ -28,6 +30,7 @@ from anybatch_local._supervisor.spawner import Spawner
 _START_SECONDS = 10.0  # for a new lane to be ready
 _IDLE_SECONDS = 1.0
 _MAX_ANSWER_BYTES = 4096
+_TWO_FILES = struct.Struct("2i")
 
 # A lane costs many scripts to start. So a batch gets no new one while it has lost more than a few, and one
 # for so many ended elements, as it does if each job leaves a process behind.
@@ -53,6 +56,7 @@ class Lanes:
     """All lanes that may get another element.
 
     Args:
+        lock: The descriptor of the supervisor's lock.
         selector: The event loop's. It is to call the `data` of a lane that has something to say.
     """
 
@@ -62,50 +66,59 @@ class Lanes:
         schedule: Schedule,
         spawner: Spawner,
         runs: Runs,
+        store: QueueStore,
+        lock: int,
         selector: selectors.BaseSelector,
     ) -> None:
         self._system = system
         self._schedule = schedule
         self._spawner = spawner
         self._runs = runs
+        self._store = store
+        self._lock = lock
         self._selector = selector
         self._are_possible = system.children() is not None  # or a lane could not see a job's leftovers
         self._without_run: list[_Lane] = []  # those that are starting or idle
         self._losses: Counter[int] = Counter()  # by the batch's number
         self._failed: set[int] = set()  # batches with a lane that never became ready
 
-    def start(self, array: Array, index: int, held_files: list[int]) -> Run | None:
-        """Start an element on an idle lane of its batch, if there is one.
+    def start(self, array: Array, index: int) -> bool:
+        """Start an element on an idle lane of its batch. Return False if there is none."""
+        for lane in self._without_run.copy():
+            if lane.array is array and lane.own_pids:
+                if lane.child.returncode is None and self._send_order(lane, index):
+                    return True
+                self._lose(lane)
+        return False
 
-        Args:
-            held_files: The file of events and the supervisor's lock. As an element's script does, the lane
-                writes the start to the first before it lets go of them.
-        """
-        for lane in [lane for lane in self._without_run if lane.array is array and lane.own_pids]:
-            if lane.child.returncode is not None:
-                self._lose(lane)
-                continue
-            run = Run(
-                array,
-                index,
-                pid=lane.child.pid,
-                start_time=lane.start_time,
-                started=round(time.time(), TIME_DIGITS),
-                started_monotonic=time.monotonic(),
-                child=lane.child,
-                lane=(lane.mark, lane.own_pids),
-            )
-            variables = {GPU_VARIABLE: ",".join(array.gpus[index])} if index in array.gpus else {}
-            order = compact_json([index, variables, encode_event(run.start_event()).decode()])
-            try:
-                socket.send_fds(lane.connection, [order.encode()], held_files)
-            except OSError:
-                self._lose(lane)
-                continue
-            self._without_run.remove(lane)
-            lane.run = run
-            return run
-        return None
+    def _send_order(self, lane: _Lane, index: int) -> bool:
+        """As an element's script does, the lane holds our lock until it has written the start."""
+        array = lane.array
+        run = Run(
+            array,
+            index,
+            pid=lane.child.pid,
+            start_time=lane.start_time,
+            started=round(time.time(), TIME_DIGITS),
+            started_monotonic=time.monotonic(),
+            child=lane.child,
+            lane=(lane.mark, lane.own_pids),
+        )
+        event = run.start_event()
+        receipt = encode_event(event)
+        variables = compact_json({GPU_VARIABLE: ",".join(array.gpus[index])}) if array.shape.gpus else "{}"
+        order = f"[{index},{variables},{compact_json(receipt.decode())}]".encode()
+        files = _TWO_FILES.pack(self._store.descriptor, self._lock)
+        try:
+            lane.connection.sendmsg([order], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, files)])
+        except OSError:
+            return False
+        self._store.append_later(receipt)  # so that it comes before any other event of the run
+        self._schedule.apply(event)
+        self._runs.follow(run)
+        self._without_run.remove(lane)
+        lane.run = run
+        return True
 
     def prepare(self, array: Array) -> bool:
         """Start as many lanes as the batch could use now. Return whether there is one to wait for."""
@@ -128,13 +141,13 @@ class Lanes:
         if process := self._system.process(lane.child.pid):
             lane.start_time = process.start_time
         self._without_run.append(lane)
-        listener: Callable[[], None] = functools.partial(self._listen_to, lane)
-        self._selector.register(ours, selectors.EVENT_READ, listener)
+        self._selector.register(ours, selectors.EVENT_READ, functools.partial(self._listen_to, lane))
         self._runs.note_child(lane.child)
 
     def _listen_to(self, lane: _Lane) -> None:
         try:
-            answer = json.loads(lane.connection.recv(_MAX_ANSWER_BYTES).decode())
+            text = lane.connection.recv(_MAX_ANSWER_BYTES)
+            answer: Any = int(text) if lane.run else json.loads(text)
         except (OSError, ValueError):
             self._lose(lane)
             return

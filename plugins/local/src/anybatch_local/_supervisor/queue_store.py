@@ -63,11 +63,15 @@ class QueueStore:
 
     def append(self, event: Event) -> None:
         """Write an event that has happened. If the disk is full, keep it for later."""
-        self._unwritten += encode_event(event)
-        if self.sync_at == math.inf:
-            self.sync_at = time.monotonic() + _SYNC_SECONDS
+        self.append_later(encode_event(event))
         if not self.write_error:
             self.write_pending()
+
+    def append_later(self, line: bytes) -> None:
+        """Write an encoded event before the next one, or at the next sync."""
+        self._unwritten += line
+        if self.sync_at == math.inf:
+            self.sync_at = time.monotonic() + _SYNC_SECONDS
 
     def write_pending(self) -> None:
         """Try to write the events that wait, and set `write_error` if that fails."""
@@ -79,6 +83,7 @@ class QueueStore:
     def sync(self) -> None:
         """Make what has been written survive a power cut."""
         self.sync_at = math.inf
+        self.write_pending()
         with contextlib.suppress(OSError):
             os.fsync(self.descriptor)
 

@@ -57,12 +57,15 @@ class Runs:
         return self._by_element.get((array, index))
 
     def add(self, run: Run) -> None:
-        """Follow an element that has just been started."""
-        if not run.lane:
-            self._read_start_time(run)
+        """Follow an element whose script has just been started."""
+        self._read_start_time(run)
+        self._record(run.start_event())
+        self.follow(run)
+
+    def follow(self, run: Run) -> None:
+        """Follow an element whose start is recorded."""
         self._by_element[run.array, run.index] = run
         self._unreaped[run.pid] = run
-        self._record(run.start_event())
         delay = _FAST_INTERVAL if run.memory_limit else _SLOW_INTERVAL / 2
         self._sample_by(run.started_monotonic + delay)
 

@@ -281,6 +281,8 @@ class Schedule:
 
     def _within_limits(self, shape: Shape) -> Shape:
         """Return what an element needs now. One accepted before the limits shrank takes all there is."""
+        if shape.cpus <= self.limits["cpus"] and shape.memory <= self.limits["memory"]:
+            return shape
         cpus, memory = min(shape.cpus, self.limits["cpus"]), min(shape.memory, self.limits["memory"])
         return Shape(cpus, memory, shape.gpus, shape.devices)
 
@@ -296,8 +298,7 @@ class Schedule:
 
     def _first_of_each_shape(self) -> list[Rank]:
         """Return the only candidates, in order: if the first of a shape does not fit, no other does."""
-        firsts = [self._first_of_shape(shape) for shape in list(self._ready)]
-        return sorted(rank for rank in firsts if rank is not None)
+        return sorted(filter(None, map(self._first_of_shape, list(self._ready))))
 
     def _first_of_shape(self, shape: Shape) -> Rank | None:
         """Return the top of a heap, once stale entries are dropped and throttled ones set aside."""

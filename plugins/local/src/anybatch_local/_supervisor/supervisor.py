@@ -48,9 +48,10 @@ class Supervisor:
         self._store = QueueStore()
         self._schedule = Schedule()
         self._runs = Runs(system, self._schedule, self._record)
-        self._lock = lock
         self.selector = selectors.DefaultSelector()
-        self._lanes = Lanes(system, self._schedule, self._spawner, self._runs, self.selector)
+        self._lanes = Lanes(
+            system, self._schedule, self._spawner, self._runs, self._store, lock, self.selector
+        )
         self._why_postponed: str | None = None
         self._postponed_until = 0.0
         self.gives_way = False
@@ -140,8 +141,7 @@ class Supervisor:
             if array.shape.gpus:
                 devices = self._schedule.free_gpus(array.shape)[: array.shape.gpus]
                 self._record(["gpus", array.token, index, devices])
-            if run := self._lanes.start(array, index, [self._store.descriptor, self._lock]):
-                self._runs.add(run)
+            if self._lanes.start(array, index):
                 continue
             if self._lanes.prepare(array):
                 return math.inf  # its answer wakes the loop
