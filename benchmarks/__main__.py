@@ -34,7 +34,7 @@ names = parser.parse_args().names or [*ELSEWHERE, *ON_SLURM]
 if unknown := set(names) - {*ELSEWHERE, *ON_SLURM}:
     parser.error(f"unknown benchmark: {', '.join(unknown)}")
 
-peers = ", ".join(f"{name} {version(name)}" for name in ("submitit", "psij-python"))
+peers = ", ".join(f"{name} {version(name)}" for name in ("submitit", "psij-python", "hyperqueue"))
 print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {peers}\n")
 print("| Work | Measured | Target | Met | Load before |\n|---|---|---|---|---|")
 for table in (ELSEWHERE, ON_SLURM):

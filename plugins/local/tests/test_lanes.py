@@ -15,6 +15,7 @@ from anybatch._spool import lanes, worker_program
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="lanes need Linux")
 
 GATE = "until [ -e go ]; do sleep 0.05; done"
+SIGNALS = "grep Sig[IB] /proc/self/status | cut -c1-7,18-"  # the C library keeps higher ones for itself
 STAY = "sleep 600 & echo $! >> pids; wait"
 
 
@@ -79,9 +80,7 @@ def test_a_job_inherits_just_what_it_does_under_its_script(queue, connect, monke
         "PYTHONHOME_": "",
     }.items():
         monkeypatch.setenv(name, value)
-    settings = (
-        "umask; nice; grep -v locks /proc/self/limits; grep Sig[IB] /proc/self/status; ls /proc/self/fd"
-    )
+    settings = f"umask; nice; grep -v locks /proc/self/limits; {SIGNALS}; ls /proc/self/fd"
     specs = [JobSpec(["env"], env={"OWN": "1"}), JobSpec(f"env; {settings}; readlink /dev/fd/0")]
     client, seen = connect(), []
     for least in (1, 3):
