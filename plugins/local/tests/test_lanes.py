@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from plugins.local.tests.helpers import Queue, alive, hog, until
+from plugins.local.tests.helpers import Queue, alive, hog, patch_supervisor, until
 
 from anybatch import Client, JobSpec, State
 from anybatch._spool import lanes, worker_program
@@ -205,6 +205,16 @@ def test_no_job_is_lost_or_repeated_whenever_the_supervisor_is_killed(queue, con
         queue.backend.monitor([])
     assert set(states(client, jobs)) == {State.SUCCEEDED}
     assert sorted(queue.pids("ran", 300)) == list(range(300))
+
+
+def test_jobs_beyond_the_most_lanes_run_by_their_script(queue, connect, monkeypatch):
+    patch_supervisor(monkeypatch, "from anybatch_local._supervisor import lanes; lanes._MAX_LANES = 1")
+    client = connect(cpus=3)
+    jobs = client.submit_many([JobSpec(f"echo $$ >> pids; {GATE}")] * 3)
+    queue.pids("pids", 3)
+    queue.open("go")
+    assert states(client, jobs) == [State.SUCCEEDED] * 3
+    assert sorted(ran_on_lanes()) == [False, False, True]
 
 
 def test_a_batch_whose_lanes_cannot_start_runs_by_its_script(connect, monkeypatch):

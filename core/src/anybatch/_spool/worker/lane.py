@@ -15,7 +15,7 @@ import signal
 import socket
 import sys
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import claims, parents, processes
 from .memory import KillCounter
@@ -29,6 +29,14 @@ _FAILED = 1  # the exit code in place of one that would look like a signal
 _LOOK_SECONDS = 0.1
 
 _decode = json.JSONDecoder().raw_decode
+
+
+class _End(NamedTuple):
+    """Of one element, with the code that its script would exit with."""
+
+    code: int
+    cpu_seconds: float = 0.0
+    is_last: bool = False  # no other may follow on this lane
 
 
 class Lane:
@@ -50,12 +58,12 @@ class Lane:
         """Returns the code to exit with."""
         code = 0
         try:
-            self._answer([os.getpid(), self._runner.guard_pid])
+            self._scheduler.send(b"%d %d" % (os.getpid(), self._runner.guard_pid))
             while order := self._next_order():
-                code, may_go_on = self._run_element(*order)
-                if not may_go_on:
+                code, cpu_seconds, is_last = self._run_element(*order)
+                if is_last:
                     break
-                self._answer(code)
+                self._scheduler.send(b"%d %.3f" % (code, cpu_seconds))
         except ConnectionError:
             pass  # the scheduler has gone
         self._events.flush()
@@ -64,9 +72,6 @@ class Lane:
         with contextlib.suppress(ChildProcessError):
             os.waitpid(self._runner.guard_pid, 0)
         return code
-
-    def _answer(self, value: object) -> None:
-        self._scheduler.send(str(value).encode())
 
     def _next_order(self) -> tuple[int, dict[str, str]] | None:
         due = self._events.due
@@ -86,25 +91,26 @@ class Lane:
                 os.close(file)
         return element, variables
 
-    def _run_element(self, element: int, variables: dict[str, str]) -> tuple[int, bool]:
-        """Returns the code that its script would exit with, and whether another element may follow."""
+    def _run_element(self, element: int, variables: dict[str, str]) -> _End:
         runner = self._runner
         while not runner.may_start:
             runner.wait(time.monotonic() + _LOOK_SECONDS)
             if runner.signal:
-                return _FAILED, False
+                return _End(_FAILED, is_last=True)
         try:
             task = self._reader.read(self._batch, element)
             if not self._claim(task):
-                return 0, True
+                return _End(0)
         except OSError as error:
             problem = f"cannot use {error.filename or self._batch.folder} on {self._host}: {error.strerror}"
             print(f"anybatch: {problem}: is the spool full, read-only or gone?", file=sys.stderr)
-            return _FAILED, False
+            return _End(_FAILED, is_last=True)
         runner.start(task, {self._index_variable: str(element), **variables})
         while not (ended := runner.wait(NEVER)):
             pass
-        return _exit_code(ended[0]), runner.may_start and not (ended[0].needs_witness or runner.has_orphans())
+        [run] = ended
+        is_last = not runner.may_start or run.needs_witness or runner.has_orphans()
+        return _End(_exit_code(run), run.cpu_seconds, is_last)
 
     def _claim(self, task: Task) -> bool:
         """Returns whether the job is to run, by the rules of runner/claim.sh."""

@@ -54,6 +54,7 @@ class Run:
         self.deadline = self.started + (task.need.seconds or NEVER)
         self.pid = 0
         self.code: int | None = None
+        self.cpu_seconds = 0.0
         self.leftovers: Leftovers | None = None
         self.exited_at = self.kill_at = self.write_at = NEVER
         self.flags: list[str] = []
@@ -133,7 +134,8 @@ class Run:
         code = os.waitstatus_to_exitcode(status)
         self.code = code if code >= 0 else SIGNAL_CODE_BASE - code
         self.exited_at = time.monotonic()
-        self._notes.append(f"cpu={usage.ru_utime + usage.ru_stime:.3f}")
+        self.cpu_seconds = usage.ru_utime + usage.ru_stime
+        self._notes.append(f"cpu={self.cpu_seconds:.3f}")
         self._peak = max(self._peak, memory.peak_of(usage))
         if self.task.shell:
             self._check_proof()

@@ -6,7 +6,6 @@ runs an element it is that element's leader. A batch whose lanes fail goes on wi
 
 import contextlib
 import functools
-import json
 import math
 import os
 import selectors
@@ -16,7 +15,6 @@ import struct
 import subprocess
 import time
 from collections import Counter
-from typing import Any
 
 from anybatch_local._protocol import GPU_VARIABLE
 from anybatch_local._supervisor.events import compact_json, encode_event
@@ -29,6 +27,8 @@ from anybatch_local._supervisor.spawner import Spawner
 
 _START_SECONDS = 10.0  # for a new lane to be ready
 _IDLE_SECONDS = 1.0
+# More would cost memory and gain nothing, as where `cpus` is set high for jobs that mostly wait.
+_MAX_LANES = min(256, 2 * (os.cpu_count() or 1) + 2)
 _MAX_ANSWER_BYTES = 4096
 _TWO_FILES = struct.Struct("2i")
 
@@ -78,6 +78,7 @@ class Lanes:
         self._lock = lock
         self._selector = selector
         self._are_possible = system.children() is not None  # or a lane could not see a job's leftovers
+        self._all: set[_Lane] = set()
         self._without_run: list[_Lane] = []  # those that are starting or idle
         self._losses: Counter[int] = Counter()  # by the batch's number
         self._failed: set[int] = set()  # batches with a lane that never became ready
@@ -127,7 +128,7 @@ class Lanes:
         starting = sum(lane.array is array for lane in self._without_run)
         if self._losses[array.number] <= _FREE_LOSSES + len(array.results) // _ENDS_PER_LOSS:
             with contextlib.suppress(Exception):  # the script will meet the same fault, and report it
-                while starting < self._schedule.room_for(array):
+                while len(self._all) < _MAX_LANES and starting < self._schedule.room_for(array):
                     self._add(array)
                     starting += 1
         return starting > 0
@@ -140,25 +141,33 @@ class Lanes:
         ours.setblocking(False)
         if process := self._system.process(lane.child.pid):
             lane.start_time = process.start_time
+        self._all.add(lane)
         self._without_run.append(lane)
         self._selector.register(ours, selectors.EVENT_READ, functools.partial(self._listen_to, lane))
         self._runs.note_child(lane.child)
 
     def _listen_to(self, lane: _Lane) -> None:
         try:
-            text = lane.connection.recv(_MAX_ANSWER_BYTES)
-            answer: Any = int(text) if lane.run else json.loads(text)
-        except (OSError, ValueError):
+            words = lane.connection.recv(_MAX_ANSWER_BYTES).split()
+        except OSError:
+            words = []
+        if not words:
             self._lose(lane)
-            return
-        if lane.run is None:
-            lane.own_pids = answer
-        elif self._runs.finish_on_lane(lane.run, answer):
+        elif lane.run is None:
+            lane.own_pids = list(map(int, words))
+        elif self._runs.finish_on_lane(lane.run, int(words[0]), float(words[1])):
             lane.run = None
             self._without_run.append(lane)
         else:
             self._close(lane)
         lane.leave_at = time.monotonic() + _IDLE_SECONDS
+
+    def set_affinity(self, cpus: list[int]) -> None:
+        """Have the jobs that start from now on inherit these CPUs."""
+        for lane in self._all:
+            if lane.child.returncode is None:
+                with contextlib.suppress(AttributeError, OSError):
+                    os.sched_setaffinity(lane.child.pid, cpus)
 
     def close_unneeded(self) -> float:
         """Let go of lanes with nothing to do, and return the `time.monotonic` at which to call again."""
@@ -190,6 +199,7 @@ class Lanes:
         """The lane exits. If it has a run, that then ends as a script's does."""
         self._selector.unregister(lane.connection)
         lane.connection.close()
+        self._all.remove(lane)
         if lane in self._without_run:
             self._without_run.remove(lane)
         if not lane.own_pids and lane.child.returncode is None:

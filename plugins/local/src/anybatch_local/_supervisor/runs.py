@@ -73,13 +73,14 @@ class Runs:
         """Take in that `reap` will one day collect this lane, with or without a run."""
         self._lanes[lane.pid] = lane
 
-    def finish_on_lane(self, run: Run, code: int) -> bool:
+    def finish_on_lane(self, run: Run, code: int, cpu_seconds: float) -> bool:
         """End a run, as its lane says. Return False if it has to end with the lane, which got its signal."""
         if run.was_signalled or run.leader_ended:
             return False
         del self._unreaped[run.pid]
         run.note_leader_ended()
         run.code = code
+        run.note_cpu_seconds(cpu_seconds)
         self._finish(run)
         return True
 

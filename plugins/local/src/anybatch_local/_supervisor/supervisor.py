@@ -177,6 +177,7 @@ class Supervisor:
         """Take the CPUs of the latest submitter, which jobs then inherit."""
         with contextlib.suppress(AttributeError, OSError):
             os.sched_setaffinity(0, self._schedule.limits["affinity"])
+        self._lanes.set_affinity(self._schedule.limits["affinity"])
 
     # Requests
 
