@@ -30,11 +30,25 @@ for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
 os.environ.setdefault("SLURM_CONF", os.devnull)
 
 ASKED = set(os.environ.get("ANYBATCH_TEST_SCHEDULERS", "").replace(",", " ").split())
+# A worker does the same for a job under every scheduler, so only these classes repeat the kit on workers.
+REPEATS_ON_WORKERS = (
+    "TestLocal",
+    "TestSlurm",
+    "TestSGE",
+    *os.environ.get("ANYBATCH_TEST_WORKERS_IN", "").split(),
+)
 SHARED = Path(__file__).parent.parent / "shared"
+
+
+def _is_repeated_on_workers(item):
+    kind, _, check = item.name.partition("_workers_")
+    return kind == "test" and hasattr(getattr(item, "cls", None), f"test_client_{check}")
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
+        if _is_repeated_on_workers(item) and item.cls.__name__ not in REPEATS_ON_WORKERS:
+            item.add_marker(pytest.mark.skip(f"ANYBATCH_TEST_WORKERS_IN lacks {item.cls.__name__}"))
         for mark in item.iter_markers("scheduler"):
             if missing := sorted(set(mark.args) - ASKED):
                 item.add_marker(pytest.mark.skip(f"ANYBATCH_TEST_SCHEDULERS lacks {', '.join(missing)}"))
