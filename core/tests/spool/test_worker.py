@@ -125,6 +125,16 @@ def test_a_cancel_or_a_signal_meets_one_job(sim, client):
     assert states(client, jobs[-1:]) == [State.SUCCEEDED]
 
 
+def test_signals_that_come_close_together_all_arrive(sim, client):
+    traps = "trap 'echo one' USR1; trap 'echo two' USR2"
+    [job], _ = started(sim, client, ["bash", "-c", f"{traps}; {UNTIL_OVER}"])
+    job.signal("USR1")
+    job.signal("USR2")
+    until(lambda: job.stdout.read_text() == "one\ntwo\n", 30)
+    Path("over").touch()
+    assert (job.wait(60).state, job.stdout.read_text()) == (State.SUCCEEDED, "one\ntwo\n")
+
+
 def as_slurm_does(element):
     everyone = family(element)[::-1]
     signal_each(everyone, signal.SIGCONT)
@@ -180,10 +190,10 @@ def test_jobs_die_with_a_worker_that_is_killed(sim, client, whom):
 
 def test_a_suspension_stops_the_jobs_and_their_clocks(sim, client):
     work = f"echo $$ >pid; {UNTIL_OVER}; sleep 0.6"
-    jobs, element = started(sim, client, (work, {"time": "3s"}), (FOREVER, {"time": "3s"}))
+    jobs, element = started(sim, client, (work, {"time": "4s"}), (FOREVER, {"time": "4s"}))
     os.killpg(element.process.pid, signal.SIGSTOP)
     until(lambda: psutil.Process(int(Path("0/pid").read_text())).status() == psutil.STATUS_STOPPED)
-    time.sleep(3)
+    time.sleep(4)
     Path("over").touch()
     os.killpg(element.process.pid, signal.SIGCONT)
     assert states(client, jobs) == [State.SUCCEEDED, State.TIMEOUT]

@@ -3,7 +3,7 @@
 manifest.json, SHARD/SLOT   as in shared.py. The slots after the last job's are barriers'
 queues.json, tasks          the jobs: see worker/task.py
 tickets.N, claimed.N        how far queue N has come: see worker/queues.py
-SHARD/SLOT.signal           asks the worker to give that job a signal
+SHARD/SLOT.signal           the signals that the worker is to give that job, one a line
 """
 
 import contextlib
@@ -170,9 +170,12 @@ def write_tasks(folder: str, tasks: Sequence[dict[str, Any]]) -> str:
 
 def request_signal(claim: str, name: str) -> None:
     """Ask the worker that runs this job to send it a signal."""
-    with files.writing(claim):
-        os.symlink(name, draft := f"{claim}.signal.{os.getpid()}")
-        os.replace(draft, f"{claim}.signal")
+    path = f"{claim}.signal"
+    with (
+        files.writing(claim),
+        open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "w") as file,
+    ):
+        file.write(f"{name}\n")
 
 
 def abandon(claim: str) -> None:

@@ -38,6 +38,7 @@ class Run:
         kill_at: When to kill what is left of it, once it is being stopped.
         write_at: When to write its record, once nothing is left of it.
         flags: For the `end` line.
+        signals_heeded: How many of those that clients have asked for it has been sent.
         needs_witness: Its record leaves the verdict to what the scheduler says of the worker.
     """
 
@@ -58,6 +59,7 @@ class Run:
         self.leftovers: Leftovers | None = None
         self.exited_at = self.kill_at = self.write_at = NEVER
         self.flags: list[str] = []
+        self.signals_heeded = 0
         self.needs_witness = False
         self._notes: list[str] = []
         self._is_undone = False

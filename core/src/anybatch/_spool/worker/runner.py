@@ -296,10 +296,9 @@ def _heed_client(run: Run, tree: list[Process]) -> None:
     claim = run.task.claim
     if os.path.exists(f"{claim}.stop"):
         run.stop(tree, "cancelled")
-    with contextlib.suppress(OSError, AttributeError):
-        name = os.readlink(f"{claim}.signal")
-        os.unlink(f"{claim}.signal")
-        number = getattr(signal, f"SIG{name}")
+    names = processes.read(f"{claim}.signal").split("\n")[:-1]
+    new, run.signals_heeded = names[run.signals_heeded :], max(len(names), run.signals_heeded)
+    for number in (getattr(signal, f"SIG{name}") for name in new if hasattr(signal, f"SIG{name}")):
         if number in (*_STOP_SIGNALS, *_USER_SIGNALS):
             run.note_signal(number, is_stop=number in _STOP_SIGNALS)
         if number in (*_STOP_SIGNALS, signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT):
