@@ -81,7 +81,7 @@ def test_every_toy_is_tried():
 def test_a_site_runs_the_kit_with_one_command(outside, tmp_path):
     done = outside("anybatch.testing", "Right", "--folder", str(tmp_path), "-k", "hooks or exit_0")
     assert done.returncode == 0, done.stdout
-    assert "16 passed" in done.stdout
+    assert "17 passed" in done.stdout
     assert "test_hooks_order_is_kept: Capabilities.ordering is false" in done.stdout
     assert not list(tmp_path.iterdir())
 
