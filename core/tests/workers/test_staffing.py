@@ -277,3 +277,22 @@ def test_the_schedulers_id_of_workers_stands_for_their_jobs(sim, client):
     assert client.jobs("1") == jobs
     assert client.jobs(running.id) == jobs[:1]
     assert sim.batches[0].comment.startswith(f"anybatch workers of {jobs[0].group}:")
+
+
+def test_a_job_says_that_its_worker_is_suspended(sim, client):
+    (job,) = client.submit_many([JobSpec(WAITS)], workers=1)
+    running = start_and_await(sim)
+    running.state = State.SUSPENDED
+    until(lambda: job.status().reason == "its worker is suspended")
+    running.state = State.RUNNING
+    until(lambda: job.status().reason is None)
+
+
+def test_a_worker_is_no_larger_once_the_job_that_grew_has_ended(sim, client):
+    jobs = client.submit_many([JobSpec(["true"])] * 3, workers=1)
+    client.hold(jobs[2])
+    client.update(jobs[1], cpus=3)
+    sim.drive(client, jobs[:2])
+    client.release(jobs)
+    sim.drive(client, jobs)
+    assert [batch.resources.cpus for batch in sim.batches[-2:]] == [3, None]

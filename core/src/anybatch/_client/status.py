@@ -17,8 +17,11 @@ class Statuses:
         self._journal = journal
         self._sites = journal.sites
         self._delays: dict[tuple[int, Phase, str | None], str] = {}
+        self._workers: dict[int, JobRow | None] = {}
 
     def of(self, job: JobRow) -> Status:
+        if job.state is State.RUNNING and job.worker and self._is_suspended(job.worker):
+            return Status(job.state, "its worker is suspended")
         if job.phase is Phase.ENDED or job.state is not State.PENDING or job.native_id:
             return Status(job.state, job.reason)
         is_published = job.phase is Phase.SUBMITTED and job.batch.for_workers
@@ -32,6 +35,12 @@ class Statuses:
             self._delays[alike] = self._why_unsent(job) if job.phase is Phase.UNSENT else self._why_no_id(job)
         delay = self._delays[alike]
         return Status(job.state, f"{job.reason}; {delay}" if job.reason else delay)
+
+    def _is_suspended(self, worker_pk: int) -> bool:
+        if worker_pk not in self._workers:
+            self._workers[worker_pk] = self._journal.jobs.get(worker_pk)
+        worker = self._workers[worker_pk]
+        return worker is not None and worker.state is State.SUSPENDED
 
     def _why_no_worker(self, group: GroupRow) -> str:
         staff = self._journal.workers.staff(group)

@@ -74,7 +74,8 @@ def make(cluster: Cluster, group: Draft, wanted: Workers) -> NewWorkers | None:
         raise type(error)(f"each worker, with {wanted.slots} of the largest job: {error}") from None
     assert request is not None
     count = wanted.needed_for(counts.total())
-    return NewWorkers(count, wanted.encode(), os.fsencode(str(spec["name"])), fields.encode(spec), request)
+    submitted = fields.encode({**spec, **decode_request(request)})
+    return NewWorkers(count, wanted.encode(), os.fsencode(str(spec["name"])), submitted, request)
 
 
 def _require_one_place(jobs: list[Mapping[str, Any]]) -> None:

@@ -30,7 +30,7 @@ calls `mark_forced_applied`. `did_not_run` chooses between `end_as_forced` and `
 does that for a batch whose submit was lost.
 
 A worker is a job too: see workers.py. `wake_worker` lets a sleeping one be sent, and `rest_worker` is its
-`retry`. `note_work_done` clears the strikes against its group.
+`retry`. `try_worker_again` follows a refusal, and `note_work_done` clears the strikes against its group.
 
 `catch_up` and `pass_over` enter a batch that the spool knows of and the journal does not, as after a
 restore. `replace`, `undo_replace` and `take_back` are for any job, and change only what names and groups
@@ -411,8 +411,15 @@ class Transitions:
         self._db.run("UPDATE groups SET worker_strikes = worker_strikes + 1 WHERE pk = ?", worker.group.pk)
         self.requeue(worker, State.HELD)
 
+    def try_worker_again(self, worker: JobRow, request: str) -> None:
+        """A worker that was refused is to be sent with a smaller request. That refusal is no strike."""
+        self.wake_worker(worker, request)
+        if worker.state is State.HELD:
+            statement = "UPDATE groups SET worker_strikes = max(worker_strikes - 1, 0) WHERE pk = ?"
+            self._db.run(statement, worker.group.pk)
+
     def note_work_done(self, group: GroupRow) -> None:
-        """One of its workers has seen a job to its end."""
+        """One of its workers has seen a job to its end, or the jobs that they were refused for are gone."""
         self._db.run("UPDATE groups SET worker_strikes = 0 WHERE pk = ? AND worker_strikes", group.pk)
 
     # While open

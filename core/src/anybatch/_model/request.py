@@ -21,7 +21,11 @@ def resources_of(request: str | None) -> Resources:
     return Resources(**{name: value for name, value in asked.items() if name in fields.RESOURCES})
 
 
-def with_field(request: str, name: str, value: Any) -> str:
-    """The request with one field set, in the one order that makes equal requests equal text."""
-    asked = {**decode_request(request), name: value}
+def encode_request(asked: Mapping[str, Any]) -> str:
+    """Those of these fields that make a request, in the one order that makes equal requests equal text."""
     return fields.encode({name: asked[name] for name in fields.REQUEST if name in asked})
+
+
+def with_field(request: str, name: str, value: Any) -> str:
+    """The request with one field set."""
+    return encode_request({**decode_request(request), name: value})

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from anybatch._model.units import MIB, format_duration
+from anybatch._model.units import MIB, format_duration, format_size
 from anybatch.errors import SpecError
 
 Asked = Mapping[str, Any]
@@ -23,6 +23,7 @@ _NEED_OWN_JOB = ("nodes", "ranks_per_node", "ranks", "launcher", "warn_before", 
 
 _SPARE_TIME = timedelta(minutes=1)  # for a worker to start, and to write its last record
 _LONGEST_DEFAULT_TIME = timedelta(hours=12)
+_SHORTENING = 4  # divides the extra time after each refusal, so that five of them use it up
 
 
 @dataclass(frozen=True)
@@ -58,20 +59,33 @@ class Workers:
         return min(self.count, math.ceil(jobs / self.slots))
 
     def first_request(self, jobs: Sequence[tuple[Asked, int]], limits: Asked) -> dict[str, Any]:
-        """Room for `slots` of the largest job. `jobs` has each different request, and how many make it."""
-        asked = {name: each[name] for each, _ in jobs for name in PLACE if name in each}
-        if self.slots > 1:
-            asked["cpus"] = self.slots
-        for name in SIZES:
-            if largest := _largest(name, [each for each, _ in jobs]):
-                asked[name] = largest * self.slots
-        if "memory" in asked:
-            asked["memory"] = _with_extra("memory", asked["memory"], OWN_MEMORY, limits)
+        """Room and time for these jobs. `jobs` has each different request, and how many make it."""
+        asked = self.room_for([each for each, _ in jobs], limits)
         if self.seconds:
             asked["time"] = timedelta(seconds=self.seconds)
         elif all("time" in each for each, _ in jobs):
             asked["time"] = self._time_for_all(jobs, limits)
         return asked
+
+    def room_for(self, jobs: Collection[Asked], limits: Asked) -> dict[str, Any]:
+        """Room for `slots` of the largest job."""
+        asked = {name: each[name] for each in jobs for name in PLACE if name in each}
+        if self.slots > 1:
+            asked["cpus"] = self.slots
+        for name in SIZES:
+            if largest := _largest(name, jobs):
+                asked[name] = largest * self.slots
+        if "memory" in asked:
+            asked["memory"] = _with_extra("memory", asked["memory"], OWN_MEMORY, limits)
+        return asked
+
+    def shortened(self, worker: Asked, jobs: Collection[Asked]) -> dict[str, Any]:
+        """A worker's request, with less of the time that neither the user nor one of these jobs asks for."""
+        needed = max(_largest("time", jobs) or timedelta(0), timedelta(seconds=self.seconds or 0))
+        if not needed or worker.get("time", needed) <= needed:
+            return dict(worker)
+        minutes = (worker["time"] - needed) // (_SHORTENING * timedelta(minutes=1))
+        return {**worker, "time": needed + timedelta(minutes=minutes)}
 
     def _time_for_all(self, jobs: Sequence[tuple[Asked, int]], limits: Asked) -> timedelta:
         """Enough for one worker's share of the list, if every job took as long as it may."""
@@ -93,6 +107,34 @@ def raised_to_fit(worker: Asked, jobs: Collection[Asked], limits: Asked) -> dict
     if "time" in asked and (longest := _largest("time", jobs)) and longest > asked["time"]:
         asked["time"] = _with_extra("time", longest, _SPARE_TIME, limits)
     return asked
+
+
+def fits(job: Asked, worker: Asked) -> bool:
+    """Whether the worker has the room and the time for it."""
+    return raised_to_fit(worker, [job], {}) == worker
+
+
+def at_most(worker: Asked, other: Asked) -> dict[str, Any]:
+    """A worker's request, with no more of anything than the other has. Time counts only if that has one."""
+    unwanted = {*SIZES, "gpu_type"} - other.keys()
+    return {
+        name: min(value, other.get(name, value)) if name in (*SIZES, "time") else value
+        for name, value in worker.items()
+        if name not in unwanted
+    }
+
+
+def is_for(hosts: Sequence[str] | None, job: Asked) -> bool:
+    """Whether a worker that is placed on these hosts, or on none, is meant for this job."""
+    return not job.get("hosts") or job["hosts"] == hosts
+
+
+def describe(worker: Asked) -> str:
+    """Such as `cpus 2, memory 4G, time 1h`."""
+    formats: dict[str, Any] = {"memory": format_size, "disk": format_size, "time": format_duration}
+    formats["hosts"] = ",".join
+    names = (name for name in (*SIZES, "time", "hosts") if name in worker)
+    return ", ".join(f"{name} {formats.get(name, str)(worker[name])}" for name in names)
 
 
 def hosts_for(jobs: Collection[Asked], workers: int) -> list[tuple[str, ...]]:

@@ -14,7 +14,7 @@ from anybatch._engine.dispatch.closed_queues import ClosedQueues
 from anybatch._engine.dispatch.dependencies import ReadyJob
 from anybatch._engine.dispatch.publish import publish
 from anybatch._engine.dispatch.submit import submit_batch
-from anybatch._engine.workers import refused_hosts, staffing
+from anybatch._engine.workers import ends, refusals, staffing
 from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Phase, Route
 from anybatch._model.values import ExitInfo, State
@@ -171,22 +171,28 @@ class Dispatcher:
                     change.hold_for_parents(job.pk for job in jobs)
                 return _Next.GO_ON
             case outcomes.Rejected(error):
-                if group.workers and self._place_elsewhere(group, jobs, error):
-                    return _Next.PLAN_AGAIN
+                if group.workers:
+                    return self._workers_rejected(group, batch.request, jobs, error)
                 return self._rejected(jobs, error)
             case outcomes.Failed(error):
                 return self._call_failed(error)
             case _:
                 assert_never(outcome)
 
-    def _place_elsewhere(self, group: GroupRow, workers: Sequence[ReadyJob], error: AnybatchError) -> bool:
-        """Returns False if the refusal of these workers cannot be put down to some jobs' hosts."""
-        info = ExitInfo(State.FAILED, reason=f"was refused: {error}")
-        if not refused_hosts.end_their_jobs(self._journal, group, (each.pk for each in workers), info):
-            return False
+    def _workers_rejected(
+        self, group: GroupRow, request: str, workers: Sequence[ReadyJob], error: AnybatchError
+    ) -> Stop | _Next:
+        """They ask for less if they can, or go on without the jobs that the refusal is about."""
+        why, limits = ends.with_request(group, request, error), self._cluster.config.limits
+        rows = list(self._journal.jobs.load(each.pk for each in workers))
+        if not rows or any(row.phase is not Phase.UNSENT or row.request != request for row in rows):
+            return _Next.PLAN_AGAIN
+        if not refusals.answer(self._journal, group, rows, why, limits):
+            error.args = (why,)
+            return self._rejected(workers, error)
         if self._new_group:  # later, the loop sees to that
-            staffing.wake_needed(self._journal, group, self._cluster.config.limits, lambda: None)
-        return True
+            staffing.wake_needed(self._journal, group, limits, lambda: None)
+        return _Next.PLAN_AGAIN
 
     def _rejected(self, jobs: Sequence[ReadyJob], error: AnybatchError) -> Stop | _Next:
         """End jobs that the scheduler will not take, in its words. An updated one goes out as before."""

@@ -3,6 +3,8 @@
 from anybatch._engine import job_files
 from anybatch._journal import Journal
 from anybatch._journal.rows import GroupRow, JobRow
+from anybatch._model import workers
+from anybatch._model.request import decode_request
 from anybatch._model.values import ExitInfo, State
 from anybatch._spool import files, worker_program
 from anybatch._spool.worker.main import OWN_FAILURE
@@ -15,6 +17,19 @@ def lacked_python(worker: ExitInfo) -> bool:
     code = worker.exit_code or 0
     has_ended_itself = worker.state is State.FAILED and worker.usage.wall_seconds is not None
     return has_ended_itself and (0 < code < OWN_FAILURE or code in _SHELL_CODES)
+
+
+def was_not_started(worker: ExitInfo) -> bool:
+    """Whether the scheduler refused it, at the submit or later."""
+    return worker.state is State.FAILED and not worker.started
+
+
+def with_request(group: GroupRow, request: str | None, why: object) -> str:
+    """The scheduler's words about a worker, with what that asked for, which the user may never have typed."""
+    asked, slots = workers.describe(decode_request(request)), group.worker_plan().slots
+    if not asked:
+        return str(why)
+    return f"{why} (a worker{f' with {slots} slots' if slots > 1 else ''} asks for {asked})"
 
 
 def describe(worker: JobRow, attempt: int, info: ExitInfo) -> str:
@@ -45,8 +60,11 @@ def for_jobs_left_over(journal: Journal, group: GroupRow) -> ExitInfo:
         return ExitInfo(State.FAILED, reason=_without_python(worker, attempt, info))
     if info.state is State.CANCELLED:
         return ExitInfo(info.state, reason="did not start: its workers were cancelled from outside anybatch")
-    if not info.started and info.state in (State.FAILED, State.LOST):  # such as a refusal
-        return ExitInfo(info.state, reason=f"its worker {describe(worker, attempt, info)}")
+    if not info.started and info.state in (State.FAILED, State.LOST):
+        reason = f"its worker {describe(worker, attempt, info)}"
+        if was_not_started(info) and attempt < worker.attempt:  # a refusal at the submit has the request
+            reason = with_request(group, worker.request, reason)
+        return ExitInfo(info.state, reason=reason)
     reason = f"did not start: its workers kept dying. The last {describe(worker, attempt, info)}"
     return ExitInfo(State.FAILED, reason=reason)
 

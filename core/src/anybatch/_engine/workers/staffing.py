@@ -6,12 +6,12 @@ from typing import Any
 
 from anybatch._engine import job_files
 from anybatch._engine.forced_ends import apply_forced_ends
-from anybatch._engine.workers import ends
+from anybatch._engine.workers import ends, refusals
 from anybatch._journal import Journal
 from anybatch._journal.jobs import PAGE
 from anybatch._journal.rows import GroupRow, JobRow, Phase
-from anybatch._model import fields, workers
-from anybatch._model.request import decode_request
+from anybatch._model import workers
+from anybatch._model.request import decode_request, encode_request
 from anybatch._model.values import ExitInfo, State
 from anybatch._spool import for_workers, layout
 from anybatch._spool.exit_record import Record
@@ -84,6 +84,9 @@ def wake_needed(
     if journal.workers.strikes(group):
         read_claims()
     _retire_hopeless(journal, group)
+    refusals.answer_late(
+        journal, group, journal.workers.staff(group).asleep[: _missing(journal, group)], limits
+    )
     with journal.changing() as change:
         staff = journal.workers.staff(group)
         missing, may_wake = _missing(journal, group), _may_wake(journal, group)
@@ -123,8 +126,12 @@ def _useful(journal: Journal, group: GroupRow) -> int:
 def _request(
     worker: JobRow, jobs: Sequence[Mapping[str, Any]], hosts: Sequence[str], limits: Mapping[str, Any]
 ) -> str:
-    asked = workers.raised_to_fit(decode_request(worker.request), jobs, limits) | {"hosts": hosts}
-    return fields.encode({name: asked[name] for name in fields.REQUEST if asked.get(name, ()) != ()})
+    """What it first asked for, but for time that was refused, and with room for the jobs that have grown."""
+    asked, last = worker.submitted_fields(), decode_request(worker.request)
+    if "time" in asked:
+        asked["time"] = min(asked["time"], last["time"])
+    asked = workers.raised_to_fit(asked, [job for job in jobs if workers.is_for(hosts, job)], limits)
+    return encode_request(asked | {"hosts": hosts} if hosts else asked)
 
 
 def _retire_hopeless(journal: Journal, group: GroupRow) -> None:
