@@ -99,4 +99,5 @@ def test_a_job_that_outgrows_the_queue_fails_alone(sim, refuse, change):
     client.release(jobs)
     _, large, *others = sim.drive(client, jobs)
     assert (large.state, {info.state for info in others}) == (State.FAILED, {State.SUCCEEDED})
+    assert large.reason.startswith(("was refused: too much", "its worker did not start"))
     assert "a worker asks for" in large.reason

@@ -187,7 +187,7 @@ class Dispatcher:
         rows = list(self._journal.jobs.load(each.pk for each in workers))
         if not rows or any(row.phase is not Phase.UNSENT or row.request != request for row in rows):
             return _Next.PLAN_AGAIN
-        if not refusals.answer(self._journal, group, rows, why, limits):
+        if not refusals.answer(self._journal, group, rows, f"was refused: {why}", limits):
             error.args = (why,)
             return self._rejected(workers, error)
         if self._new_group:  # later, the loop sees to that

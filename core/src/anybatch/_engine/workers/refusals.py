@@ -20,7 +20,7 @@ from anybatch._model.workers import Asked
 def answer(journal: Journal, group: GroupRow, refused: Sequence[JobRow], why: str, limits: Asked) -> bool:
     """Have these unsent workers, which have one request, ask for less. Or end the jobs that it is for.
 
-    Returns False, with nothing done, if the refusal is of the whole group.
+    Those get `why` as their reason. Returns False, with nothing done, if the refusal is of the whole group.
     """
     asked, first = decode_request(refused[0].request), _usual_request(journal, refused[0])
     with journal.changing() as change:
@@ -57,7 +57,7 @@ def answer(journal: Journal, group: GroupRow, refused: Sequence[JobRow], why: st
             change.change_request(row, encode_request(first))
         change.hold_unsent(row.pk for row in refused)
         change.note_work_done(group)
-        _end_jobs(journal, change, group, suspects, ExitInfo(State.FAILED, reason=f"was refused: {why}"))
+        _end_jobs(journal, change, group, suspects, ExitInfo(State.FAILED, reason=why))
     return True
 
 
@@ -67,7 +67,7 @@ def answer_late(journal: Journal, group: GroupRow, asleep: Sequence[int], limits
     for row in journal.jobs.load(asleep):
         last = journal.workers.attempt(row.pk, row.attempt - 1)
         if last and last.info and last.request == row.request and ends.was_not_started(last.info):
-            why = ends.with_request(group, row.request, last.info.reason)
+            why = ends.with_request(group, row.request, f"its worker {last.info.reason}")
             alike.setdefault(row.request, (why, []))[1].append(row)
     for why, rows in alike.values():
         answer(journal, group, rows, why, limits)
