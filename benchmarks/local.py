@@ -25,7 +25,7 @@ def runners():
 
     def theirs():
         command = (sys.executable, WITH_HYPERQUEUE, str(JOBS), true, "x")
-        printed = run(*ONLY_LOOPBACK, *command, env=os.environ | {"HOME": os.getcwd()})
+        printed = run(*ONLY_LOOPBACK, *command, env=os.environ | {"HOME": os.getcwd(), "TQDM_DISABLE": "1"})
         of_hyperqueue.append(float(printed.split()[-1]))
 
     single, xargs, _, parallel, packed = in_turn(

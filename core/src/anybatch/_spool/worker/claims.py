@@ -40,7 +40,7 @@ def append(path: str, text: str) -> None:
 
 def _write_and_close(file: int, text: str) -> None:
     try:
-        rest = os.fsencode(text)
+        rest = text.encode("utf-8", "surrogateescape")
         while rest:  # a full disk takes a part, and only then refuses
             rest = rest[os.write(file, rest) :]
     finally:

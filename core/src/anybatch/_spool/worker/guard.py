@@ -19,6 +19,7 @@ from .task import Task
 
 _INT_BYTES = 4
 _ID_BYTES = 64
+_NO_ID = bytes(_ID_BYTES)
 _LOOK_SECONDS = 0.5
 _EXEC_SECONDS = 0.05  # for a new process to show its variables
 
@@ -49,7 +50,8 @@ class Guard:
     def add(self, task: Task) -> None:
         """Call it before the job starts, since the worker may die at any moment."""
         self._places[task] = place = self._free.pop()
-        self._write_id(place, task.id)
+        id = task.id.encode()[: _ID_BYTES - 1]
+        self._ids[place * _ID_BYTES : place * _ID_BYTES + len(id)] = id
 
     def set_group(self, task: Task, group: int) -> None:
         self._groups[self._places[task]] = group
@@ -57,12 +59,8 @@ class Guard:
     def remove(self, task: Task) -> None:
         place = self._places.pop(task)
         self._groups[place] = 0
-        self._write_id(place, "")
+        self._ids[place * _ID_BYTES : (place + 1) * _ID_BYTES] = _NO_ID
         self._free.append(place)
-
-    def _write_id(self, place: int, id: str) -> None:
-        start = place * _ID_BYTES
-        self._ids[start : start + _ID_BYTES] = os.fsencode(id)[: _ID_BYTES - 1].ljust(_ID_BYTES, b"\0")
 
     def got(self, number: int) -> bool:
         """Whether this signal has come to it since the last call."""

@@ -10,9 +10,9 @@ import contextlib
 import ctypes  # noqa: F401 (a Python without it cannot see what a job leaves behind, and must not be a lane)
 import json
 import os
-import select
 import signal
 import socket
+import struct
 import sys
 import time
 from typing import Any, NamedTuple
@@ -27,6 +27,9 @@ _MAX_ORDER_BYTES = 1 << 16
 _FILES_BYTES = socket.CMSG_SPACE(8 * 4)  # for eight descriptors
 _FAILED = 1  # the exit code in place of one that would look like a signal
 _LOOK_SECONDS = 0.1
+_IDLE_AFTER = struct.pack(
+    "ll", 0, 50_000
+)  # a `timeval`. Python's own time-out would cost a call for each job
 
 _decode = json.JSONDecoder().raw_decode
 
@@ -51,6 +54,7 @@ class Lane:
         self._runner = Runner(self._host, 1, kills, self._events, is_lane=True)
         self._reader = TaskReader()
         self._scheduler = socket.socket(fileno=os.dup(0))
+        self._scheduler.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _IDLE_AFTER)
         with open(os.devnull, "rb") as nothing:  # a job may name /dev/stdin
             os.dup2(nothing.fileno(), 0)
 
@@ -74,10 +78,12 @@ class Lane:
         return code
 
     def _next_order(self) -> tuple[int, dict[str, str]] | None:
-        due = self._events.due
-        if due != NEVER and not select.select([self._scheduler], [], [], max(0, due - time.monotonic()))[0]:
-            self._events.flush()
-        message, attached, _, _ = self._scheduler.recvmsg(_MAX_ORDER_BYTES, _FILES_BYTES)
+        while True:
+            try:
+                message, attached, _, _ = self._scheduler.recvmsg(_MAX_ORDER_BYTES, _FILES_BYTES)
+                break
+            except BlockingIOError:  # it is idle
+                self._events.flush()
         if not message:
             return None
         element, variables, receipt = _decode(message.decode())[0]

@@ -224,12 +224,16 @@ def _find_program(name: str, environment: Mapping[str, str]) -> str | None:
         paths = [name]
     else:
         paths = [f"{folder or '.'}/{name}" for folder in environment.get("PATH", "").split(":")]
-    found = next((path for path in paths if os.access(path, os.X_OK) and not os.path.isdir(path)), None)
+    found = next(filter(_is_program, paths), None)
     if not found and "/" not in name:
         found = next(filter(os.path.isfile, paths), None)
     if found and not found.startswith("/"):
         return f"{environment['PWD']}/{found.removeprefix('./')}"
     return found
+
+
+def _is_program(path: str) -> bool:
+    return os.access(path, os.X_OK) and not os.access(f"{path}/", os.F_OK)  # which only a folder passes
 
 
 def _refusal(files: Mapping[int, int], message: str, code: int, note: str | None) -> NotStarted:
