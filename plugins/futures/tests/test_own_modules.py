@@ -152,6 +152,7 @@ def taken(monkeypatch, *folders):
             "_is_own",
             lambda path, own=_own_modules._is_own: own(path) and str(Path.cwd()) in path,
         )
+        patch.setattr(_own_modules, "imported", list)  # other tests have imported modules of their own
         snapshot = _own_modules.OwnModules((), uses_this_python=True).current(sys.path)
     return set(pickle.loads(snapshot.pickled))
 
