@@ -1,6 +1,7 @@
 """What a command leaves in the background: work finishes or fails the job, and a helper does neither."""
 
 import contextlib
+import dataclasses
 import sys
 from pathlib import Path
 
@@ -140,3 +141,13 @@ def test_a_job_can_be_cancelled_while_it_waits(sim, client):
     job, _ = started(sim, client, "(sleep 0.5; touch ready; sleep 600) & true")
     job.cancel()
     assert job.wait(60).state is State.CANCELLED
+
+
+def test_a_helper_that_a_backend_forks_in_the_script_is_not_the_jobs(sim, client, tmp_path):
+    job = client.submit(JobSpec("touch began; until [ -e up ]; do sleep 0.02; done"))
+    element = sim.of(job)
+    helper = f"""(cd {tmp_path}; until [ -e began ]; do sleep 0.02; done
+        (touch up; sleep 600 & wait) </dev/null &) &\n"""
+    element.batch = dataclasses.replace(element.batch, script=helper + element.batch.script)
+    sim.run(element)
+    assert (job.wait(60).state, job.stderr.read_text()) == (State.SUCCEEDED, "")

@@ -16,6 +16,24 @@ _ab_BUSY_BYTES=16384 # written between two looks
 
 _ab_TICKS_PER_SECOND=100 # the unit of times in /proc
 
+# Sets `words` to a process's arguments.
+_ab_read_arguments() { # PID
+    local word
+    words=''
+    while IFS='' read -r -d '' word; do
+        words+="$word "
+    done <"/proc/$1/cmdline"
+}
+
+# A backend may fork a helper at the top of the script, too shortly before the job to tell by its start.
+_ab_is_fork_of_script() { # PID
+    local words own
+    _ab_read_arguments $$
+    own=$words
+    _ab_read_arguments "$1"
+    [[ $words == "$own" ]]
+}
+
 # For a process whose parent is gone. A session may hold other jobs. A process that has cleared its
 # environment is known by its process group.
 _ab_is_the_jobs() { # PID
@@ -26,7 +44,7 @@ _ab_is_the_jobs() { # PID
             return
         fi
     done <"/proc/$1/environ"
-    _ab_read_stat "$1" && ((_ab_stat[_ab_GROUP] == $$)) &&
+    ! _ab_is_fork_of_script "$1" && _ab_read_stat "$1" && ((_ab_stat[_ab_GROUP] == $$)) &&
         _ab_read_stat "${_ab_stat[_ab_PARENT]}" && ((_ab_stat[_ab_GROUP] != _ab_process_group))
 } 2>/dev/null
 
