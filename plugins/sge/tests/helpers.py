@@ -165,6 +165,8 @@ def survive_an_outage(client, bed, folder, *, afterwards=lambda: None, patience=
     assert {job.wait(timeout=200).state for job in (lasts, child, late)} == {State.SUCCEEDED}
     afterwards()
     end = killed.wait(timeout=patience)
-    assert (end.state, end.signal) == (State.FAILED, signal.SIGKILL), end
+    assert end.state is State.FAILED, end
+    # A DRMAA session that finds the master again too late has missed the job's last report.
+    assert end.signal == signal.SIGKILL or "DRMAA says that the job has ended, but not how" in end.reason, end
     assert cancelled.wait(timeout=patience).state is State.CANCELLED
     assert [path.read_text() for path in folder.glob("*.ran")] == ["ran\n"] * 6

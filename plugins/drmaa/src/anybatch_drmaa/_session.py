@@ -152,8 +152,8 @@ class Session:
             if code == Code.EXIT_TIMEOUT:  # it has not ended
                 self._open_jobs.add(job_id)
                 return True
-            if code == Code.NO_RUSAGE:
-                reason = "DRMAA says that the job ended without running"
+            if code == Code.NO_RUSAGE:  # also for one that ran, and ended while the master was down
+                reason = "DRMAA says that the job has ended, but not how"
                 self._ends[job_id] = ExitInfo(State.FAILED, reason=reason)
             elif code != Code.INVALID_JOB:
                 raise
