@@ -51,10 +51,12 @@ def empty_queue():
 
 @contextlib.contextmanager
 def counting(program):
-    """Yields a function that gives the calls of this program so far."""
+    """Yields a function that gives the calls of this program so far, but for `--version`."""
     folder = Path(tempfile.mkdtemp(dir=".")).resolve()
     (log := folder / "calls").touch()
-    (folder / program).write_text(f'#!/bin/sh\necho >>{log}\nexec {shutil.which(program)} "$@"\n')
+    (folder / program).write_text(
+        f'#!/bin/sh\n[ "$1" = --version ] || echo >>{log}\nexec {shutil.which(program)} "$@"\n'
+    )
     (folder / program).chmod(0o755)
     with mock.patch.dict(os.environ, PATH=f"{folder}:{os.environ['PATH']}"):
         yield lambda: log.stat().st_size
