@@ -4,7 +4,7 @@ import pytest
 from plugins.local.tests.helpers import Queue, patch_supervisor, until
 from plugins.local.tests.test_schedule import end, schedule_of, submit
 
-from anybatch import Client, ConfigError, JobSpec, RejectedError, State
+from anybatch import Client, ConfigError, JobSpec, RejectedError, SpecError, State
 from anybatch_local import _machine
 
 
@@ -76,3 +76,17 @@ def test_only_a_job_that_asks_for_none_inherits_its_submitters(monkeypatch):
     jobs = [client.submit(JobSpec("echo $CUDA_VISIBLE_DEVICES", gpus=gpus)) for gpus in (2, None)]
     assert [info.state for info in client.wait(jobs)] == [State.SUCCEEDED] * 2
     assert [job.stdout.read_text() for job in jobs] == ["5,3\n", "5,3,7\n"]
+
+
+def test_a_machine_with_none_names_the_option(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    client = Client("local")
+    with pytest.raises(SpecError, match=r"cannot express gpus: .* set gpus under \[backends.local\]"):
+        client.submit(JobSpec("true", gpus=1))
+    with pytest.raises(SpecError, match=r"cannot express disk: .* with native"):
+        client.submit(JobSpec("true", disk="1G"))
+
+
+def test_a_preview_counts_one_in_the_singular(queue):
+    queue.options |= {"cpus": 1, "gpus": 1}
+    assert "1 of 1 CPU, 1 of 1 GPU" in queue.backend.preview(queue.batch("true", gpus=1))

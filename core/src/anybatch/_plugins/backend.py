@@ -162,6 +162,10 @@ class Backend:
         """Whether any policy looks at jobs."""
         return bool(self.manager.hook.adjust.get_hookimpls())
 
+    def has_option(self, key: str) -> bool:
+        """Return whether the backend's constructor names this key of `[backends.NAME]`."""
+        return key in inspect.signature(type(self.plugin).__init__).parameters
+
     def call(self, hook: str, /, **arguments: Any) -> Any:
         """Call a hook, and return its answer unchecked. An optional hook that is absent gives `None`."""
         if hook not in self.hooks:

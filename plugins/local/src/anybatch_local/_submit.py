@@ -38,11 +38,11 @@ def submission(batch: Batch, limits: Limits, devices: list[str], host: str) -> S
 def describe(batch: Batch, limits: Limits, devices: list[str], host: str) -> str:
     """Return the submission in words, for `--dry-run`."""
     request = submission(batch, limits, devices, host)
-    parts = [f"{batch.size} x {request['cpus']} of {limits['cpus']} CPUs"]
+    parts = [f"{batch.size} x {request['cpus']} of {_count(limits['cpus'], 'CPU')}"]
     if request["memory"]:
         parts.append(f"{format_size(request['memory'])} of memory")
     if "gpus" in request:
-        parts.append(f"{request['gpus']} of {len(devices)} GPUs")
+        parts.append(f"{request['gpus']} of {_count(len(devices), 'GPU')}")
     if batch.resources.time:
         parts.append(f"for at most {format_duration(batch.resources.time)}")
     if request["priority"]:
@@ -52,6 +52,10 @@ def describe(batch: Batch, limits: Limits, devices: list[str], host: str) -> str
     if batch.after:
         parts.append(f"after {len(batch.after)} other job(s)")
     return f"local queue on {host}: {', '.join(parts)}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def _cpus(resources: Resources) -> int:
@@ -77,7 +81,7 @@ def _check(batch: Batch, limits: Limits, devices: list[str], host: str) -> None:
         )
     if resources.gpus and resources.gpus > len(devices):
         raise RejectedError(
-            f"the job asks for {resources.gpus} GPU(s) and the local queue has {len(devices)}: "
+            f"the job asks for {_count(resources.gpus, 'GPU')} and the local queue has {len(devices)}: "
             "ask for fewer, or set gpus under [backends.local]"
         )
     if resources.hosts and not any(_machine.is_this_host(name) for name in resources.hosts):

@@ -104,10 +104,11 @@ class Cluster:
     def check_request(self, request: str) -> None:
         """Refuse a request that the backend cannot express."""
         if names := self.unsupported(request):
-            raise SpecError(
-                f"the {self.name} backend cannot express {' or '.join(names)}: leave it out, "
-                "or ask in the scheduler's own terms with native"
-            )
+            asked = " or ".join(names)
+            remedy = "ask in the scheduler's own terms with native"
+            if all(map(self.backend.has_option, names)):
+                remedy = f"set {asked} under [backends.{self.name}]"
+            raise SpecError(f"the {self.name} backend cannot express {asked}: leave it out, or {remedy}")
 
     def check_workers(self) -> None:
         """Refuse workers where they could not reach the spool."""
