@@ -225,10 +225,10 @@ class Site:
         else:
             rule, where = str(slots_per_node), f"each of {nodes} nodes"
             candidates = self._environments_with(rule)
-        layout = f"{slots_per_node} CPUs on {where}"
+        layout = f"1 CPU on {where}" if slots_per_node == 1 else f"{slots_per_node} CPUs on {where}"
         if not candidates:
             raise SpecError(
-                f"{layout} need a parallel environment with allocation_rule {rule}, and there is none "
+                f"{layout} would need a parallel environment with allocation_rule {rule}, and there is none "
                 f"among {', '.join(self._allocation_rules) or 'those of `qconf -spl`'}: ask the site for one"
             )
         return self._only(candidates, layout)
