@@ -90,3 +90,16 @@ def test_a_machine_with_none_names_the_option(monkeypatch):
 def test_a_preview_counts_one_in_the_singular(queue):
     queue.options |= {"cpus": 1, "gpus": 1}
     assert "1 of 1 CPU, 1 of 1 GPU" in queue.backend.preview(queue.batch("true", gpus=1))
+
+
+@pytest.mark.parametrize("options", [{}, {"gpus": 1}])
+@pytest.mark.parametrize("senders", ["", "0,1"])
+def test_a_retry_has_its_submitters_whoever_sends_it(tmp_path, monkeypatch, senders, options):
+    config = {"backends": {"local": options}, "scheduler": {"keeper": False}}
+    command = "echo $CUDA_VISIBLE_DEVICES >> seen; ((ANYBATCH_ATTEMPT > 1))"
+    spec = JobSpec(command, cwd=tmp_path, gpus=1, time="1m", retries=1, retry_on=["failed"])
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
+    job_id = Client("local", config=config).submit(spec).id
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", senders)
+    assert Client("local", config=config).get(job_id).wait(timeout=60).state is State.SUCCEEDED
+    assert (tmp_path / "seen").read_text() == "5\n5\n"

@@ -166,6 +166,10 @@ class Backend:
         """Return whether the backend's constructor names this key of `[backends.NAME]`."""
         return key in inspect.signature(type(self.plugin).__init__).parameters
 
+    def found_options(self) -> Mapping[str, Any]:
+        """Return the options that the backend has filled in from this process's environment."""
+        return getattr(self.plugin, "found_options", {})
+
     def call(self, hook: str, /, **arguments: Any) -> Any:
         """Call a hook, and return its answer unchecked. An optional hook that is absent gives `None`."""
         if hook not in self.hooks:

@@ -68,6 +68,12 @@ class Local:
         self._queues = Path(state_dir).absolute() / "local"
         self._use_noted = False
 
+    @property
+    def found_options(self) -> dict[str, list[str]]:
+        """The GPUs by name, since the client that sends a later attempt may see others."""
+        devices = self._devices()
+        return {"gpus": devices} if devices else {}
+
     @cached_property
     def _site_name(self) -> str:
         return _site.own_site(self._queues, self._host)

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from anybatch._config import Config
+from anybatch._config.layers import make_layer
+from anybatch._config.loading import from_layers
 from anybatch._engine.cluster.cluster import Cluster
 from anybatch._engine.cluster.senders import Senders, SettingsDeleted
 from anybatch._journal import Journal
@@ -38,7 +40,11 @@ class Clusters:
     def _load(self, backend: str, profile: str | None) -> Cluster | ConfigError:
         try:
             config = self._configure(profile)
-            return Cluster(load_backend(backend, config), config, self._journal)
+            loaded = load_backend(backend, config)
+            if found := loaded.found_options():  # so that they are stored with each group's settings
+                layer = make_layer({"backends": {backend: found}}, "the submitter's environment")
+                config = from_layers([*config.layers, layer], config.profile)
+            return Cluster(loaded, config, self._journal)
         except ConfigError as error:
             return error
 
