@@ -20,6 +20,7 @@ rank, size, total = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
 mpi.MPI_Init(None, None)
 mpi.MPI_Comm_rank(world, ctypes.byref(rank))
 mpi.MPI_Comm_size(world, ctypes.byref(size))
+mpi.MPI_Barrier(world)  # or another rank could still be in MPI_Init, and fail there first
 if sys.argv[2:] == [str(rank.value)]:
     os._exit(7)
 mpi.MPI_Allreduce(ctypes.byref(rank), ctypes.byref(total), 1, integer, add, world)

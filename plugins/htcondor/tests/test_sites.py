@@ -131,6 +131,7 @@ def test_a_token_that_expires_stops_every_hook_and_spares_the_job(send, tmp_path
         patch.setenv("_CONDOR_SEC_TOKEN_DIRECTORY", str(tokens))
         patch.setenv("_CONDOR_SEC_TOKEN_POOL_SIGNING_KEY_FILE", str(tmp_path / "none"))
         (tokens / "mine").write_text(lasting)
+        until(queue_answers)  # a token that is just made can be refused at first
         assert states(group) == [State.PENDING]
         for token in (brief, ""):
             (tokens / "mine").write_text(token)
