@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import assert_never
 
 from anybatch._engine.cluster import Cluster
-from anybatch._engine.dispatch import outcomes, readiness
+from anybatch._engine.dispatch import outcomes, readiness, unsent
 from anybatch._engine.dispatch.batching import PlannedBatch, count_elements
 from anybatch._engine.dispatch.closed_queues import ClosedQueues
 from anybatch._engine.dispatch.dependencies import ReadyJob
@@ -113,9 +113,13 @@ class Dispatcher:
             return stop if isinstance(stop, Stop) else None
         except AnybatchError as error:
             return self._call_failed(error)
-        if self._new_group:  # later, the loop sees to that
-            staffing.wake_needed(self._journal, group, cluster.config.limits, lambda: None)
+        self._wake_workers_if_new(group)
         return None
+
+    def _wake_workers_if_new(self, group: GroupRow) -> None:
+        """Later, the loop sees to that."""
+        if self._new_group:
+            staffing.wake_needed(self._journal, group, self._cluster.config.limits, lambda: None)
 
     def _send_batch(self, group: GroupRow, batch: PlannedBatch[ReadyJob]) -> Stop | _Next:
         """Submit a planned batch. If the queue is full, find by halving how much of it fits."""
@@ -158,7 +162,7 @@ class Dispatcher:
             case outcomes.JobsChanged():
                 return _Next.PLAN_AGAIN
             case outcomes.FilesDeleted(folder):
-                self._end(jobs, ExitInfo(State.LOST, reason=f"its files in {folder} were deleted"))
+                unsent.end_as_deleted(self._journal, (job.pk for job in jobs), folder)
                 return _Next.GO_ON
             case outcomes.QueueClosed(error):
                 self._closed.turned_down(batch.request, str(error))
@@ -190,8 +194,7 @@ class Dispatcher:
         if not refusals.answer(self._journal, group, rows, f"was refused: {why}", limits):
             error.args = (why,)
             return self._rejected(workers, error)
-        if self._new_group:  # later, the loop sees to that
-            staffing.wake_needed(self._journal, group, limits, lambda: None)
+        self._wake_workers_if_new(group)
         return _Next.PLAN_AGAIN
 
     def _rejected(self, jobs: Sequence[ReadyJob], error: AnybatchError) -> Stop | _Next:
@@ -202,14 +205,9 @@ class Dispatcher:
             return _Next.PLAN_AGAIN
         if self._submitter_can_be_refused():
             return Stop(refusal=error)
-        self._end(jobs, ExitInfo(State.FAILED, reason=f"was refused: {error}"))
+        info = ExitInfo(State.FAILED, reason=f"was refused: {error}")
+        unsent.end(self._journal, (job.pk for job in jobs), info)
         return _Next.GO_ON
-
-    def _end(self, jobs: Sequence[ReadyJob], info: ExitInfo) -> None:
-        with self._journal.changing() as change:
-            for job in self._journal.jobs.load(job.pk for job in jobs):
-                if job.phase is Phase.UNSENT:
-                    change.end(job, info)
 
     def _call_failed(self, error: AnybatchError) -> Stop:
         if isinstance(error, ConfigError) and self._submitter_can_be_refused():

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from anybatch._engine.cluster import Cluster
-from anybatch._engine.dispatch import build, enter
+from anybatch._engine.dispatch import build, enter, unsent
 from anybatch._engine.dispatch.batching import MAX_BATCH
 from anybatch._engine.dispatch.outcomes import FilesDeleted, JobsChanged
 from anybatch._engine.late_successes import settle_late_successes
@@ -18,11 +18,11 @@ from anybatch._journal.batches import GivenUp
 from anybatch._journal.rows import GroupRow, JobRow, Phase
 from anybatch._journal.workers import Edge
 from anybatch._model.request import resources_of
-from anybatch._model.values import ExitInfo, State
 from anybatch._spool import files, for_workers, group_folder, layout, worker_program
 from anybatch._spool.for_workers import Entry, Parent
 from anybatch._spool.group_folder import Variables
 from anybatch._spool.scripts.copies import KeptScripts
+from anybatch._spool.worker.task import Need
 
 _GATHER_SECONDS = 1.0  # so that jobs which come one by one, as retries do, share a batch
 _NO_REQUEST = "{}"  # each of its jobs has its own
@@ -41,7 +41,7 @@ def publish(cluster: Cluster, group: GroupRow) -> None:
         rows = [job for job in journal.jobs.load(pks) if job.pk in graph.depths]
         outcome = _publish(cluster, rows, graph) if rows else None
         if isinstance(outcome, FilesDeleted):
-            _end_as_lost(journal, rows, outcome.folder)
+            unsent.end_as_deleted(journal, (row.pk for row in rows), outcome.folder)
         if not isinstance(outcome, JobsChanged):
             after = pks[-1]
 
@@ -108,15 +108,21 @@ def _publish(
 
     def write() -> None:
         assert spool.event_log
-        entries = _entries(rows, graph, outline.token, variables, given_up)
+        entries = _entries(rows, needs, graph, outline.token, variables, given_up)
         for_workers.write(spool.folder, spool.event_log, entries, cluster.capabilities, variables)
 
     return enter.write_and_enter(cluster, write, None, spool, outline, rows)
 
 
 def _entries(
-    rows: Sequence[JobRow], graph: _Graph, token: str, variables: Variables, given_up: Iterable[GivenUp]
+    rows: Sequence[JobRow],
+    needs: Mapping[str | None, Need],
+    graph: _Graph,
+    token: str,
+    variables: Variables,
+    given_up: Iterable[GivenUp],
 ) -> list[Entry]:
+    """`needs` are by request."""
     barriers = sorted(graph.barriers & graph.depths.keys())
     slots = {pk: slot for slot, pk in enumerate([*(row.pk for row in rows), *barriers])}
     earlier_of = {earlier.job_pk: earlier for earlier in given_up}
@@ -124,14 +130,6 @@ def _entries(
     entries = []
     for slot, row in enumerate(rows):
         job = build.job_to_run(slot, row, variables, scripts, (), earlier_of.get(row.pk))
-        need = worker_program.need_of(resources_of(row.request))
         may_retry = row.attempt <= job.fields.get("retries", 0)
-        entries.append(Entry(job, graph.parents(row.pk, token, slots), need, may_retry))
+        entries.append(Entry(job, graph.parents(row.pk, token, slots), needs[row.request], may_retry))
     return entries + [Entry(None, graph.parents(pk, token, slots)) for pk in barriers]
-
-
-def _end_as_lost(journal: Journal, rows: Iterable[JobRow], folder: str) -> None:
-    with journal.changing() as change:
-        for job in journal.jobs.load(row.pk for row in rows):
-            if job.phase is Phase.UNSENT:
-                change.end(job, ExitInfo(State.LOST, reason=f"its files in {folder} were deleted"))
