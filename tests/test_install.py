@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -37,6 +38,32 @@ def test_each_distribution_builds_a_whole_wheel(wheels):
         packed = set(zipfile.ZipFile(wheels[package.name]).namelist())
         assert files | {f"{package.name}/py.typed"} <= packed
         assert any(name.endswith("LICENSE") for name in packed)
+
+
+@pytest.mark.parametrize(
+    "folder", [*FOLDERS, *(f"examples/{path.parent.name}" for path in ROOT.glob("examples/*/pyproject.toml"))]
+)
+def test_each_distribution_describes_itself_and_bounds_the_core(folder):
+    project, core = (
+        tomllib.loads((ROOT / f / "pyproject.toml").read_text())["project"] for f in (folder, "core")
+    )
+    assert (ROOT / folder / project["readme"]).read_text().startswith("# ")
+    assert project["classifiers"]
+    if folder in FOLDERS:
+        assert project["version"] == core["version"]
+    if folder != "core":
+        major, minor, _ = map(int, core["version"].split("."))
+        assert f"anybatch>={major}.{minor},<{major}.{minor + 1}" in project["dependencies"]
+
+
+def test_the_manuals_line_for_uv_tool_installs_the_command_with_its_plugins(tmp_path, monkeypatch):
+    (line,) = (
+        line for line in (ROOT / "docs/index.md").read_text().splitlines() if line.startswith("uv tool")
+    )
+    monkeypatch.setenv("UV_TOOL_DIR", str(tmp_path / "tools"))
+    monkeypatch.setenv("UV_TOOL_BIN_DIR", str(tmp_path))
+    run(find_uv_bin(), *line.split()[1:], "--python", sys.executable, cwd=ROOT)
+    assert "--resume" in run(tmp_path / "anybatch", "farm", "--help")
 
 
 @pytest.mark.parametrize(

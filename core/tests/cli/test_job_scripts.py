@@ -121,7 +121,7 @@ def test_directives_that_no_backend_reads_name_the_package(cli, monkeypatch):
         discovery, "entry_points", lambda group: {k: v for k, v in installed(group).items() if k != "slurm"}
     )
     write("-t 5")
-    assert "line 2: no installed backend reads #SBATCH: install anybatch-slurm" in cli("run", "job.sh").err
+    assert "line 2: no installed backend reads #SBATCH: install plugins/slurm" in cli("run", "job.sh").err
     assert cli("run", "--directives", "ignore", "job.sh").status == 0
 
 

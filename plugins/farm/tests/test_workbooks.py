@@ -193,7 +193,7 @@ def test_what_is_missing_is_named(monkeypatch):
     with pytest.raises(SpecError, match="cannot be read"):
         read(saved(book(*ROWS), b"</sheetData>", b""), ECHO)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(SpecError, match=r"pip install 'anybatch-farm\[xlsx\]'"):
+    with pytest.raises(SpecError, match=r"pip install 'openpyxl<3.2' defusedxml"):
         read(data, ECHO)
 
 

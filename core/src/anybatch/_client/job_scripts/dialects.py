@@ -127,7 +127,7 @@ class Dialects:
             name = backend_of.get(marker)
             is_read = name in self._loaded and "read_script" in self._loaded[name].hooks
             if not is_read and not next(script.lines(marker, indented=True)).is_late:
-                fix = f"install anybatch-{name}" if name else "install a backend that does"
+                fix = f"install plugins/{name}" if name else "install a backend that does"
                 raise SpecError(f"line {line}: no installed backend reads {marker}: {fix}, {_ALTERNATIVE}")
 
 

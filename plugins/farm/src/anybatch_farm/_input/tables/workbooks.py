@@ -64,7 +64,7 @@ def is_workbook(data: bytes) -> bool:
 def parse(data: bytes, wanted: Collection[str], worksheet: str | None, section: str | None) -> Sheet:
     """Find the worksheet and the header by the `wanted` keys of columns."""
     if importlib.util.find_spec("openpyxl") is None:
-        raise SpecError("a workbook needs openpyxl: pip install 'anybatch-farm[xlsx]', or save it as CSV")
+        raise SpecError("a workbook needs openpyxl: pip install 'openpyxl<3.2' defusedxml, or save it as CSV")
     try:
         with warnings.catch_warnings(action="ignore"):  # of features that openpyxl could not write back
             worksheets = _read(data, worksheet)
