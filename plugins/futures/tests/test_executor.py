@@ -81,6 +81,14 @@ def test_a_burst_is_one_group_and_sends_its_function_once(client, monkeypatch):
     assert list(Path().iterdir()) == []
 
 
+def test_each_call_of_submit_each_fails_by_itself(client):
+    with Executor(client) as pool:
+        raised, unsent, returned = pool.submit_each(abs, ["x", threading.Lock(), -1])
+    assert isinstance(raised.exception(), TypeError)
+    assert isinstance(unsent.exception(), pickle.PicklingError)
+    assert returned.result() == 1
+
+
 def test_a_job_that_dies_raises_with_its_exit_info(client):
     with (
         Executor(client, time="1s") as pool,

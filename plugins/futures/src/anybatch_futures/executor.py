@@ -113,6 +113,14 @@ class Executor(concurrent.futures.Executor):
         (future,) = self._schedule(fn, [[(args, kwargs)]], as_chunks=False)
         return future
 
+    def submit_each(self, fn: Callable[..., T], /, *iterables: Iterable[Any]) -> list[JobFuture[T]]:
+        """A future for each call that `map` would make. They go out together, and each fails by itself."""
+        calls = list(_chunks(zip(*iterables, strict=False), 1))
+        futures: list[JobFuture[T]] = []
+        while len(futures) < len(calls):  # a call that cannot be sent ends a round
+            futures += self._schedule(fn, calls[len(futures) :], as_chunks=False)
+        return futures
+
     def map(
         self,
         fn: Callable[..., T],
