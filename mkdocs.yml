@@ -33,6 +33,8 @@ nav:
       - report.md
       - futures.md
       - dask.md
+      - snakemake.md
+      - hydra.md
       - administrators.md
       - writing-a-backend.md
   - Backends:

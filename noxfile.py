@@ -29,6 +29,7 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_venv = "yes"
 
 DISTRIBUTIONS = [ROOT / "core", *sorted(path.parent for path in ROOT.glob("plugins/*/pyproject.toml"))]
+ADAPTERS = [ROOT / "plugins" / "hydra", ROOT / "plugins" / "snakemake"]  # their hosts are large
 # The example policy is left out: installed, it would apply to every test.
 EXAMPLES = [ROOT / "examples" / "task-spooler"]
 CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
@@ -50,15 +51,16 @@ SHELL_SCRIPTS = [
 GROUPS = nox.project.load_toml(ROOT / "pyproject.toml")
 
 
-def install(session, *groups):
-    editable = [word for path in DISTRIBUTIONS + EXAMPLES for word in ("-e", str(path))]
+def install(session, *groups, adapters=False):
+    paths = [path for path in DISTRIBUTIONS + EXAMPLES if adapters or path not in ADAPTERS]
+    editable = [word for path in paths for word in ("-e", str(path))]
     session.install("-q", *editable, *nox.project.dependency_groups(GROUPS, *groups))
 
 
 @nox.session
 def lint(session):
     """Run ruff on all code, and import-linter and mypy --strict on the source. Needs shellcheck too."""
-    install(session, "lint", "test")
+    install(session, "lint", "test", adapters=True)
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("lint-imports", "--no-cache")
@@ -69,8 +71,8 @@ def lint(session):
     session.run("shellcheck", "--check-sourced", *scripts, external=True)
 
 
-def test(session, *paths, **variables):
-    install(session, "test")
+def test(session, *paths, adapters=False, **variables):
+    install(session, "test", adapters=adapters)
     # Most tests wait for jobs, so more workers than cores pay off.
     session.run("pytest", "-n", "5", "--dist", "loadfile", *(session.posargs or paths), env=variables)
 
@@ -78,7 +80,7 @@ def test(session, *paths, **variables):
 @nox.session
 def tests(session):
     """Run the tests. Those that need a scheduler run if ANYBATCH_TEST_SCHEDULERS names it."""
-    test(session)
+    test(session, adapters=True)
 
 
 @nox.session(python="3.14", venv_backend="micromamba", venv_params=CONDA_FORGE)
@@ -136,9 +138,16 @@ def faults(session):
 
 
 @nox.session
+def workflow(session):
+    """Run a Snakemake workflow of 200 samples on each scheduler, on private clusters. Needs root."""
+    install(session, adapters=True)
+    session.run("python", "-m", "tests.workflow", *session.posargs)
+
+
+@nox.session
 def benchmarks(session):
     """Measure speed and memory beside the peers, on a private Slurm. Needs root."""
-    install(session, "benchmarks")
+    install(session, "benchmarks", adapters=True)
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 

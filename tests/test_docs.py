@@ -33,6 +33,7 @@ def having(language):
 def run(tmp_path, monkeypatch):
     monkeypatch.setenv("ANYBATCH_BACKEND", "local")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # Snakemake takes seconds to compile
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
 
     def run(*argv):

@@ -31,12 +31,14 @@ def wheels(tmp_path_factory):
 def test_each_distribution_builds_a_whole_wheel(wheels):
     assert len(wheels) == len(FOLDERS)
     for folder in FOLDERS:
-        (package,) = (ROOT / folder / "src").glob("anybatch*")
+        (typed,) = (ROOT / folder / "src").rglob("py.typed")
+        source = ROOT / folder / "src"
         files = {
-            str(p.relative_to(package.parent)) for p in package.rglob("*.*") if "__pycache__" not in p.parts
+            str(p.relative_to(source)) for p in typed.parent.rglob("*.*") if "__pycache__" not in p.parts
         }
-        packed = set(zipfile.ZipFile(wheels[package.name]).namelist())
-        assert files | {f"{package.name}/py.typed"} <= packed
+        wheel = wheels["anybatch" if folder == "core" else f"anybatch_{Path(folder).name}"]
+        packed = set(zipfile.ZipFile(wheel).namelist())
+        assert files <= packed
         assert any(name.endswith("LICENSE") for name in packed)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-PUBLIC = ("anybatch", "anybatch.testing", "anybatch.cli", "anybatch_dask")
+PUBLIC = ("anybatch", "anybatch.testing", "anybatch.cli", "anybatch_dask", "anybatch_futures")
 
 
 def imports(path):

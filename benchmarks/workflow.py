@@ -1,0 +1,45 @@
+"""One Snakemake workflow through anybatch, and through the Slurm plugin at its defaults."""
+
+import contextlib
+import os
+import shutil
+from importlib.metadata import version
+
+from tests import workflow
+
+from benchmarks.tools import counting, seconds
+
+# The Slurm plugin also calls srun in each job, which is not counted.
+COMMANDS = ("sbatch", "squeue", "sacct", "sacctmgr", "scancel", "scontrol", "sinfo", "sshare")
+
+
+def measure(executor):
+    """The wall time, and the calls of each of Slurm's commands."""
+    os.mkdir(folder := f"with-{executor}")
+    with contextlib.chdir(folder), contextlib.ExitStack() as stack:
+        counters = {name: stack.enter_context(counting(name)) for name in COMMANDS if shutil.which(name)}
+        took = seconds(lambda: workflow.finish(workflow.start(executor)))
+        return took, {name: calls() for name, calls in counters.items() if calls()}
+
+
+def listing(calls):
+    return f"{sum(calls.values())} ({', '.join(f'{count} `{name}`' for name, count in calls.items())})"
+
+
+def snakemake():
+    workflow.prepare()
+    os.environ["ANYBATCH_BACKEND"] = "slurm"
+    (own, own_calls), (peer, peer_calls) = measure("anybatch"), measure("slurm")
+    name = f"snakemake-executor-plugin-slurm {version('snakemake-executor-plugin-slurm')}"
+    yield (
+        f"A Snakemake workflow of {workflow.SAMPLES} samples and three rules",
+        f"{own:.0f} s, {own / peer:.2f}× the {peer:.0f} s of {name}",
+        "at most 0.5×",
+        own <= peer / 2,
+    )
+    yield (
+        "Its calls of Slurm's commands",
+        f"{listing(own_calls)} against {listing(peer_calls)}",
+        "fewer",
+        sum(own_calls.values()) < sum(peer_calls.values()),
+    )
