@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 from importlib.metadata import version
+from pathlib import Path
 
 from tests import workflow
 
@@ -22,12 +24,22 @@ def measure(executor):
         return took, {name: calls() for name, calls in counters.items() if calls()}
 
 
+def give_srun_the_configuration():
+    """The Slurm plugin unsets SLURM_CONF for srun, which would then look for a controller on the network."""
+    (srun := Path("bin/srun").resolve()).parent.mkdir()
+    words = shlex.join(["env", f"SLURM_CONF={os.environ['SLURM_CONF']}", shutil.which("srun")])
+    srun.write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+    srun.chmod(0o755)
+    os.environ["PATH"] = f"{srun.parent}:{os.environ['PATH']}"
+
+
 def listing(calls):
     return f"{sum(calls.values())} ({', '.join(f'{count} `{name}`' for name, count in calls.items())})"
 
 
 def snakemake():
     workflow.prepare()
+    give_srun_the_configuration()
     os.environ["ANYBATCH_BACKEND"] = "slurm"
     (own, own_calls), (peer, peer_calls) = measure("anybatch"), measure("slurm")
     name = f"snakemake-executor-plugin-slurm {version('snakemake-executor-plugin-slurm')}"
