@@ -55,7 +55,7 @@ def pytest_collection_modifyitems(items):
 
 
 def _isolate(patch, home):
-    for name in ("ANYBATCH_BACKEND", "ANYBATCH_PROFILE", "ANYBATCH_CONFIG"):
+    for name in ("ANYBATCH_BACKEND", "ANYBATCH_PROFILE", "ANYBATCH_CONFIG", "ANYBATCH_SITE_DIR"):
         patch.delenv(name, raising=False)
     patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     patch.setenv("ANYBATCH_STATE_DIR", str(home / "state"))

@@ -109,7 +109,10 @@ def cancel_elsewhere(site: str, handles: Sequence[Handle]) -> Literal["stopped",
 
 @_hookspec(firstresult=True)
 def preview(batch: Batch) -> str:  # type: ignore[empty-body]
-    """Optional. What `submit` would send besides the script, for `--dry-run`. Write and submit nothing."""
+    """Optional. What `submit` would send besides the script, for `--dry-run`. Write and submit nothing.
+
+    Refuse what `submit` would, and pass the command to `Shell.refuse_forbidden`.
+    """
 
 
 @_hookspec(firstresult=True)
@@ -119,6 +122,16 @@ def defaults(environment: Mapping[str, str], own: Request, configured: Request) 
     They rank beneath what the job itself asks for, `own`, and above `[defaults]`, `configured`. The result
     is stored with the job. `submit` may run in another client, so it must hide these variables from the
     scheduler's command. Raise `SpecError` for a variable that can be neither followed nor ignored.
+    """
+
+
+@_hookspec(firstresult=True)
+def interpret(request: Request) -> Mapping[str, Any] | None:
+    """Optional. What the scheduler will really be asked, for the site's `[limits]` and policies.
+
+    Return those fields of `Resources` that `native`, or the way in which you send the request, makes
+    different: the most that each may come to, or `None` for no bound. `cpus`, `memory`, `disk` and `gpus`
+    are for one node. Leave what is malformed to `submit`. If the scheduler is down, say what you can.
     """
 
 

@@ -250,3 +250,12 @@ def test_looking_for_a_program_behind_a_prefix_replays(tmp_path, handle):
     recorded(path, Looks, prefix=["sh", "-c", 'eval "$*"', "far"]).cancel(handles=[handle])
     assert [call["rc"] for call in lines(path)[0]["calls"]] == [1, 0, 0]
     assert replay(path, Looks) == 1
+
+
+def test_an_option_that_is_named_like_a_secret_is_masked(tmp_path):
+    options = {"api_key": "hunter2hunter2", "auth": {"user": "a-long-name"}, "project": "astronomy"}
+    recorder = Recorder(tmp_path / "calls.jsonl", options)
+    Shell(listener=recorder.listener).run(["echo", "hunter2hunter2", "a-long-name", "astronomy"])
+    text = (tmp_path / "calls.jsonl").read_text()
+    assert "astronomy" in text
+    assert "hunter2" not in text and "a-long-name" not in text

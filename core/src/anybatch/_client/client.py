@@ -235,7 +235,8 @@ class Client:
         numbers = arguments.indices(indices, len(specs))
         cluster = self._context.cluster()
         wanted = plan_workers(workers, slots, worker_time, worker_python, pack, max_running)
-        group = draft.make(Resolver(cluster, workers=wanted), self._context.journal, specs, numbers)
+        resolver = Resolver(cluster, workers=wanted, pack=min(arguments.pack(pack) or 1, len(specs)))
+        group = draft.make(resolver, self._context.journal, specs, numbers)
         for position, caption in enumerate(arguments.captions(captions, specs) or ()):
             if caption.command is not None:
                 group.specs[position] = fields.encode(

@@ -39,18 +39,17 @@ class Backends:
 
 def plugins(group: str) -> list[Plugin]:
     """The plugins of an entry point group, by name. None is imported."""
-    import importlib_metadata  # it replaces the process's finder, so no other command may load it
-
-    points = importlib_metadata.entry_points(group=group)
-    found = {
-        point.name: Plugin(point.name, point.dist.name, point.dist.version) for point in points if point.dist
-    }
-    return [found[name] for name in sorted(found)]
+    points = discovery.entry_points(group)
+    return [
+        Plugin(name, point.dist.name, point.dist.version)
+        for name, point in sorted(points.items())
+        if point.dist
+    ]
 
 
 def version() -> str:
     """The core's own."""
-    import importlib_metadata
+    import importlib_metadata  # it replaces the process's finder, so no other command may load it
 
     return importlib_metadata.version("anybatch")
 

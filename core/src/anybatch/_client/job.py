@@ -111,19 +111,20 @@ class Job:
 
     def hold(self) -> None:
         """Keep the job from starting. One that has started is left alone."""
-        control.hold(self._context.loop, [self._pk])
+        control.hold(self._context.loop, [self._row().pk])
 
     def release(self) -> None:
         """Undo a hold."""
-        control.release(self._context.loop, [self._pk])
+        control.release(self._context.loop, [self._row().pk])
 
     def signal(self, signal: int | str) -> None:
         """Send a signal, such as `"USR1"` or `signal.SIGTERM`, to the running job's program."""
-        control.send_signal(self._context.loop, self._pk, fields.signal_name(signal))
+        control.send_signal(self._context.loop, self._row().pk, fields.signal_name(signal))
 
     def set_priority(self, priority: int) -> None:
         """Change the priority. Higher starts sooner."""
-        control.set_priority(self._context.loop, self._pk, fields.CHECKS["priority"](priority, "priority"))
+        checked = fields.CHECKS["priority"](priority, "priority")
+        control.set_priority(self._context.loop, self._row().pk, checked)
 
 
 def jobs_for(context: Context, pks: Iterable[int]) -> list[Job]:

@@ -1,14 +1,13 @@
 """Warns of jobs that are legal, and probably not what was meant."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from anybatch._client.job_scripts import dialects
 from anybatch._client.warning import warn
 from anybatch._plugins import discovery
 
-_DIRECTIVE = re.compile(r"^(#(?:\$|[A-Z]{3,8}))[ \t]+-", re.MULTILINE)
 _MOST_SCRIPTS = 100  # that one call reads
 _SCRIPT_HEAD = 8192  # characters
 _LIKENESS = 0.75  # of a misspelt name, as difflib measures it
@@ -46,11 +45,11 @@ class LikelyMistakes:
         text = command if is_shell_text else ""
         if script := self._head_of_new_script(job["cwd"], program):
             text += f"\n{script}"
-        if "#" in text and (match := _DIRECTIVE.search(text)):
+        if "#" in text and (marker := next(iter(dialects.marked(text)), None)):
             self._warned_of_directives = True
             fix = "give the script itself to `anybatch submit` or to submit_script, or set directives"
-            where = f"of {program!r:.80} " if script and match[0] in script else ""
-            warn(f"anybatch does not read {match[1]} lines {where}in such a command: {fix}")
+            where = f"of {program!r:.80} " if script and marker in script else ""
+            warn(f"anybatch does not read {marker} lines {where}in such a command: {fix}")
 
     def _head_of_new_script(self, cwd: str, program: str) -> str | None:
         if (cwd, program) in self._seen_scripts or len(self._seen_scripts) >= _MOST_SCRIPTS:

@@ -33,6 +33,9 @@ def lines(cluster: Cluster, group: Draft, pack: int | None, max_running: int | N
         yield from _jobs(group, batch.jobs, ", after other jobs" if has_parents else "")
         indices = [group.indices[position] for position in batch.jobs]
         yield from _submission(cluster, group, batch, group.names[first], indices, with_script=number == 0)
+    for batch in planned[_BATCHES_SHOWN:]:  # not shown, but the site may refuse any
+        indices = [group.indices[position] for position in batch.jobs]
+        list(_submission(cluster, group, batch, group.names[batch.jobs[0]], indices, with_script=False))
     if len(planned) > _BATCHES_SHOWN:
         yield f"\n# and {len(planned) - _BATCHES_SHOWN:,} more submissions"
 

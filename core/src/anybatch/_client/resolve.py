@@ -11,9 +11,10 @@ from anybatch._client.job_scripts import origins
 from anybatch._client.job_scripts.reader import JobScript, ScriptReader
 from anybatch._client.likely_mistakes import LikelyMistakes
 from anybatch._engine.cluster import Cluster
+from anybatch._engine.site_rules import SiteRules, amount, shown
 from anybatch._model import fields, launchers, ranks
-from anybatch._model.spec import JobSpec, restore
-from anybatch._model.units import format_duration, format_size
+from anybatch._model.placement import without_policies
+from anybatch._model.spec import JobSpec
 from anybatch._model.workers import Workers
 from anybatch.errors import ConfigError, RejectedError, SpecError
 
@@ -40,6 +41,7 @@ class Resolver:
         use_defaults: bool = True,
         environment: Mapping[str, str] | None = None,
         workers: Workers | None = None,
+        pack: int | None = None,
     ) -> None:
         if cluster.backend.policy_error:
             raise ConfigError(cluster.backend.policy_error)
@@ -47,6 +49,7 @@ class Resolver:
         self._workers = workers
         self._defaults = DefaultLayers(cluster, environment) if use_defaults else None
         self._scripts = ScriptReader(cluster, environment)
+        self._rules = SiteRules(cluster, pack)
         self._has_policies = cluster.backend.adjusts
         self._connected = cluster.can_connect()
         self._mistakes = LikelyMistakes(cluster.name)
@@ -89,7 +92,7 @@ class Resolver:
             job["directives"] = script.record(job, self._cluster.name)
         elif "directives" not in job:  # or else they are to be ignored
             self._mistakes.warn_of_directives(job)
-        return Resolved(job, self._request(job, layered), script)
+        return Resolved(job, self._request(job, layered, script), script)
 
     def _absolute(self, folder: Any) -> str:
         if folder not in self._absolute_folders:
@@ -112,43 +115,53 @@ class Resolver:
 
     def _apply_policies(self, job: Mapping[str, Any], layered: Layered) -> dict[str, Any]:
         try:
-            adjusted = dict(vars(self._cluster.backend.adjust(restore(job))))
+            adjusted = self._rules.adjust(job)
         except RejectedError as error:
             if layered.variables:
                 raise RejectedError(f"{error}. The environment sets {', '.join(layered.variables)}") from None
             raise
         if "command" not in adjusted:
             raise ConfigError("a site policy removed the job's command")
+        if self._workers:  # the scheduler gets those, and the policies place them by their own size
+            adjusted = without_policies(adjusted, adjusted)
         adjusted["cwd"] = self._absolute(adjusted.get("cwd"))
         return adjusted
 
     def _check_limits(self, job: Mapping[str, Any], layered: Layered, script: JobScript | None) -> None:
-        config = self._cluster.config
-        for name, limit in config.limits.items():
+        for name, limit in self._cluster.config.limits.items():
             if name in job and job[name] > limit:
-                raise RejectedError(
-                    f"{name} {_shown(name, job[name])} is above the limit of {_shown(name, limit)} "
-                    f"in {config.sources['limits', name]}: ask for less{layered.origins(job, [name])}"
-                    f"{_lines_behind(script, name)}"
-                )
+                origin = layered.origins(job, [name]) + _lines_behind(script, name)
+                raise RejectedError(f"{shown(name, job[name])} is {self._above_limit(name)}{origin}")
         if excess := self._cluster.excess_of_ranks(job):
-            name, amount = excess[0]
+            name, total = excess[0]
             raise RejectedError(
-                f"its ranks come to {name} {_shown(name, amount)}, above the limit of "
-                f"{_shown(name, config.limits[name])} in {config.sources['limits', name]}: ask for less"
+                f"its ranks come to {shown(name, total)}, {self._above_limit(name)}"
                 f"{_lines_behind(script, name)}"
             )
 
     def _check_open_ended(self, script: JobScript) -> None:
         """A script may ask for a range, or for all that there is."""
-        config = self._cluster.config
+        limits = self._cluster.config.limits
         for name, most in script.translation.most.items():
-            if name in config.limits and (most is None or most > config.limits[name]):
-                asked = f"{name} without a bound" if most is None else f"{name} {_shown(name, most)}"
+            if name in limits and (most is None or most > limits[name]):
                 raise RejectedError(
-                    f"{asked} is above the limit of {_shown(name, config.limits[name])} "
-                    f"in {config.sources['limits', name]}: ask for less{script.origins([name])}"
+                    f"{shown(name, most)} is {self._above_limit(name)}{script.origins([name])}"
                 )
+
+    def _check_as_sent(self, job: Mapping[str, Any], layered: Layered, script: JobScript | None) -> None:
+        """Native words, or the backend itself, may ask for more than the fields say."""
+        if above := self._rules.above_limits(job):
+            name, value = above
+            variables = f". The environment sets {', '.join(layered.variables)}" if layered.variables else ""
+            raise RejectedError(
+                f"{self._cluster.name} would be asked for {shown(name, value)}, {self._above_limit(name)}"
+                f"{_lines_behind(script, name)}{variables}"
+            )
+
+    def _above_limit(self, name: str) -> str:
+        config = self._cluster.config
+        limit = amount(name, config.limits[name])
+        return f"above the limit of {limit} in {config.sources['limits', name]}: ask for less"
 
     def _check_files(self, job: Mapping[str, Any], script: JobScript | None) -> None:
         cwd = job["cwd"]
@@ -168,10 +181,11 @@ class Resolver:
             self._existing_paths.add(path)
         return path in self._existing_paths
 
-    def _request(self, job: Mapping[str, Any], layered: Layered) -> str:
+    def _request(self, job: Mapping[str, Any], layered: Layered, script: JobScript | None) -> str:
         asked = {name: job[name] for name in fields.REQUEST if name in job}
         key = fields.encode(asked) if "native" in asked else tuple(asked.items())  # a dict cannot be a key
         if key not in self._requests:
+            self._check_as_sent(job, layered, script)
             self._requests[key] = self._new_request(job, asked, layered)
         return self._requests[key]
 
@@ -193,12 +207,6 @@ class Resolver:
 def _lines_behind(script: JobScript | None, name: str) -> str:
     """Any count may follow from the others."""
     return script.origins(origins.COUNTS if name in origins.COUNTS else [name]) if script else ""
-
-
-def _shown(name: str, value: Any) -> str:
-    if isinstance(value, timedelta):
-        return format_duration(value)
-    return format_size(value) if name in ("memory", "disk") else str(value)
 
 
 def _fill_in_implied(job: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from anybatch._client.job import Job, jobs_for
 from anybatch._journal.rows import GroupRow, JobRow, Phase
 from anybatch._model import fields, ranks
 from anybatch._model.caption import Caption
+from anybatch._model.placement import without_policies
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
@@ -177,6 +178,7 @@ class _Resubmission:
             name: value for name, value in decode_request(job.request).items() if name != "native"
         }
         old = vars(snapshots.spec(self._context, job)) | last_request
+        old = without_policies(old, job.submitted_fields())
         if job.env is not None and "env" not in old and "env" not in changes:
             raise SpecError(f"the variables of {job.id} were deleted with its spool: give its env again")
         strict_parents = old.get("after", ())

@@ -69,6 +69,7 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
                 use_defaults=options.use_defaults,
                 environment=options.submitter._variables,
                 workers=options.workers,
+                pack=min(options.pack or 1, len(specs)),
             ),
             context.journal,
             specs,

@@ -9,8 +9,9 @@ from anybatch._client.context import Context
 from anybatch._client.resolve import Resolver
 from anybatch._engine import update
 from anybatch._engine.update import Update
-from anybatch._journal.rows import JobRow, Route
+from anybatch._journal.rows import JobRow
 from anybatch._model import fields, ranks, workers
+from anybatch._model.placement import without_policies
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.wording import counted
@@ -65,7 +66,7 @@ class _Planner:
     def __init__(self, context: Context, changes: Mapping[str, Any]) -> None:
         self._context = context
         self._changes = changes
-        self._resolvers: dict[Route, Resolver] = {}
+        self._resolvers: dict[int, Resolver] = {}
         self._known: dict[tuple[object, ...], tuple[str, str]] = {}
 
     def plan(self, job: JobRow) -> Update:
@@ -81,12 +82,13 @@ class _Planner:
                 f"{job.id} is for workers, whose {names[0]} stays as it is: "
                 "cancel the jobs, and retry them with it"
             )
-        route = job.group.route
-        if route not in self._resolvers:
-            self._resolvers[route] = Resolver(self._context.clusters.sender(route), use_defaults=False)
+        group = job.group
+        if group.pk not in self._resolvers:
+            cluster, pack = self._context.clusters.sender(group.route), min(group.pack or 1, group.size)
+            self._resolvers[group.pk] = Resolver(cluster, use_defaults=False, pack=pack)
         asked = {name: value for name, value in decode_request(job.request).items() if name != "native"}
-        old = vars(snapshots.spec(self._context, job)) | asked
-        new, request, _ = self._resolvers[route].resolve(
+        old = without_policies(vars(snapshots.spec(self._context, job)) | asked, job.submitted_fields())
+        new, request, _ = self._resolvers[group.pk].resolve(
             JobSpec(**fields.layer(ranks.beneath_changes(old, self._changes), self._changes)),
             _script_copy(job, old),
         )

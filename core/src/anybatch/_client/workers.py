@@ -13,6 +13,7 @@ from anybatch._client.resolve import Resolver
 from anybatch._engine.cluster import Cluster
 from anybatch._journal.groups import NewWorkers
 from anybatch._model import checks, fields, workers
+from anybatch._model.placement import BEFORE_POLICIES
 from anybatch._model.request import decode_request
 from anybatch._model.spec import JobSpec
 from anybatch._model.workers import Workers
@@ -69,12 +70,13 @@ def make(cluster: Cluster, group: Draft, wanted: Workers) -> NewWorkers | None:
     first_name = os.fsdecode(group.names[group.requests.index(next(iter(counts)))])
     spec = {"command": (wanted.python,), "name": f"workers-{first_name:.40}", "cwd": "/"}
     try:
-        request = Resolver(cluster, use_defaults=False).resolve(JobSpec(**spec, **asked)).request
+        worker, request, _ = Resolver(cluster, use_defaults=False).resolve(JobSpec(**spec, **asked))
     except (SpecError, RejectedError) as error:
         raise type(error)(f"each worker, with {wanted.slots} of the largest job: {error}") from None
     assert request is not None
     count = wanted.needed_for(counts.total())
-    submitted = fields.encode({**spec, **decode_request(request)})
+    placed = {name: value for name, value in worker.items() if name == BEFORE_POLICIES}
+    submitted = fields.encode({**spec, **decode_request(request), **placed})
     return NewWorkers(count, wanted.encode(), os.fsencode(str(spec["name"])), submitted, request)
 
 

@@ -7,6 +7,6 @@
 from anybatch._config.loading import load, profiles
 from anybatch._config.schema import Key
 from anybatch._config.settings import Config
-from anybatch._config.sources import files
+from anybatch._config.sources import files, site_folders
 
-__all__ = ["Config", "Key", "files", "load", "profiles"]
+__all__ = ["Config", "Key", "files", "load", "profiles", "site_folders"]

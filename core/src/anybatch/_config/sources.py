@@ -22,9 +22,22 @@ class ConfigFile(NamedTuple):
     is_site: bool
 
 
+def site_folders() -> list[Path]:
+    """Where a site keeps `config.toml` and `policies/`: for the host, this installation, and a module."""
+    folders = [SYSTEM_FILE.parent, Path(sys.prefix, "etc/anybatch")]
+    if named := os.environ.get("ANYBATCH_SITE_DIR"):
+        if not (os.path.isabs(named) and os.path.isdir(named)):
+            raise ConfigError(
+                f"ANYBATCH_SITE_DIR names {named}, which is not the full path of a folder that you can "
+                "reach: tell your administrator"
+            )
+        folders.append(Path(named))
+    return list(dict.fromkeys(folders))
+
+
 def files() -> list[ConfigFile]:
     """The files that are read if they exist, each once, and in order: later ones win."""
-    site_files = [SYSTEM_FILE, Path(sys.prefix, "etc/anybatch/config.toml")]
+    site_files = [SYSTEM_FILE, *(folder / "config.toml" for folder in site_folders()[1:])]
     home = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     user_files = [Path(home, "anybatch/config.toml")]
     if named := os.environ.get("ANYBATCH_CONFIG"):

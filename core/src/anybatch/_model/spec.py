@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Self
 from anybatch._model import checks, cli_flags
 from anybatch._model.cli_flags import CliFlag
 from anybatch._model.declaration import declare, declared_fields
+from anybatch._model.placement import BEFORE_POLICIES
 from anybatch._model.units import parse_size
 from anybatch._model.values import State
 from anybatch.errors import SpecError, suggest
@@ -358,6 +359,7 @@ def restore(fields: Mapping[str, Any]) -> JobSpec:
     """A spec from fields that are normalised already. `cwd` may be text, as it is in the journal."""
     spec = object.__new__(JobSpec)
     vars(spec).update(fields)
+    vars(spec).pop(BEFORE_POLICIES, None)
     if "cwd" in fields:
         vars(spec)["cwd"] = Path(fields["cwd"])
     return spec

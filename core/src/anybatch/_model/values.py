@@ -236,6 +236,7 @@ class Batch:
             digits, spaces and `_./~+@%:=-`. It must not replace a comment of the user's.
         lane_script: With `Capabilities.lanes`, a script that runs many elements in turn, far more cheaply
             than `script`, or `None`. Each element may run by either. "Writing a backend" has its protocol.
+        dry_run: It is for `--dry-run`. Only `preview` and a policy's wrapper of `submit` get such a batch.
     """
 
     script: str
@@ -253,6 +254,7 @@ class Batch:
     indices: tuple[range, ...] = ()
     comment: str | None = None
     lane_script: str | None = None
+    dry_run: bool = False
 
     def native_words(self, *, single_dash_names: bool = False) -> list[str]:
         """Return `native` as words for a submit command.

@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -25,12 +25,13 @@ from anybatch._model.values import (
     ExitInfo,
     Handle,
     Request,
+    Resources,
     State,
     Status,
 )
 from anybatch._plugins import discovery, registration
 from anybatch._plugins.options import constructor_keywords
-from anybatch._plugins.policies import add_policies, adjust
+from anybatch._plugins.policies import add_policies, adjust, rehearse_submit
 from anybatch._plugins.shell import Shell
 from anybatch.errors import AnybatchError, BackendFault, ConfigError, RejectedError
 
@@ -129,6 +130,15 @@ class Backend:
             )
         return answer
 
+    def interpret(self, request: Request) -> Mapping[str, Any]:
+        """Return the fields in which the scheduler will be asked for something else. With no hook, none."""
+        answer = self.call("interpret", request=request) or {}
+        if not (isinstance(answer, Mapping) and answer.keys() <= Resources.__dataclass_fields__.keys()):
+            raise BackendFault(
+                f"interpret of the {self.name} backend must return a dict of Resources' fields"
+            )
+        return answer
+
     def read_script(self, script: Script) -> Reading | None:
         """Return what a script asks for, or `None` if it has none of this scheduler's directives."""
         answer = self.call("read_script", script=script)
@@ -145,7 +155,13 @@ class Backend:
         return bool(self.call("detect"))
 
     def preview(self, batch: Batch) -> str | None:
-        """Return what `submit` would send, or `None` if the backend does not say."""
+        """Return what `submit` would send, or `None` if the backend does not say.
+
+        It raises what the site's wrappers of `submit` would.
+        """
+        batch = replace(batch, dry_run=True)
+        with self._as_fault("submit"):
+            rehearse_submit(self.manager, batch)
         answer = self.call("preview", batch=batch)
         if not answer:
             return None
@@ -174,8 +190,13 @@ class Backend:
         """Call a hook, and return its answer unchecked. An optional hook that is absent gives `None`."""
         if hook not in self.hooks:
             return None
-        try:
+        with self._as_fault(hook):
             return getattr(self.manager.hook, hook)(**arguments)
+
+    @contextlib.contextmanager
+    def _as_fault(self, hook: str) -> Iterator[None]:
+        try:
+            yield
         except AnybatchError:
             raise
         except Exception as error:
@@ -251,7 +272,7 @@ def load_backend(
     if settings.record:
         from anybatch._plugins.recorder import Recorder
 
-        recorder = Recorder(settings.record)
+        recorder = Recorder(settings.record, config.backends.get(name))
     shell = shell_class(
         settings.command_prefix,
         timeout=settings.command_timeout.total_seconds(),

@@ -1,12 +1,15 @@
 """A site's policies: plugins that change or refuse jobs, and wrap a backend's hooks."""
 
+import contextlib
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
 import pluggy
 
+from anybatch import hookspecs
 from anybatch._model.spec import JobSpec
+from anybatch._model.values import Batch
 from anybatch._plugins import discovery, registration
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError
 
@@ -19,6 +22,11 @@ def add_policies(manager: pluggy.PluginManager) -> None:
     Raises:
         BrokenPlugin: One cannot be used. Those before it stay registered.
     """
+    if hidden := discovery.unreadable():
+        raise discovery.BrokenPlugin(
+            f"you may not read {hidden[0]}, which may hold one. Its owner must run `chmod -R a+rX` on all "
+            "that was installed with it"
+        )
     points = discovery.entry_points(discovery.POLICIES)
     for name in sorted(points):
         _add_policy(manager, points[name])
@@ -47,6 +55,28 @@ def adjust(manager: pluggy.PluginManager, spec: JobSpec) -> JobSpec:
         except SpecError as error:
             raise ConfigError(f"the site policy {policy.plugin_name} is at fault: {error}") from None
     return spec
+
+
+class _WouldSubmit(BaseException):
+    """Unwinds the wrappers of a dry run, so that what follows their `yield` does not run."""
+
+
+class _NoScheduler:
+    @hookspecs.hookimpl
+    def submit(self) -> None:
+        raise _WouldSubmit
+
+
+def rehearse_submit(manager: pluggy.PluginManager, batch: Batch) -> None:
+    """Run the policies' wrappers of `submit` up to their `yield`, and raise what they raise."""
+    names = discovery.entry_points(discovery.POLICIES)
+    rehearsal = registration.new_manager()
+    rehearsal.register(_NoScheduler())
+    for wrapper in manager.hook.submit.get_hookimpls():
+        if wrapper.plugin_name in names:
+            rehearsal.register(wrapper.plugin)
+    with contextlib.suppress(_WouldSubmit):
+        rehearsal.hook.submit(batch=batch)
 
 
 def _apply(changes: object, spec: JobSpec) -> JobSpec:

@@ -15,7 +15,7 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Generator, Mapping, Sequence, Set
+from collections.abc import Generator, Iterator, Mapping, Sequence, Set
 from contextvars import ContextVar
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -113,14 +113,29 @@ def _encode_key(key: Any) -> Any:
     return f"{key.token}/{key.id}" if isinstance(key, Handle) else key
 
 
-def _scrubbed(value: Any) -> Any:
-    """Return JSON with `scrub` applied to every string in it."""
+def _scrubbed(value: Any, secrets: Sequence[str]) -> Any:
+    """Return JSON with `scrub` applied to every string in it, and these texts masked."""
     match value:
         case dict():
-            return {_scrubbed(key): _scrubbed(item) for key, item in value.items()}
+            return {_scrubbed(key, secrets): _scrubbed(item, secrets) for key, item in value.items()}
         case list():
-            return [_scrubbed(item) for item in value]
-    return scrub(value) if isinstance(value, str) else value
+            return [_scrubbed(item, secrets) for item in value]
+        case str():
+            for secret in secrets:
+                value = value.replace(secret, "x" * len(secret))
+            return scrub(value)
+    return value
+
+
+def _secrets_in(option: Any, *, is_secret: bool = False) -> Iterator[str]:
+    if isinstance(option, Mapping):
+        for name, item in option.items():
+            yield from _secrets_in(item, is_secret=is_secret or is_secret_name(name))
+    elif isinstance(option, list | tuple):
+        for item in option:
+            yield from _secrets_in(item, is_secret=is_secret)
+    elif is_secret and len(str(option)) >= _MIN_SECRET_LENGTH:
+        yield str(option)
 
 
 @dataclasses.dataclass(eq=False)
@@ -177,10 +192,14 @@ def _watch_reads() -> None:
 
 
 class Recorder:
-    """A pluggy plugin and a `Shell` listener. Threads and processes may share one file."""
+    """A pluggy plugin and a `Shell` listener. Threads and processes may share one file.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    `options` are the backend's. The values of those that are named like a secret are masked.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> None:
         self._path = Path(path).absolute()
+        self._secrets = sorted(_secrets_in(options), key=len, reverse=True)
         self._client = os.urandom(4).hex()
         self._pid = os.getpid()
         self._lock = threading.Lock()
@@ -200,7 +219,7 @@ class Recorder:
         if hook_call := _current.get():
             hook_call.calls.append(row)
         else:  # from a thread of the backend's own
-            self._append(_scrubbed(row))
+            self._append(_scrubbed(row, self._secrets))
 
     @_wrapper
     def submit(self, batch: Batch) -> _Wrapper:
@@ -252,7 +271,7 @@ class Recorder:
             row["error"] = {"type": type(error).__name__}
             # A message may quote a piece of an answer, out of the layout that `scrub` knows. So it is kept
             # only if the answers had nothing to hide.
-            if _scrubbed(hook_call.calls) == hook_call.calls:
+            if _scrubbed(hook_call.calls, self._secrets) == hook_call.calls:
                 row["error"]["message"] = str(error)
             raise
         finally:
@@ -262,7 +281,7 @@ class Recorder:
                 finished = "result" in row or "error" in row  # and not interrupted
                 if finished and not self._repeats(row, hook_call):
                     row |= {"calls": hook_call.calls, "files": hook_call.files, "overlap": hook_call.overlap}
-                    self._append(_scrubbed(row) | {"utc_offset": time.localtime().tm_gmtoff})
+                    self._append(_scrubbed(row, self._secrets) | {"utc_offset": time.localtime().tm_gmtoff})
 
     def _repeats(self, row: dict[str, Any], hook_call: _HookCall) -> bool:
         """Whether a poll asked and learnt the same as the one before it."""

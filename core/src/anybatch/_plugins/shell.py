@@ -143,7 +143,7 @@ class Shell:
             RejectedError: The site forbids one of the flags.
         """
         call = Call(tuple(argv), stdin, env or {}, unset, cwd, timeout or self._timeout, give_up)
-        self._refuse_forbidden(call.argv)
+        self.refuse_forbidden(call.argv)
         began = time.monotonic()
         reply = self._execute(call)
         if log.enabled():
@@ -182,6 +182,22 @@ class Shell:
         """Whether the site's `forbidden_flags` would make `run` refuse this argument of the program."""
         return any(_uses_flag(word, flag) for flag in self._rules(program).forbidden_flags)
 
+    def refuse_forbidden(self, argv: Sequence[str], *, abbreviated: bool = False) -> None:
+        """Raise the `RejectedError` that `run` would for a forbidden flag, and run nothing.
+
+        Args:
+            argv: The program and its arguments.
+            abbreviated: Each word may stand for any long flag that it is the start of.
+        """
+        program, *words = argv
+        for flag in self._rules(program).forbidden_flags:
+            for word in words:
+                if _uses_flag(_completed(word, flag) if abbreviated else word, flag):
+                    raise RejectedError(
+                        f"this site forbids {program} {flag}, and the job needs {word}: "
+                        "leave that request out"
+                    )
+
     def adds(self, program: str, flag: str) -> bool:
         """Whether the site's `extra_flags` give the program this flag."""
         return any(_uses_flag(word, flag) for word in self._rules(program).extra_flags)
@@ -209,16 +225,6 @@ class Shell:
     def _rules(self, program: str) -> Command:
         return self._commands.get(program, Command())
 
-    def _refuse_forbidden(self, argv: Sequence[str]) -> None:
-        program, *words = argv
-        for flag in self._rules(program).forbidden_flags:
-            for word in words:
-                if _uses_flag(word, flag):
-                    raise RejectedError(
-                        f"this site forbids {program} {flag}, and the job needs {word}: "
-                        "leave that request out"
-                    )
-
     def _execute(self, call: Call) -> Reply | None:
         """Run the command, and return `None` if time ran out. Shells for tests replace this."""
         program, *words = call.argv
@@ -240,6 +246,14 @@ def _uses_flag(word: str, flag: str) -> bool:
     if re.fullmatch("-[^-]", flag):  # a short flag can have its value attached: -M4000
         return word.startswith(flag)
     return word == flag or word.startswith(f"{flag}=")
+
+
+def _completed(word: str, flag: str) -> str:
+    """The word with the flag's whole name, if it has the start of that."""
+    name, equals, value = word.partition("=")
+    if name.startswith("--") and flag.startswith(name):
+        return flag.partition("=")[0] + equals + value
+    return word
 
 
 def _environment_without(patterns: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The hooks."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from anybatch import (
     Action,
@@ -16,7 +17,16 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_htcondor import _accounting, _control, _defaults, _description, _site, _status, _submit
+from anybatch_htcondor import (
+    _accounting,
+    _control,
+    _defaults,
+    _description,
+    _interpret,
+    _site,
+    _status,
+    _submit,
+)
 from anybatch_htcondor._description import HOST_VARIABLE, INDEX_VARIABLE
 
 _MAX_CLUSTER_SIZE = 20_000
@@ -69,6 +79,10 @@ class HTCondor:
     @hookimpl
     def defaults(self, environment: Mapping[str, str], own: Request, configured: Request) -> Defaults:
         return _defaults.read(environment, own, configured)
+
+    @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        return _interpret.interpret(request)
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

@@ -1,7 +1,9 @@
 """The hooks of the LSF backend."""
 
+import contextlib
 import shlex
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from anybatch import (
     Action,
@@ -16,9 +18,10 @@ from anybatch import (
     Script,
     Shell,
     Status,
+    UnavailableError,
     hookimpl,
 )
-from anybatch_lsf import _accounting, _control, _defaults, _directives, _site, _status, _submit
+from anybatch_lsf import _accounting, _control, _defaults, _directives, _interpret, _site, _status, _submit
 from anybatch_lsf._cluster import Cluster
 from anybatch_lsf._options import Options
 from anybatch_lsf._submit import command, resources
@@ -122,9 +125,20 @@ class LSF:
         return _directives.read(script, self._cluster.options)
 
     @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        if not request.native:
+            return {}
+        site = None
+        with contextlib.suppress(UnavailableError):
+            site = self._cluster.site
+        return _interpret.interpret(request, site, self._cluster.options)
+
+    @hookimpl
     def preview(self, batch: Batch) -> str:
         site, options = self._cluster.site, self._cluster.options
-        return shlex.join(command.argv(batch, site, options, batch.after, paired=batch.paired))
+        argv = command.argv(batch, site, options, batch.after, paired=batch.paired)
+        self._cluster.shell.refuse_forbidden(argv)
+        return shlex.join(argv)
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 from anybatch import (
     Action,
@@ -13,12 +14,13 @@ from anybatch import (
     Handle,
     Inheritance,
     Reading,
+    Request,
     Script,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_pbs import _accounting, _control, _directives, _ids, _status, _submit
+from anybatch_pbs import _accounting, _control, _directives, _ids, _interpret, _status, _submit
 from anybatch_pbs._dialects import PRO
 from anybatch_pbs._options import AccountFlag, Options
 from anybatch_pbs._site import Site, read_server, recognise
@@ -119,9 +121,16 @@ class PBS:
         return _directives.read(script, self._options)
 
     @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        return _interpret.interpret(request, self._options)
+
+    @hookimpl
     def preview(self, batch: Batch) -> str:
         parents = _ids.whole_jobs(handle.id for handle in batch.after)
-        return shlex.join(command.argv(batch, self._site().dialect, self._options, parents))
+        dialect = self._site().dialect
+        argv = command.argv(batch, dialect, self._options, parents)
+        command.refuse_forbidden(self._shell, argv, dialect)
+        return shlex.join(argv)
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from anybatch import (
     Action,
@@ -11,12 +12,13 @@ from anybatch import (
     ExitInfo,
     Handle,
     Reading,
+    Request,
     Script,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_sge import _control, _directives, _ids, _site, _status
+from anybatch_sge import _control, _directives, _ids, _interpret, _site, _status
 from anybatch_sge._accounting import Accounting
 from anybatch_sge._submit import Submitter
 
@@ -62,6 +64,7 @@ class GridEngine:
         site = _site.Site(shell, resource_names, parallel_environments)
         self._shell = shell
         self._resource_names = resource_names
+        self._site = site
         self._submitter = Submitter(shell, site, job_shell=job_shell, verify=verify)
         self._accounting = Accounting(shell, enabled=accounting)
 
@@ -78,8 +81,14 @@ class GridEngine:
         return _directives.read(script, self._resource_names)
 
     @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        return _interpret.interpret(request, self._site, self._resource_names)
+
+    @hookimpl
     def preview(self, batch: Batch) -> str:
-        return shlex.join(self._submitter.preview(batch))
+        argv = self._submitter.preview(batch)
+        self._shell.refuse_forbidden(argv)
+        return shlex.join(argv)
 
     @hookimpl
     def submit(self, batch: Batch) -> list[str]:

@@ -1,5 +1,6 @@
 """Whether Grid Engine is here, what it can do, and the names that each site chooses for itself."""
 
+import fnmatch
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -216,6 +217,16 @@ class Site:
                 f"name the one to use as {option} under [backends.sge]"
             )
         return candidates.pop()
+
+    def multiplier(self, resource: str, slots: int) -> int:
+        """Return what Grid Engine multiplies a request for this resource by."""
+        return self._resources[resource].multiplier(slots) if resource in self._resources else 1
+
+    def allocation_rule(self, pattern: str) -> str | None:
+        """Return the rule of the parallel environments that `-pe` would match, if they have one in common."""
+        names = fnmatch.filter(self._list_environments(), pattern)
+        rules = {self._allocation_rule(name) for name in names}
+        return rules.pop() if len(rules) == 1 else None
 
     def parallel_environment(self, nodes: int, slots_per_node: int) -> str:
         """Return the parallel environment that lays slots out in just this way."""

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from anybatch import (
     Action,
@@ -20,7 +20,7 @@ from anybatch import (
     Status,
     hookimpl,
 )
-from anybatch_slurm import _control, _defaults, _ids, _site, _site_variables, _status, _submit
+from anybatch_slurm import _control, _defaults, _ids, _interpret, _site, _site_variables, _status, _submit
 from anybatch_slurm._accounting import Accounting
 from anybatch_slurm._commands import Commands
 from anybatch_slurm._script import reading
@@ -72,6 +72,10 @@ class Slurm:
         return _site_variables.record(self._sbatch_variables, environment, own, configured)
 
     @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        return _interpret.interpret(_site_variables.without_recorded(request))
+
+    @hookimpl
     def read_script(self, script: Script) -> Reading | None:
         return reading.read(script, self._commands.cluster, self._memory_flag)
 
@@ -79,7 +83,9 @@ class Slurm:
     def preview(self, batch: Batch) -> str:
         batch, variables = _site_variables.recorded(self._sbatch_variables, batch)
         settings = [variable for variable in variables if "=" in variable]
-        argv = self._commands.argv("sbatch", *_submit.flags(batch, self._memory_flag))
+        shell = self._commands.shell
+        argv = self._commands.argv("sbatch", *_submit.allowed_flags(shell, batch, self._memory_flag))
+        shell.refuse_forbidden(argv)
         return shlex.join(["env", *settings, *argv] if settings else argv)
 
     @hookimpl

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from anybatch import SpecError
+from anybatch import Shell, SpecError
+from anybatch_slurm._script import options
 
 _FLAG = re.compile(r"--\w[\w-]*|-[A-Za-z]")
 # A dependency on jobs that anybatch did not submit, which is joined to its own.
@@ -44,6 +45,8 @@ def flags(words: Sequence[str]) -> list[str]:
         if flag := _FLAG.match(word):
             if not _ON_OTHER_JOBS.fullmatch(word):
                 _refuse_reserved(flag[0])
+                for name, _ in options.meanings(word):
+                    _refuse_reserved(f"--{name}")
             joined.append(word)
             continue
         follows_bare_flag = joined and _FLAG.fullmatch(joined[-1])
@@ -51,6 +54,19 @@ def flags(words: Sequence[str]) -> list[str]:
             raise SpecError(f"native word {word!r} is no sbatch flag: write each as --flag=value")
         joined[-1] += f"={word}" if joined[-1].startswith("--") else word
     return joined
+
+
+def in_full(joined: Sequence[str]) -> list[str]:
+    """Return those flags with long names, none of them cut short."""
+    return [options.spellings(*option)[0] for word in joined for option in options.meanings(word)]
+
+
+def refuse_forbidden(shell: Shell, words: Sequence[str]) -> None:
+    """Refuse a flag that the site forbids, in whichever way either has written it."""
+    for word in flags(words):
+        shell.refuse_forbidden(["sbatch", word], abbreviated=not options.is_whole_name(word))
+        for option in options.meanings(word):
+            shell.refuse_forbidden(["sbatch", *options.spellings(*option)])
 
 
 def split_dependency(words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -52,6 +52,11 @@ def recorded(names: Sequence[str], batch: Batch) -> tuple[Batch, list[str]]:
     return replace(batch, native=native), variables
 
 
+def without_recorded(request: Request) -> Request:
+    """Return the request without those words."""
+    return replace(request, native=_split(request.native)[0])
+
+
 def _split(native: Any) -> tuple[Any, dict[str, str | None]]:
     if not isinstance(native, list | tuple):
         return native, {}

@@ -39,10 +39,7 @@ def submit(commands: Commands, batch: Batch, memory_flag: str, site_variables: C
         memory_flag: The flag by which this site takes a memory request.
         site_variables: More environment variables that sbatch needs at this site.
     """
-    shell = commands.shell
-    if shell.forbids("sbatch", "--comment") or shell.adds("sbatch", "--comment"):
-        batch = replace(batch, comment=None)
-    words = flags(batch, memory_flag)
+    words = allowed_flags(commands.shell, batch, memory_flag)
     if batch.after and commands.shell.forbids("sbatch", f"--dependency={dependency(batch)}"):
         raise UnknownParentError("this site forbids sbatch --dependency")
     if _has_choice_of_hosts(batch.resources):
@@ -60,6 +57,19 @@ def submit(commands: Commands, batch: Batch, memory_flag: str, site_variables: C
         give_up=_errors.RETRYING,
     )
     return _ids.element_ids(_job_id(reply, batch), batch.size, batch.indices)
+
+
+def allowed_flags(shell: Shell, batch: Batch, memory_flag: str) -> list[str]:
+    """Return `flags`, but for a comment that the site does not want. Refuse native flags that it forbids."""
+    if shell.forbids("sbatch", "--comment") or shell.adds("sbatch", "--comment"):
+        batch = replace(batch, comment=None)
+    _native.refuse_forbidden(shell, batch.native_words())
+    return flags(batch, memory_flag)
+
+
+def size_flags(wanted: Resources) -> list[str]:
+    """Return the flags for a job's counts and amounts."""
+    return _as_flags(_for_each_rank(wanted) if wanted.ranks else _for_each_node(wanted))
 
 
 def flags(batch: Batch, memory_flag: str) -> list[str]:

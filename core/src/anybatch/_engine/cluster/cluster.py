@@ -37,6 +37,7 @@ class Cluster:
         looked_for: The tokens of other clients' slow submits that this one has asked about.
         polled_handles: Those of the last poll, by token and native id, so that the next need not make them.
         array_limits: The largest array to offer, by request, where a queue has refused a larger one.
+        just_adjusted: The jobs that a policy has given a new request for their next submit, each with that.
     """
 
     def __init__(self, backend: Backend, config: Config, journal: Journal) -> None:
@@ -53,6 +54,7 @@ class Cluster:
         self.looked_for: set[str] = set()
         self.polled_handles: dict[str, dict[str | None, Handle]] = {}
         self.array_limits: dict[str, int] = {}
+        self.just_adjusted: set[tuple[int, str | None]] = set()
 
     @property
     def capabilities(self) -> Capabilities:

@@ -6,8 +6,9 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from anybatch._config import Config
+from anybatch._config import Config, files
 from anybatch._config.submitted import Submitted
 from anybatch._engine.cluster.cluster import Cluster
 from anybatch._journal import Journal
@@ -104,10 +105,16 @@ class Senders:
     def lacking_policies(self, route: Route) -> list[str]:
         """Those that the submitter's installation has and this one has not. Call `get` first."""
         known = self._known.get((route.backend, route.profile, route.settings or ""))
-        if known is None or known.submitted.installation == sys.prefix:
+        if known is None:
             return []
-        if not os.path.isdir(known.submitted.installation):
-            return []  # nobody is left who could apply them
+        installation = known.submitted.installation
+        other_sites = {layer.file for layer in known.submitted.layers if layer.is_site}
+        other_sites -= {file.path for file in files()}
+        elsewhere = [file.parent / "policies" for file in other_sites if file]
+        if installation != sys.prefix:
+            elsewhere.append(Path(installation))
+        if not any(map(os.path.isdir, elsewhere)):
+            return []  # they were uninstalled, or nobody is left who could apply them
         return sorted(set(known.submitted.policies) - discovery.entry_points(discovery.POLICIES).keys())
 
     def _current(self, route: Route, name: str, own: Cluster) -> _Known:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from anybatch._engine import job_files
 from anybatch._engine.cluster import Cluster
-from anybatch._engine.dispatch import build, enter, labels, outcomes, recover
+from anybatch._engine.dispatch import build, enter, labels, outcomes, recheck, recover
 from anybatch._engine.dispatch.batching import count_elements
 from anybatch._engine.dispatch.dependencies import ReadyJob
 from anybatch._engine.dispatch.outcomes import Accepted, FilesDeleted, JobsChanged, Outcome
@@ -57,7 +57,7 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
     group, request = rows[0].group, rows[0].request
     assert request is not None
     cluster.check_request(request)
-    cluster.check_limits(request)
+    recheck.check_limits(cluster, request)
 
     given_up = cluster.journal.batches.given_up(row.pk for row in rows if row.attempt > 1)
     for earlier in given_up:  # one that has not started must not start beside its retry
@@ -68,6 +68,8 @@ def _submit(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int
         variables = group_folder.read_variables(group.spool, group.id)
     if variables is None:
         return FilesDeleted(layout.group_folder(group.spool, group.id))
+    if recheck.show_to_policies(cluster, rows, variables):
+        return JobsChanged()
 
     indices = [row.job_index for row in rows]
     outline = build.new_outline(cluster, rows[0].name, request, indices, pack=pack, throttle=throttle)

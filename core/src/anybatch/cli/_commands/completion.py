@@ -3,6 +3,8 @@
 import click
 from click.shell_completion import get_completion_class
 
+_START_ZSH_COMPLETION = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }"
+
 
 @click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
@@ -16,4 +18,7 @@ def completion(ctx: click.Context, shell: str) -> None:
     """
     kind = get_completion_class(shell)
     assert kind
-    click.echo(kind(ctx.find_root().command, {}, "anybatch", "_ANYBATCH_COMPLETE").source())
+    source = kind(ctx.find_root().command, {}, "anybatch", "_ANYBATCH_COMPLETE").source()
+    if shell == "zsh":  # the first line has to stay first, for a file on fpath
+        source = source.replace("\n", f"\n{_START_ZSH_COMPLETION}\n", 1)
+    click.echo(source)

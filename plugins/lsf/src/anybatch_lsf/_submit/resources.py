@@ -152,6 +152,16 @@ def _memory_limit(memory: int, wanted: Resources, site: Site, options: Options) 
     return _memory_units(site, options).for_limit(limit)
 
 
+def units_of_bare_numbers(site: Site, options: Options) -> tuple[int, int, int]:
+    """Return the bytes that a user's 1 stands for in `-M`, in `rusage[mem=]` and in `rusage[tmp=]`."""
+    name = options.memory_unit or (site.dialect != "openlava" and site.setting("LSF_UNIT_FOR_LIMITS"))
+    unit = unit_bytes(name or "")
+    if site.dialect == "volclava":
+        unit = max(unit or MB, MB)
+    has_tmp_unit = site.dialect == "volclava" or site.is_on("LSF_ENABLE_TMP_UNIT")
+    return unit or KB, unit or MB, unit if unit and has_tmp_unit else MB
+
+
 def _memory_units(site: Site, options: Options) -> _MemoryUnits:
     if not options.memory_unit:
         if site.ibm_since(10, 1, 0, 2):

@@ -13,6 +13,7 @@ from anybatch_pbs._submit import command
 def submit(site: Site, options: Options, batch: Batch) -> list[str]:
     """Submit the batch, and return the id of each element."""
     argv = command.argv(batch, site.dialect, options, _remaining_parents(site, batch))
+    command.refuse_forbidden(site.shell, argv, site.dialect)
     # From the root folder, because Pro copies the folder's name into its JSON and spoils that.
     reply = site.shell.run(argv, stdin=_script.text(batch), check=False, cwd=Path("/"))
     if element_ids := _element_ids(site, batch, reply):

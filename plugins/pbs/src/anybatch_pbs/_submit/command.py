@@ -1,9 +1,10 @@
 """Build the `qsub` command."""
 
+import getopt
 import re
 from collections.abc import Sequence
 
-from anybatch import Batch, SpecError
+from anybatch import Batch, Shell, SpecError
 from anybatch_pbs import _ids
 from anybatch_pbs._dialects import PRO, TORQUE, Dialect
 from anybatch_pbs._options import Options
@@ -44,6 +45,13 @@ def argv(batch: Batch, dialect: Dialect, options: Options, parents: Sequence[str
     for flag in flags:
         words += [flag.name, flag.value]
     return words + user_options.words
+
+
+def refuse_forbidden(shell: Shell, argv: Sequence[str], dialect: Dialect) -> None:
+    """Refuse a flag that the site forbids, also in a bundle such as `-Vm abe`."""
+    shell.refuse_forbidden(argv)
+    pairs, _ = getopt.getopt(list(argv[1:]), dialect.qsub_options)
+    shell.refuse_forbidden([argv[0], *(flag + value for flag, value in pairs)])
 
 
 def _array_range(batch: Batch) -> str:

@@ -75,7 +75,7 @@ def read(options: list[Option], script: Script, resource_names: Mapping[str, str
     ] = {}  # for each slot. Of a reservation and a limit, the larger one is enough.
     for request in last.values():
         if request.field in ("memory", "disk"):
-            sizes[request.field] = max(sizes.get(request.field, 0), _size(request) or 0)
+            sizes[request.field] = max(sizes.get(request.field, 0), parse_size(request.value) or 0)
     for request in requests:
         option = request.option
         if last[request.name] is not request:
@@ -122,10 +122,11 @@ def _queues(options: list[Option], script: Script) -> Iterator[Directive]:
 def _split(option: Option, resource_names: Mapping[str, str | None]) -> Iterator[_Request]:
     for item in option.value.replace(",", " ").split():
         name, _, value = item.partition("=")
-        yield _Request(replace(option, values=(item,)), name, value, _field(name, resource_names))
+        yield _Request(replace(option, values=(item,)), name, value, field_of(name, resource_names))
 
 
-def _field(name: str, resource_names: Mapping[str, str | None]) -> str | None:
+def field_of(name: str, resource_names: Mapping[str, str | None]) -> str | None:
+    """Return the field that a resource of this name is about, if any."""
     if name == "h_rt":
         return "time"
     if name in ("hostname", "h"):
@@ -138,9 +139,9 @@ def _field(name: str, resource_names: Mapping[str, str | None]) -> str | None:
     return next((field for field, usual in USUAL_NAMES.items() if re.fullmatch(usual, name)), None)
 
 
-def _size(request: _Request) -> int | None:
+def parse_size(text: str) -> int | None:
     """Return the bytes, or `None` for what only Grid Engine can judge, such as INFINITY."""
-    match = _SIZE.fullmatch(request.value)
+    match = _SIZE.fullmatch(text)
     return math.ceil(Fraction(match[1]) * _BYTES_IN[match[2]]) if match else None
 
 
@@ -170,12 +171,15 @@ def _resource(request: _Request, is_parallel: bool) -> Directive:
 
 
 def _time(request: _Request) -> timedelta:
-    match = _TIME.fullmatch(request.value)
+    if time := parse_time(request.value):
+        return time
+    raise request.option.line.error(f"h_rt is seconds or H:M:S, such as 1:30:00, not {request.value!r:.60}")
+
+
+def parse_time(text: str) -> timedelta | None:
+    """Return `None` for text that is no time."""
+    match = _TIME.fullmatch(text)
     seconds = 0
     if match:
         seconds = int(match[1] or 0) * 3600 + int(match[2] or 0) * 60 + math.ceil(Fraction(match[3] or 0))
-    if not 0 < seconds < _MAX_SECONDS:
-        raise request.option.line.error(
-            f"h_rt is seconds or H:M:S, such as 1:30:00, not {request.value!r:.60}"
-        )
-    return timedelta(seconds=seconds)
+    return timedelta(seconds=seconds) if 0 < seconds < _MAX_SECONDS else None

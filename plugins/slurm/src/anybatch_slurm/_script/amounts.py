@@ -49,9 +49,15 @@ def directives(
 
 def _bytes(option: Option) -> int:
     """In whole megabytes, which are also the unit of a bare number."""
-    match = _SIZE.fullmatch(option.value or "")
-    if not match:
+    if (found := parse_size(option.value or "")) is None:
         raise option.error("write a whole number of K, M, G or T, such as 1500M")
+    return found
+
+
+def parse_size(text: str) -> int | None:
+    """In bytes, or `None` if it is no size."""
+    if not (match := _SIZE.fullmatch(text)):
+        return None
     return math.ceil(int(match[1]) * _UNITS[(match[2] or "").upper()] / _MIB) * _MIB
 
 

@@ -88,6 +88,41 @@ def doubt(option: Option) -> str | None:
     return f"sbatch itself has no such option{likely}"
 
 
+def meanings(word: str) -> Iterator[tuple[str, str | None]]:
+    """The options that one word of a command line may be, each by its full name and with its value.
+
+    Letters can be bundled, and a name cut short. Which start is unique depends on the release.
+    """
+    if word.startswith("--"):
+        typed, equals, value = word.removeprefix("--").partition("=")
+        for name in _starting_with(typed) or [typed]:
+            yield name, value if equals else None
+        return
+    for at, letter in enumerate(word[1:], 2):
+        name = _BY_LETTER.get(letter, letter)
+        if name not in _TAKES_NONE:
+            yield name, word[at:] or None
+            return
+        yield name, None
+
+
+def spellings(name: str, value: str | None) -> list[str]:
+    """Each way to write an option in full, as one word."""
+    names = [name, *(synonym for synonym, usual in _SYNONYMS.items() if usual == name)]
+    long = [f"--{each}" if value is None else f"--{each}={value}" for each in names]
+    return long + [f"-{letter}{value or ''}" for letter, its_name in _BY_LETTER.items() if its_name == name]
+
+
+def is_whole_name(word: str) -> bool:
+    """Whether sbatch takes this word for just that long option, and not for the start of a plugin's."""
+    return word.removeprefix("--").partition("=")[0] in _KNOWN
+
+
+def _starting_with(typed: str) -> list[str]:
+    matches = [typed] if typed in _KNOWN else [name for name in _KNOWN if name.startswith(typed)]
+    return sorted({_SYNONYMS.get(name, name) for name in matches})
+
+
 def words(line: ScriptLine) -> Iterator[str]:
     """Quotes group and a backslash escapes, even in quotes. Any other `#` ends the line, even in a word."""
     word: list[str] = []
@@ -155,8 +190,7 @@ def _long(line: ScriptLine, word: str, rest: deque[tuple[ScriptLine, str]]) -> O
 def _in_full(line: ScriptLine, typed: str) -> str:
     if not _NAME.fullmatch(typed):
         raise line.error(f"{'--' + typed!r:.60} is no option of sbatch")
-    matches = [typed] if typed in _KNOWN else [name for name in _KNOWN if name.startswith(typed)]
-    names = sorted({_SYNONYMS.get(name, name) for name in matches})
+    names = _starting_with(typed)
     if len(names) > 1:
         raise line.error(f"--{typed} may be --{names[0]} or --{names[1]}: write it in full")
     return names[0] if names else typed

@@ -27,7 +27,8 @@ def _findings(with_job: bool, seconds: float, record: Path | None) -> Generator[
         config = _config.load(_options.typed_backend(), _options.typed_profile())
     except ConfigError as error:
         yield Finding("setting", "fail", str(error), "correct that. Until then, no command works")
-        yield from installation.check_plugins({})
+        with contextlib.suppress(ConfigError):  # the site's folder may be what is wrong
+            yield from installation.check_plugins({})
         return
     yield from installation.check_configuration(config)
     detected = detection.probe(config)

@@ -77,6 +77,9 @@ def _shown(key: Key, value: Any) -> str:
 def check_plugins(detected: Detected) -> Iterator[Finding]:
     """Each plugin with its version, and whether it loads."""
     yield Finding("plugin", "ok", f"anybatch {installation.version()} on Python {sys.version.split()[0]}")
+    for path in discovery.unreadable():
+        fix = "run `chmod -R a+rX` on all that was installed with it; until then nothing can be submitted"
+        yield Finding("plugin", "fail", f"{path} cannot be read, and may hold a policy", fix, {"file": path})
     for kind, group in _PLUGIN_GROUPS.items():
         points = discovery.entry_points(group)
         for plugin in installation.plugins(group):
