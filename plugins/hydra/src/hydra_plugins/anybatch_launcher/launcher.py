@@ -1,12 +1,11 @@
 """Runs each round of a sweep as the calls of one executor."""
 
-from __future__ import annotations
-
 import copy
 import logging
 from collections.abc import Sequence
+from concurrent.futures import Future, as_completed
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, JobStatus, configure_log, filter_overrides, setup_globals
@@ -16,9 +15,6 @@ from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from ._trial import Trial
-
-if TYPE_CHECKING:
-    from anybatch_futures import JobFuture
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +60,9 @@ class AnybatchLauncher(Launcher):
             futures = self._executor.submit_each(trial, map(filter_overrides, job_overrides), configs)
             if futures and (first := futures[0].job):
                 log.info(f"Submitted: `anybatch status {first.group}` shows them")
-            return [_result(future, config) for future, config in zip(futures, configs, strict=True)]
+            config_of: dict[Future[Any], DictConfig] = dict(zip(futures, configs, strict=True))
+            results = {future: _result(future, config_of[future]) for future in as_completed(futures)}
+            return [results[future] for future in futures]
         except KeyboardInterrupt:
             self._executor.terminate_workers()
             raise
@@ -78,7 +76,7 @@ class AnybatchLauncher(Launcher):
         return config
 
 
-def _result(future: JobFuture[Any], config: DictConfig) -> JobReturn:
+def _result(future: Future[Any], config: DictConfig) -> JobReturn:
     from anybatch import AnybatchError
 
     error = future.exception()
