@@ -28,17 +28,16 @@ def plain(backend, samples):
 def slurm_faults(samples):
     """There is no accounting, one job is killed for memory, and the controller is down for a minute."""
     with Testbed("slurm", ACCOUNTING="0") as bed:
-        words = ("--anybatch-backend", "slurm", "--retries", "1")
-        snakemake = workflow.start("anybatch", *words, samples=samples, hog=HOG, mem_mb=350)
+        flags = ("--anybatch-backend", "slurm", "--retries", "1")
+        snakemake = workflow.start("anybatch", *flags, samples=samples, hog=HOG, mem_mb=350)
         until(lambda: len(os.listdir("runs")) >= samples // 2 or snakemake.poll() is not None)
         os.kill(int((bed.folder / "run/slurmctld.pid").read_text()), signal.SIGKILL)
         time.sleep(OUTAGE_SECONDS)
-        if snakemake.poll() is not None:
-            print("Snakemake ended before the controller was back")
         bed.up()
         workflow.finish(snakemake, samples=samples, repeated=[f"align.{HOG}"])
-    if "went over its 350M memory limit" not in Path("snakemake.log").read_text():
-        raise SystemExit("Snakemake did not say why the job was killed")
+    for words in ("went over its 350M memory limit", "slurm cannot be reached"):
+        if words not in Path("snakemake.log").read_text():
+            raise SystemExit(f"Snakemake did not say {words!r}")
 
 
 RUNS = {

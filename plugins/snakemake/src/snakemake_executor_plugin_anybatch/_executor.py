@@ -168,6 +168,6 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
     def _cancel(self, ids: list[str]) -> None:
         try:
             self._client.cancel(ids)
-        except anybatch.AnybatchError as error:
-            self.logger.warning(f"The cancel is noted, and reaches the scheduler later: {error}")
+        except anybatch.AnybatchError as error:  # the journal keeps the cancel, and the keeper delivers it
+            self.logger.warning(str(error))
             self._client.detach()
