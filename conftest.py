@@ -55,8 +55,8 @@ def pytest_collection_modifyitems(items):
 
 
 def _isolate(patch, home):
-    for name in ("ANYBATCH_BACKEND", "ANYBATCH_PROFILE", "ANYBATCH_CONFIG", "ANYBATCH_SITE_DIR"):
-        patch.delenv(name, raising=False)
+    for name in ("BACKEND", "PROFILE", "CONFIG", "SITE_DIR", "REMOTE"):
+        patch.delenv(f"ANYBATCH_{name}", raising=False)
     patch.setenv("XDG_CONFIG_HOME", str(home / "config"))
     patch.setenv("ANYBATCH_STATE_DIR", str(home / "state"))
     patch.setenv("ANYBATCH_SPOOL_DIR", str(home / "spool"))

@@ -50,15 +50,18 @@ _LAZY = {
     "Job": "anybatch._client.job",
     "Problem": "anybatch._engine.problems",
     "Receipt": "anybatch._client.receipts",
+    "Remote": "anybatch._client.remote",
     "Snapshot": "anybatch._client.snapshots",
     "Submitter": "anybatch._spool.submitter",
     "Watch": "anybatch._client.watch",
+    "script_of": "anybatch._client.remote",
 }
 
 if TYPE_CHECKING:
     from anybatch._client.client import Client
     from anybatch._client.job import Job
     from anybatch._client.receipts import Receipt
+    from anybatch._client.remote import Remote, script_of
     from anybatch._client.snapshots import Attempt, Snapshot
     from anybatch._client.watch import Watch
     from anybatch._engine.problems import Problem
@@ -98,6 +101,7 @@ __all__ = [
     "Reading",
     "Receipt",
     "RejectedError",
+    "Remote",
     "Reply",
     "Request",
     "Resources",
@@ -121,5 +125,6 @@ __all__ = [
     "hookimpl",
     "parse_duration",
     "parse_size",
+    "script_of",
     "unknown_state",
 ]

@@ -26,6 +26,10 @@ def _keepers_loop(backend: str, overrides: Mapping[str, Any]) -> "Loop":
 def main() -> None:
     """Run a command, or the keeper."""
     sys.excepthook = _quiet_after_ctrl_c  # before the imports, which take most of a short command's time
+    if sys.argv[1:2] == ["--exec"]:  # as `python -c`, for a remote client that knows only this program
+        del sys.argv[:2]
+        exec(sys.argv[0], {"__name__": "__main__"})
+        return
     from anybatch._engine import keeper
 
     if sys.argv[1:] == keeper.ARGUMENTS:

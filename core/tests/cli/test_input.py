@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from anybatch import Client, JobSpec, SpecError, State
-from anybatch.cli import _field_options, _options, job_options, safe_text
+from anybatch.cli import _options, _typed_fields, job_options, safe_text
 from anybatch.cli._commands.doctor import folders
 from anybatch.cli._commands.status import parse_states
 from anybatch.cli._commands.submit import parse_array
@@ -77,7 +77,7 @@ def test_a_folder_that_cannot_be_written(cli, monkeypatch, setting):
 
 
 def test_every_field_is_a_flag():
-    assert {*_field_options.FLAGS, "command"} == {field.name for field in dataclasses.fields(JobSpec)}
+    assert {*_typed_fields.FLAGS, "command"} == {field.name for field in dataclasses.fields(JobSpec)}
 
 
 def test_flags_become_fields(monkeypatch):
@@ -109,7 +109,7 @@ typed = st.text(max_size=8) | st.text("a1 ,=.:'\"\\[]{}s0\udc80", max_size=8)
 
 @given(st.lists(typed, min_size=1, max_size=2))
 def test_any_flag_is_read_or_refused(values):
-    for name, flag in _field_options.FLAGS.items():
+    for name, flag in _typed_fields.FLAGS.items():
         with contextlib.suppress(SpecError):
             value = values if flag.repeatable else values[0]
             value = flag.parse(value) if flag.parse else value

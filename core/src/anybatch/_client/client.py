@@ -17,6 +17,7 @@ from anybatch._client.job_scripts import parents, submission
 from anybatch._client.job_scripts.submission import Submission
 from anybatch._client.overview import Overview
 from anybatch._client.receipts import Receipt, receipts_of_jobs, receipts_with_label
+from anybatch._client.remote import choose, transport
 from anybatch._client.resolve import Resolver
 from anybatch._client.selection import Selection
 from anybatch._client.snapshots import Attempt, Snapshot, worker_attempts
@@ -35,6 +36,13 @@ from anybatch._spool.submitter import Submitter
 from anybatch.errors import AnybatchError, ConfigError, SpecError
 
 
+def _overrides(config: object, state_dir: object, spool_dir: object) -> dict[str, Any]:
+    if not isinstance(config, Mapping | None):
+        raise ConfigError("config takes a dict of settings: name a file in ANYBATCH_CONFIG instead")
+    folders = {"state_dir": state_dir, "spool_dir": spool_dir}
+    return {**(config or {}), **{name: path for name, path in folders.items() if path is not None}}
+
+
 class Client:
     """Submits jobs and follows them. Any client can carry on for any other, on any later day.
 
@@ -47,7 +55,24 @@ class Client:
         state_dir: The folder of the journal.
         spool_dir: A folder that the nodes can reach.
         config: Further settings, shaped like the configuration file.
+        remote: [Work on this host](remote.md), where the other arguments then apply. The default is the
+            configured one, and `""` is this host.
     """
+
+    def __new__(
+        cls,
+        backend: str | None = None,
+        *,
+        profile: str | None = None,
+        state_dir: str | os.PathLike[str] | None = None,
+        spool_dir: str | os.PathLike[str] | None = None,
+        config: Mapping[str, Any] | None = None,
+        remote: str | None = None,
+    ) -> "Client":
+        """For a remote it gives the plugin's subclass, which `connect` has set up."""
+        chosen = choose(remote, profile, _overrides(config, state_dir, spool_dir))
+        client: Client = transport(chosen).connect(chosen, backend) if chosen else super().__new__(cls)
+        return client
 
     def __init__(
         self,
@@ -57,15 +82,9 @@ class Client:
         state_dir: str | os.PathLike[str] | None = None,
         spool_dir: str | os.PathLike[str] | None = None,
         config: Mapping[str, Any] | None = None,
+        remote: str | None = None,
     ) -> None:
-        if not isinstance(config, Mapping | None):
-            raise ConfigError("config takes a dict of settings: name a file in ANYBATCH_CONFIG instead")
-        overrides = dict(config or {})
-        if state_dir is not None:
-            overrides["state_dir"] = state_dir
-        if spool_dir is not None:
-            overrides["spool_dir"] = spool_dir
-        self._context = Context(backend, profile, overrides)
+        self._context = Context(backend, profile, _overrides(config, state_dir, spool_dir))
         if backend is not None:
             self._context.cluster()  # a backend that was named and cannot be loaded is an error now
 
@@ -77,6 +96,11 @@ class Client:
     def backend(self) -> str:
         """The name of the backend that this client submits to."""
         return self._context.backend
+
+    @property
+    def remote(self) -> str | None:
+        """The host that keeps its journal and submits its jobs, unless that is this one."""
+        return None
 
     @property
     def capabilities(self) -> Capabilities:

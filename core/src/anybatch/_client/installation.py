@@ -1,5 +1,6 @@
 """What is installed and configured, for the commands that must work even when no `Client` can be made."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,9 +55,9 @@ def version() -> str:
     return importlib_metadata.version("anybatch")
 
 
-def backends(backend: str | None, profile: str | None) -> Backends:
+def backends(backend: str | None, profile: str | None, overrides: Mapping[str, Any]) -> Backends:
     """Load each backend, and see which one a client with these arguments would use."""
-    config = _config.load(backend, profile)
+    config = _config.load(backend, profile, overrides)
     answers = detection.probe(config)
     default = problem = None
     try:

@@ -63,6 +63,13 @@ def _rate(value: Any, key: str) -> float:
     return float(match["count"]) / _SECONDS_IN[match["unit"] or "s"]
 
 
+def _remote(value: Any, key: str) -> str:
+    """Empty for this host. It becomes a program's argument, so it must not look like an option."""
+    if not isinstance(value, str) or not value.isprintable() or value.startswith("-") or " " in value:
+        raise SpecError(f"{key} takes a host, such as me@login.example.org, not {value!r:.60}")
+    return value
+
+
 def _unchecked(value: Any, key: str) -> Any:
     return value
 
@@ -101,6 +108,8 @@ PROFILE_SCHEMA: dict[str, Any] = {
         "record": _path,
     },
     "backends": {ANY_KEY: {ANY_KEY: _unchecked}},
+    "remote": _remote,
+    "remotes": {ANY_KEY: {"python": checks.path, "setup": checks.each(checks.shell_code)}},
 }
 """What a profile may set. A dict is a table, and a function is the check for a value."""
 
@@ -129,6 +138,8 @@ def check_table(
         if isinstance(rule, dict):
             if at == ("profiles",):
                 yield key, None
+                if isinstance(value, Mapping) and value.get("remote"):  # that host checks the rest
+                    value = {"remote": value["remote"]}
             yield from check_table(value, rule, key)
         elif value is not None:
             yield key, rule(value, dotted)

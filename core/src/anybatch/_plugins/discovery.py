@@ -14,6 +14,7 @@ from anybatch.errors import ConfigError
 BACKENDS = "anybatch.backends"
 POLICIES = "anybatch.policies"
 COMMANDS = "anybatch.commands"
+REMOTE = "anybatch.remote"
 
 FALLBACK = "local"  # the backend to use where no scheduler is found
 

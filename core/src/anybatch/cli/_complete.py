@@ -19,7 +19,7 @@ def ids(ctx: click.Context, _: click.Parameter, typed: str) -> list[CompletionIt
     """The latest ids, `last`, and after a dot the jobs of that group."""
     found = [CompletionItem(LAST)] if LAST.startswith(typed) else []
     with contextlib.suppress(AnybatchError, UnicodeError):
-        client = Client(profile=ctx.meta.get("anybatch.profile"))
+        client = Client(profile=ctx.meta.get("anybatch.profile"), remote="")
         for id, name in client.overview().ids_starting(typed, _MOST_IDS).items():
             found.append(CompletionItem(id, help=safe_text(name)[:_LONGEST_HELP]))
     return found

@@ -18,6 +18,11 @@ option = click.option(
 )
 
 
+def parents(typed: str | None) -> list[str]:
+    """The ids in it, whatever their conditions."""
+    return [id for _, ids in _CONDITION.findall((typed or "").replace(",", " ")) for id in ids.split(":")[1:]]
+
+
 def added_to(given: Mapping[str, Any], typed: str | None, client: Client) -> dict[str, Any]:
     """The fields, with the parents that were typed."""
     job = dict(given)

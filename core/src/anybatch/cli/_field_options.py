@@ -6,23 +6,20 @@ from typing import Any, overload
 
 import click
 
-from anybatch._model import fields
 from anybatch._model.cli_flags import CliFlag
 from anybatch.cli import _complete
 from anybatch.cli._options import Callback, Decorator, current_client
 from anybatch.cli._output.text import say
-
-FLAGS = {name: field.flag for name, field in fields.FIELDS.items() if field.flag}
+from anybatch.cli._typed_fields import FLAGS, TYPED, typed_fields
 
 _COMPLETERS = {"files": _complete.files, "folders": _complete.folders, "ids": _complete.ids}
-_TYPED = "anybatch.fields"  # the key in click's `Context.meta` for what was typed, by field
 
 
 def _option(name: str, flag: CliFlag, without: Collection[str]) -> Decorator:
     """The click option for one field. Its value goes to the context, and not to the command's function."""
 
     def remember(ctx: click.Context, _: click.Parameter, value: Any) -> None:
-        ctx.meta.setdefault(_TYPED, {})[name] = value
+        ctx.meta.setdefault(TYPED, {})[name] = value
 
     dashed = name.replace("_", "-")
     spelling = f"--{dashed}" if flag.metavar else f"--{dashed}/--no-{dashed}"
@@ -51,19 +48,6 @@ def field_options(*, without: Collection[str] = ()) -> Decorator:
         return command
 
     return decorate
-
-
-def typed_fields(backends: Collection[str]) -> dict[str, Any]:
-    """The fields that were typed, checked. `--native` is meant for these backends."""
-    typed = click.get_current_context().meta.get(_TYPED, {})
-    given = {}
-    for name, flag in FLAGS.items():
-        value = typed.get(name)
-        if value not in (None, ()):
-            given[name] = flag.parse(value) if flag.parse else value
-    if "native" in given:
-        given["native"] = dict.fromkeys(backends, given["native"])
-    return fields.normalise(given)
 
 
 @overload

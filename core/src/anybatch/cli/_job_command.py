@@ -117,6 +117,14 @@ def make_spec(
     return JobSpec(words or shell, **_dependency.added_to(fields, dependency, client))
 
 
+def typed_job(
+    fields: Mapping[str, Any], words: Sequence[str], shell: str | None, dependency: str | None, **_: Any
+) -> list[JobSpec]:
+    """The job as a remote has to know it beforehand: its files and its parents."""
+    after_any = (*fields.get("after_any", ()), *_dependency.parents(dependency))
+    return [JobSpec(words or shell, **{**fields, "after_any": after_any})]
+
+
 def show_preview(preview: str, as_json: bool) -> None:
     """Print what `--dry-run` found. With `--json`, stdout is for jobs alone, and there are none."""
     click.echo(safe_text(preview, keep="\n\t"), err=as_json)

@@ -8,8 +8,8 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Sequence
-from typing import NoReturn
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
 
 import click
 
@@ -41,6 +41,7 @@ class _Commands(click.Group):
             hint = suggest(args[0], self.list_commands(ctx), strict=True)
             raise click.UsageError(f"unknown command {args[0]!r:.80}{hint}", ctx)
         name = args[0] if command else None
+        ctx.meta["anybatch.args"] = args[1:]
         return name, command, args[1:]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -85,9 +86,9 @@ def anybatch() -> None:
     """
 
 
-def _run(args: Sequence[str] | None) -> int:
+def _run(args: Sequence[str] | None, config: Mapping[str, Any] | None) -> int:
     try:
-        return anybatch.main(args, prog_name="anybatch", standalone_mode=False) or 0
+        return anybatch.main(args, prog_name="anybatch", standalone_mode=False, obj=config) or 0
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return BAD_INPUT
@@ -115,15 +116,15 @@ def _report(error: Exception | str) -> None:
         print(f"anybatch: error: {lines}", file=sys.stderr)
 
 
-def main(args: Sequence[str] | None = None) -> NoReturn:
-    """Run the command line, and exit."""
+def main(args: Sequence[str] | None = None, *, config: Mapping[str, Any] | None = None) -> NoReturn:
+    """Run the command line, and exit. `config` has further settings, as for `Client`."""
     try:
-        exit_or_interrupt(args)
+        exit_or_interrupt(args, config)
     except KeyboardInterrupt:
         sys.exit(SIGNAL_BASE + signal.SIGINT)
 
 
-def exit_or_interrupt(args: Sequence[str] | None = None) -> NoReturn:
+def exit_or_interrupt(args: Sequence[str] | None = None, config: Mapping[str, Any] | None = None) -> NoReturn:
     """Like `main`, but after Ctrl-C it tidies up and raises `KeyboardInterrupt`."""
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed
@@ -133,7 +134,7 @@ def exit_or_interrupt(args: Sequence[str] | None = None) -> NoReturn:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: warn(message)
-            sys.exit(_run(args))
+            sys.exit(_run(args, config))
     finally:
         for stream in (sys.stdout, sys.stderr):
             flush_or_drop(stream)

@@ -3,18 +3,23 @@
 import functools
 import logging
 import re
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, overload
 
 import click
 
+from anybatch._client import remote
 from anybatch._client.client import Client
+from anybatch._model.spec import JobSpec
 from anybatch._model.units import parse_duration
-from anybatch.cli import _complete, _handover
+from anybatch.cli import _complete, _handover, _typed_fields
 from anybatch.cli._output.text import safe_text, say
+from anybatch.errors import ConfigError
 
 Callback = Callable[..., Any]
 Decorator = Callable[[Callback], Callback]
+JobsOf = Callable[..., Iterable[JobSpec]]
 
 
 def _keep(name: str) -> Callback:
@@ -51,11 +56,18 @@ def typed_profile() -> str | None:
     return click.get_current_context().meta.get("anybatch.profile")
 
 
+def given_settings() -> Mapping[str, Any]:
+    """Those that `main` was called with."""
+    return click.get_current_context().find_root().obj or {}
+
+
 def current_client() -> Client:
     """The one client of this command, for the backend and the profile that were typed."""
     meta = click.get_current_context().meta
     if "anybatch.client" not in meta:
-        meta["anybatch.client"] = Client(typed_backend(), profile=typed_profile())
+        meta["anybatch.client"] = Client(
+            typed_backend(), profile=typed_profile(), config=given_settings(), remote=""
+        )
         click.get_current_context().find_root().call_on_close(meta["anybatch.client"].let_go)
     client: Client = meta["anybatch.client"]
     return client
@@ -67,8 +79,30 @@ def _choice_option(name: str, flags: Sequence[str], complete: Callback, help: st
     )
 
 
-def choice_options(command: Callback, *, short_profile: bool = True) -> Callback:
-    """Add the options that `typed_backend` and `typed_profile` read, and `--verbose`."""
+def _here_or_on_remote(command: Callback, jobs: JobsOf | None) -> Callback:
+    @functools.wraps(command)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        meta = click.get_current_context().meta
+        try:
+            chosen = remote.choose(meta.get("anybatch.remote"), typed_profile(), given_settings())
+        except ConfigError:
+            if command.__name__ != "doctor" or meta.get("anybatch.remote"):
+                raise
+            chosen = None  # a file that cannot be read is one of its findings
+        if chosen is None:
+            return command(*args, **kwargs)
+
+        def typed_jobs() -> Iterable[JobSpec]:
+            return jobs(fields=_typed_fields.typed_fields(()), **kwargs) if jobs else ()
+
+        transport = remote.transport(chosen)
+        sys.exit(transport.run_command(chosen, meta["anybatch.args"], typed_jobs))
+
+    return run
+
+
+def choice_options(command: Callback, *, short_profile: bool = True, jobs: JobsOf | None = None) -> Callback:
+    """Add the options that `typed_backend` and `typed_profile` read, `--remote` and `--verbose`."""
     backend = _choice_option(
         "backend", ["-b", "--backend"], _complete.backends, "The default is the configured or detected one."
     )
@@ -82,21 +116,30 @@ def choice_options(command: Callback, *, short_profile: bool = True) -> Callback
         callback=_verbose,
         help="Log each scheduler call and change of state.",
     )
-    return backend(profile(verbose(command)))
+    host = click.option(
+        "--remote", metavar="HOST", expose_value=False, callback=_keep("remote"), help="Work on this host."
+    )
+    return backend(profile(host(verbose(_here_or_on_remote(command, jobs)))))
 
 
 @overload
 def client_options(command: Callback, /) -> Callback: ...
 @overload
-def client_options(*, short_profile: bool = True) -> Decorator: ...
-def client_options(command: Callback | None = None, /, *, short_profile: bool = True) -> Callback:
-    """Add `-b/--backend`, `-p/--profile` and `-v/--verbose`, and pass the command a `client`.
+def client_options(*, short_profile: bool = True, jobs: JobsOf | None = None) -> Decorator: ...
+def client_options(
+    command: Callback | None = None, /, *, short_profile: bool = True, jobs: JobsOf | None = None
+) -> Callback:
+    """Add `-b/--backend`, `-p/--profile`, `--remote` and `-v/--verbose`, and pass the command a `client`.
 
     Write `@client_options` below `@click.command()`, or `@client_options(short_profile=False)` to keep
     `-p` for yourself.
+
+    With a remote, the whole command runs there. The files that its `click.Path` options name go along, and
+    those that are `writable` come back. A command that submits gives `jobs`, so that theirs travel too: it
+    is called with the typed `fields` and the command's other arguments, and returns the specs.
     """
     if command is None:
-        return functools.partial(client_options, short_profile=short_profile)
+        return functools.partial(client_options, short_profile=short_profile, jobs=jobs)
 
     @functools.wraps(command)
     def with_client(*args: Any, **kwargs: Any) -> Any:
@@ -109,7 +152,7 @@ def client_options(command: Callback | None = None, /, *, short_profile: bool = 
         _handover.revive_keeper(client)
         return result
 
-    return choice_options(with_client, short_profile=short_profile)
+    return choice_options(with_client, short_profile=short_profile, jobs=jobs)
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object per job and line.")

@@ -180,6 +180,11 @@ class Cluster(distributed.deploy.cluster.Cluster):
     def _prepare(self) -> JobClient:
         """Do the part of the start that blocks: read the configuration, check the options, and make keys."""
         client = self._client if isinstance(self._client, Client) else Client(self._client)
+        if client.remote:
+            raise SpecError(
+                f"Dask's workers must connect to this process, which they cannot from {client.remote}: "
+                "start the cluster in a Python there, or use anybatch_futures.Executor from here"
+            )
         self._ip = _network.scheduler_ip(client.backend, self._host, self._interface)
         self._job_spec = _job_spec.prepare(client, self._worker_options)
         self._program = Program(self._job_spec.cwd, follows_cwd=self._job_spec.follows_cwd)

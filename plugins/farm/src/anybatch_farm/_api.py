@@ -71,7 +71,10 @@ def run(
         max_running=max_running,
         workers=wanted,
     )
-    batch = Batch(client or Client(), graph, options)
+    client = client or Client()
+    if client.remote:
+        raise SpecError(f"run cannot work on a remote: use `anybatch farm --remote {client.remote}`")
+    batch = Batch(client, graph, options)
     results = _results(Campaign(batch, fail_fast=fail_fast))
     next(results)
     return results

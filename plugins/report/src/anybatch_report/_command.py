@@ -21,7 +21,9 @@ from anybatch_report._page import page
 @click.option("--since", metavar="WHEN", help="Jobs submitted since a date, or in a time such as 7d.")
 @click.option("--until", metavar="WHEN", help="Jobs submitted before a date, or that long ago.")
 @click.option(
-    "--html", type=click.Path(dir_okay=False, path_type=Path), help="Also write a page with charts and logs."
+    "--html",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write a page with charts and logs.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @client_options

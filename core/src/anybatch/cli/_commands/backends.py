@@ -40,7 +40,9 @@ def backends(as_json: bool) -> None:
 
     A star marks the one that jobs go to. `detected` means that its scheduler's commands are here.
     """
-    found = installation.backends(_options.typed_backend(), _options.typed_profile())
+    found = installation.backends(
+        _options.typed_backend(), _options.typed_profile(), _options.given_settings()
+    )
     if as_json:
         for backend in found.installed:
             facts = {"detected": backend.detected, "default": backend.is_default, "error": backend.error}

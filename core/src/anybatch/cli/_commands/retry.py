@@ -5,7 +5,7 @@ import click
 from anybatch._client.client import Client
 from anybatch._model.values import State
 from anybatch._model.wording import counted
-from anybatch.cli import _field_options, _handover, _options
+from anybatch.cli import _field_options, _handover, _options, _typed_fields
 from anybatch.cli._output.notices import announce
 from anybatch.cli._output.states import tally
 from anybatch.cli._output.text import say, saying_if_slow
@@ -39,7 +39,7 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
     groups = client.select(ids).summaries()
     _refuse_change("backend", _options.typed_backend(), {group.backend for group in groups})
     _refuse_change("profile", _options.typed_profile(), {group.profile for group in groups})
-    changes = _field_options.typed_fields({group.backend for group in groups})
+    changes = _typed_fields.typed_fields({group.backend for group in groups})
     with _handover.keeper_on_exit(client), saying_if_slow():
         jobs = client.retry(ids, **changes)
         if not jobs:

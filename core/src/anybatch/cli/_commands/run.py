@@ -82,7 +82,7 @@ def _follow(client: Client, job: Job, as_json: bool) -> int:
 @click.command(cls=_job_command.JobCommand)
 @_job_command.command_options
 @_options.json_option
-@_options.client_options
+@_options.client_options(jobs=_job_command.typed_job)
 @_field_options.job_options
 def run(
     client: Client,

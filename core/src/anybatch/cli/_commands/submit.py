@@ -57,7 +57,7 @@ def parse_array(text: str) -> Array:
 @click.option("--worker-time", metavar="TIME", help="Each worker's time limit.")
 @click.option("--worker-python", metavar="PATH", help="The nodes' Python, if they cannot run this one.")
 @_options.json_option
-@_options.client_options
+@_options.client_options(jobs=_job_command.typed_job)
 @_field_options.job_options
 def submit(
     client: Client,

@@ -8,7 +8,7 @@ from anybatch._client.client import Client
 from anybatch._client.update import FIELDS
 from anybatch._model.values import State
 from anybatch._model.wording import counted
-from anybatch.cli import _field_options, _handover, _options
+from anybatch.cli import _field_options, _handover, _options, _typed_fields
 from anybatch.cli._exit_status import NOT_SUCCEEDED
 from anybatch.cli._output.json_lines import print_json
 from anybatch.cli._output.states import tally
@@ -19,7 +19,7 @@ from anybatch.cli._output.text import say, saying_if_slow
 @_options.ids_argument()
 @_options.json_option
 @_options.client_options
-@_field_options.field_options(without=[name for name in _field_options.FLAGS if name not in FIELDS])
+@_field_options.field_options(without=[name for name in _typed_fields.FLAGS if name not in FIELDS])
 def update(client: Client, ids: list[str], as_json: bool) -> None:
     """Change the resources of jobs that have not started.
 
@@ -27,7 +27,7 @@ def update(client: Client, ids: list[str], as_json: bool) -> None:
     are left alone. If that is all of them, the exit status is 1.
     """
     jobs = client.select(ids)
-    changes = _field_options.typed_fields({group.backend for group in jobs.summaries()})
+    changes = _typed_fields.typed_fields({group.backend for group in jobs.summaries()})
     with _handover.keeper_on_exit(client), saying_if_slow():
         updated = client.select(client.update(jobs, **changes))
         client.read_records()

@@ -103,7 +103,7 @@ class SuiteContext:
 
     def new_client(self, scheduler: Mapping[str, Any] | None = None, **folders: Path) -> Client:
         """Another client, with these `settings`."""
-        client = Client(self.backend_name, config=self.settings(scheduler, **folders))
+        client = Client(self.backend_name, config=self.settings(scheduler, **folders), remote="")
         self.spies[client] = Spy()
         client._context.cluster().backend.manager.register(self.spies[client])
         return client

@@ -85,7 +85,7 @@ def _main(role: str, folder: Path) -> None:
     backend, settings, pack_fields, workers = pickle.loads((folder / _SETTINGS).read_bytes())
     if backend not in discovery.entry_points("anybatch.backends"):
         sys.exit(NOT_INSTALLED)
-    client = Client(backend, config=settings)
+    client = Client(backend, config=settings, remote="")
     if role == "submitter":
         _submit(client, folder, pack_fields, workers=workers)
     else:

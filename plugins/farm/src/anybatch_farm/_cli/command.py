@@ -5,11 +5,12 @@ import os
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
-from anybatch import Client, State
+from anybatch import Client, JobSpec, SpecError, State
 from anybatch.cli import client_options, job_options, safe_text
 from anybatch_farm._cli import files
 from anybatch_farm._cli.follow import deferred_signals, follow
@@ -29,10 +30,21 @@ _INCOMPATIBLE_FLAGS = [
 _SIGNAL_STATUS_BASE = 128  # as in a shell
 
 
+def _valid_jobs(fields: dict[str, Any], source: Source, **_: Any) -> Iterator[JobSpec]:
+    graph = source.load(fields)
+    for task in graph.tasks:
+        with contextlib.suppress(SpecError):
+            yield graph.spec(task)
+
+
 @click.command()
 @source_options
-@click.option("-o", "--output", type=click.Path(), help="The file for results. The default is stdout.")
-@click.option("-l", "--logging", "log_path", type=click.Path(), help="The log. The default is stderr.")
+@click.option(
+    "-o", "--output", type=click.Path(writable=True), help="The file for results. The default is stdout."
+)
+@click.option(
+    "-l", "--logging", "log_path", type=click.Path(writable=True), help="The log. The default is stderr."
+)
 @click.option(
     "--resume", is_flag=True, help="Keep what is up to date, rejoin what is open, and run the rest."
 )
@@ -50,7 +62,7 @@ _SIGNAL_STATUS_BASE = 128  # as in a shell
 @click.option("--workers", metavar="N", type=_COUNT, help="Share N scheduler jobs, whose limit is --time.")
 @click.option("--slots", metavar="N", type=_COUNT, help="Give each worker room for N jobs at once.")
 @click.option("--worker-python", metavar="PATH", help="The nodes' Python, if they cannot run this one.")
-@client_options
+@client_options(jobs=_valid_jobs)
 @job_options(without=["after", "after_any"])
 def farm(
     client: Client,

@@ -13,7 +13,7 @@ from anybatch._client.client import Client
 from anybatch._config import Config
 from anybatch._model.wording import counted
 from anybatch._plugins import detection
-from anybatch.cli import _field_options, _handover, _options
+from anybatch.cli import _field_options, _handover, _options, _typed_fields
 from anybatch.cli._commands.doctor import folders, installation, probe_job, scheduler
 from anybatch.cli._commands.doctor.finding import Finding
 from anybatch.cli._output.text import say
@@ -24,7 +24,7 @@ _JOB_FIELDS = {"cpus", "memory", "time", "queue", "account", "gpus", "hosts", "n
 
 def _findings(with_job: bool, seconds: float, record: Path | None) -> Generator[Finding]:
     try:
-        config = _config.load(_options.typed_backend(), _options.typed_profile())
+        config = _config.load(_options.typed_backend(), _options.typed_profile(), _options.given_settings())
     except ConfigError as error:
         yield Finding("setting", "fail", str(error), "correct that. Until then, no command works")
         with contextlib.suppress(ConfigError):  # the site's folder may be what is wrong
@@ -43,7 +43,7 @@ def _findings(with_job: bool, seconds: float, record: Path | None) -> Generator[
 def _from_the_scheduler(
     config: Config, backend: str, with_job: bool, seconds: float, record: Path | None
 ) -> Iterator[Finding]:
-    fields = _field_options.typed_fields([backend])
+    fields, given = _typed_fields.typed_fields([backend]), _options.given_settings()
     # A journal of its own keeps the user's jobs out of the recording, and the test job out of `status`.
     with tempfile.TemporaryDirectory(
         dir=config.state_dir, prefix="doctor-", ignore_cleanup_errors=True
@@ -53,7 +53,8 @@ def _from_the_scheduler(
             profile=config.profile,
             state_dir=Path(state),
             spool_dir=config.spool_dir,
-            config={"scheduler": {"record": record}},
+            config={**given, "scheduler": {**given.get("scheduler", {}), "record": record}},
+            remote="",
         )
         findings = list(scheduler.check_capabilities(client))
         yield from findings
@@ -66,12 +67,12 @@ def _from_the_scheduler(
 @click.option("--timeout", default="5m", show_default=True, metavar="TIME", help="How long to wait for it.")
 @click.option(
     "--record",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
     help="Add the scheduler's calls and answers to this file, with no environment values.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object per finding and line.")
 @_options.choice_options
-@_field_options.field_options(without=_field_options.FLAGS.keys() - _JOB_FIELDS)
+@_field_options.field_options(without=_typed_fields.FLAGS.keys() - _JOB_FIELDS)
 def doctor(job: bool, timeout: str, record: Path | None, as_json: bool) -> None:
     """Check the installation, and run a test job.
 
