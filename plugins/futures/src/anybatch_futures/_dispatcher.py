@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from anybatch import AnybatchError, Caption, Client, Job, JobSpec, State, Submitter
+from anybatch import AnybatchError, Caption, Client, Job, JobSpec, State, Submitter, UnavailableError
 from anybatch_futures import results
 from anybatch_futures._bursts import Bursts
 from anybatch_futures._future import JobFuture, cancel_all, cancel_unsent
@@ -258,6 +258,8 @@ class Dispatcher:
                 for job in ended:
                     self._resolve(job)
                 failures = 0
+            except UnavailableError:  # a remote is out of reach, and the jobs go on
+                time.sleep(_RETRY_SECONDS)
             except Exception as error:
                 failures += 1
                 if failures >= _MAX_COLLECT_FAILURES:

@@ -23,7 +23,7 @@ from typing import Any
 
 from anybatch import AnybatchError, Client, ConfigError, JobSpec, SpecError
 from anybatch_futures import _imported, _node, _own_modules
-from anybatch_futures._node import ranks
+from anybatch_futures._node import ranks, runner
 from anybatch_futures._shared_files import SharedFiles
 from anybatch_futures._work import Work
 from anybatch_futures._workers import Workers
@@ -87,6 +87,11 @@ class Packer:
         resolved = next(client.resolve([self._template], workers=workers.count, worker_time=workers.time))
         if isinstance(resolved, AnybatchError):
             raise resolved
+        self._cluster_folder = None
+        if client.remote:
+            if resolved.cwd and resolved.cwd.is_absolute():
+                self._cluster_folder, resolved = resolved.cwd, _without_cluster_folder(resolved)
+            resolved = resolved.replace(cwd=os.path.abspath(resolved.cwd or "."))
         self._resolved = resolved
         self._installing = threading.Lock()
         self._is_installed = False
@@ -138,7 +143,10 @@ class Packer:
             raise ConfigError(f"cannot write the calls to the spool {folder}: {error}") from error
 
     def is_staged(self) -> bool:
-        """Whether the scheduler has to carry the calls' files."""
+        """Whether the calls' files have to be carried, to a remote or by the scheduler."""
+        return bool(self._client.remote) or self.lacks_shared_filesystem()
+
+    def lacks_shared_filesystem(self) -> bool:
         try:
             return not self._client.capabilities.shared_filesystem
         except AnybatchError:  # an outage; the jobs then wait in the journal
@@ -200,8 +208,13 @@ class Packer:
         for stream in ("stdin", "stdout", "stderr"):
             if path := getattr(self._resolved, stream):
                 streams[stream] = self.cwd / path
+        variables = [f"{runner.FOLDER_VARIABLE}={self._cluster_folder}"] if self._cluster_folder else []
         return self._template.replace(
-            command=["env", *self._command(files)],  # behind env, the interpreter is not sent along
+            command=[
+                "env",
+                *variables,
+                *self._command(files),
+            ],  # behind env, the interpreter is not sent along
             name=name,
             cwd=folder,
             inputs=[*self._resolved.inputs, _LIBRARY, files.function, *files.parts, files.calls],
@@ -211,6 +224,14 @@ class Packer:
             ],
             **streams,
         )
+
+
+def _without_cluster_folder(spec: JobSpec) -> JobSpec:
+    """The job itself works where its calls are, and only they go to the folder on the cluster."""
+    if spec.inputs or spec.outputs:
+        raise SpecError("with a cwd on the cluster, no files travel: leave out inputs and outputs")
+    streams = {name: path for name in ("stdin", "stdout", "stderr") if (path := getattr(spec, name))}
+    return spec.replace(cwd=None, **{name: Path(spec.cwd or "", path) for name, path in streams.items()})
 
 
 def split_key(key: str | None) -> tuple[str, int] | None:

@@ -91,14 +91,14 @@ class Executor(concurrent.futures.Executor):
             [], max_running=limit, pack=pack, **wanted.arguments("check")
         )  # only to check them
         self._packer = Packer(client, python, modules, job_fields, wanted)
-        if workers and self._packer.is_staged():
+        if workers and self._packer.lacks_shared_filesystem():
             raise SpecError("workers need a shared file system: use pack or chunksize here")
         self._preparer = Preparer(
             initializer,
             tuple(initargs),
             mp_context.get_start_method() if mp_context else None,
             shipped=self._packer.shipped,
-            uses_this_python=python is None,
+            uses_this_python=python is None and not client.remote,
         )
         self._dispatcher = Dispatcher(client, self._packer, max_workers=limit, pack=pack, workers=wanted)
         self._max_workers = limit or _WORKERS_WITH_NO_LIMIT  # Dask reads this, as of the standard executors

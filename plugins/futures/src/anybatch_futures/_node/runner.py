@@ -16,6 +16,7 @@ from .files import Program, StoredOutcome
 from .script import Namespace, Script, Unpickler
 
 _PROGRAM_VARIABLE = "ANYBATCH_FUTURES_PROGRAM"  # tells the processes that a call starts
+FOLDER_VARIABLE = "ANYBATCH_FUTURES_CWD"  # where the calls work, if that is not the job's folder
 _LIBRARY = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _ROOT = os.path.dirname(_LIBRARY)
 
@@ -23,12 +24,13 @@ _ROOT = os.path.dirname(_LIBRARY)
 def main(program_path: str, calls_path: str, result_path: str) -> int:
     """Make the calls, and return the job's exit code."""
     # A call may change the folder and the variables.
-    program_path, result_path = os.path.abspath(program_path), os.path.abspath(result_path)
+    program_path, calls_path, result_path = map(os.path.abspath, (program_path, calls_path, result_path))
     attempt, job_id = int(os.environ["ANYBATCH_ATTEMPT"]), os.environ["ANYBATCH_JOB_ID"]
     os.environ[_PROGRAM_VARIABLE] = program_path
     os.environ.setdefault("PYTHONUNBUFFERED", "1")  # as this process is, so that a kill loses no output
     program: Program = files.load(program_path)
     _set_search_path(program)
+    os.chdir(os.environ.pop(FOLDER_VARIABLE, "."))
     if ranks.is_launched():
         rank = ranks.Rank(result_path, job_id, attempt)
         rank.meet()
