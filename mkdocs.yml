@@ -24,6 +24,7 @@ nav:
   - tutorial.md
   - How to:
       - scripts.md
+      - remote.md
       - campaigns.md
       - workers.md
       - farm.md
@@ -56,6 +57,7 @@ nav:
       - architecture.md
       - job-script.md
       - worker.md
+      - remote-design.md
       - speed.md
       - faults.md
       - comparison.md

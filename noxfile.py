@@ -43,6 +43,7 @@ SHELL_SCRIPTS = [
     "core/src/anybatch/_spool/inherited/*.sh",
     "core/src/anybatch/_spool/ranks/*.sh",
     "core/tests/**/*.sh",
+    "plugins/remote/src/**/*.sh",
     "examples/*/*.sh",
     "testbeds/*.sh",
     "tests/**/*.sh",

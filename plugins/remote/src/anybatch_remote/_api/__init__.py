@@ -1,0 +1,1 @@
+"""The Python API, as calls to the far side."""

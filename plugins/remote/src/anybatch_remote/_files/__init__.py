@@ -1,0 +1,1 @@
+"""The laptop's files: which go up, which may come back, and the transfers."""

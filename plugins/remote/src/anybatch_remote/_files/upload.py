@@ -1,0 +1,121 @@
+"""Makes a folder on the cluster hold a plan's files. Only contents that the cluster lacks are sent."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Mapping
+
+from anybatch import SpecError, format_size
+from anybatch_remote._files import ledger, listing
+from anybatch_remote._files.listing import Found
+from anybatch_remote._files.plan import Plan
+from anybatch_remote._files.sides import Cluster
+from anybatch_remote._ssh.connection import Connection
+from anybatch_remote._ssh.link import FOREVER, Link
+from anybatch_remote._wire.files import EMPTY, Upload, signature
+from anybatch_remote._wire.frames import CHUNK_BYTES
+
+_SETTLED_SECONDS = 3.0  # within this of its last change, a file might change again with no new signature
+_WORTH_A_WORD = 20 * 1024**2
+
+
+def new_name() -> str:
+    return os.urandom(6).hex()
+
+
+def stage(
+    link: Link,
+    name: str,
+    plan: Plan,
+    *,
+    is_dry_run: bool = False,
+    frozen: bool = False,
+    tell: Callable[[str], None] | None = None,
+) -> Cluster:
+    """A dry run sends only scripts. With `frozen`, a file that differs from its copy there is refused."""
+    try:
+        found = listing.files_of(plan)
+        entries = _entries(found, plan.scripts if is_dry_run else None)
+    except OSError as error:
+        raise SpecError(f"cannot send {error.filename}: {error.strerror}") from None
+    sources = {
+        entry.content: each for entry, each in zip(entries, found, strict=True) if entry.kind == "file"
+    }
+    request = {
+        "name": name,
+        "upload": os.urandom(8).hex(),
+        "entries": [*(Upload(path, "folder") for path in sorted(plan.folders)), *entries],
+        "roots": sorted({*plan.inputs, *plan.projects}),
+        "outputs": sorted(plan.outputs),
+        "parents": sorted(plan.parents),
+        "lasting": plan.lasting,
+        "frozen": frozen,
+    }
+
+    def work(connection: Connection) -> Cluster:
+        answer = connection.call("stage", **request)
+        if lacking := answer.get("lacking"):
+            size = sum(sources[digest].status.st_size - offset for digest, offset in lacking.items())
+            if tell and size > _WORTH_A_WORD:
+                tell(f"sending {format_size(size >> 20 << 20)} to {link.host}")
+            _send(connection, str(request["upload"]), lacking, sources)
+            answer = connection.call("stage", **request)
+        for digest in answer.get("lacking", ()):
+            raise SpecError(
+                f"{sources[digest].source} changed while it was sent: submit again when it is done"
+            )
+        return Cluster(answer["path"], connection.home, connection.python)
+
+    cluster = link.run(work, FOREVER)
+    if not is_dry_run:
+        with ledger.opened() as known:
+            known.note_submit(name, link.host, plan)
+    return cluster
+
+
+def release(link: Link, name: str | None, *, is_spent: bool = False) -> None:
+    """Tell the cluster that its last answer has arrived. If that is lost, it only tidies up later."""
+    link.notify({"op": "thanks", "folder": name, "is_spent": is_spent})
+
+
+def _entries(found: list[Found], only: set[str] | None) -> list[Upload]:
+    entries, fresh = [], {}
+    with ledger.opened() as known:
+        for path, source, status in found:
+            if stat.S_ISDIR(status.st_mode):
+                entries.append(Upload(path, "folder"))
+            elif stat.S_ISLNK(status.st_mode):
+                entries.append(Upload(path, "link", os.readlink(source)))
+            else:
+                state = signature(status)
+                digest = EMPTY if only is not None and path not in only else known.digest(source, state)
+                if digest is None:
+                    with open(source, "rb") as file:
+                        digest = hashlib.file_digest(file, "sha256").hexdigest()
+                    if status.st_ctime < time.time() - _SETTLED_SECONDS:
+                        fresh[source, state] = digest
+                entries.append(Upload(path, "file", digest, status.st_mode & 0o777, status.st_mtime))
+        known.note_digests(fresh)
+    return entries
+
+
+def _send(
+    connection: Connection, upload: str, lacking: Mapping[str, int], sources: Mapping[str, Found]
+) -> None:
+    for digest, offset in lacking.items():
+        with open(sources[digest].source, "rb") as file:
+            file.seek(offset)
+            is_last = False
+            while not is_last:
+                data = file.read(CHUNK_BYTES)
+                is_last = len(data) < CHUNK_BYTES
+                header = {
+                    "op": "put",
+                    "digest": digest,
+                    "upload": upload,
+                    "offset": offset,
+                    "is_last": is_last,
+                }
+                connection.channel.send(header, data)
+                offset += len(data)

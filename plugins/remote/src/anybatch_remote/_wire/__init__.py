@@ -1,0 +1,1 @@
+"""What the two sides send each other."""
