@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from testbeds import Testbed
 
-from benchmarks import local, resume, scale, slurm, startup, workers, workflow
+from benchmarks import local, remote, resume, scale, slurm, startup, workers, workflow
 from benchmarks.tools import scratch
 
 ON_SLURM = {
@@ -18,6 +18,7 @@ ON_SLURM = {
     "latency": slurm.latency,
     "idle": scale.idle,
     "queries": slurm.queries,
+    "laptop": remote.laptop,
     "snakemake": workflow.snakemake,
 }
 ELSEWHERE = {

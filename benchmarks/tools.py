@@ -43,8 +43,8 @@ def run(*argv, **options):
     return subprocess.run(argv, check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 
-def empty_queue():
-    run("scancel", f"--user={getpass.getuser()}")
+def empty_queue(user=None):
+    run("scancel", f"--user={user or getpass.getuser()}")
     while run("squeue", "-h"):
         time.sleep(0.2)
 
