@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import socket
+import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -51,6 +52,11 @@ def this_process() -> Process:
 @contextlib.contextmanager
 def deferring_ctrl_z() -> Iterator[None]:
     """Let the terminal stop this thread only after the block, since it would stop with the journal locked."""
+    if threading.current_thread() is not threading.main_thread():
+        # The main thread would take the stop anyway. And a thread that changes its mask can take a Ctrl-C
+        # that was on its way to the main one, which then sleeps on.
+        yield
+        return
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _TERMINAL_STOPS)
     try:
         yield
