@@ -39,6 +39,7 @@ nav:
       - administrators.md
       - writing-a-backend.md
   - Backends:
+      - backends/index.md
       - backends/local.md
       - backends/slurm.md
       - backends/sge.md
