@@ -112,6 +112,7 @@ def _exited_by_itself(info: ExitInfo) -> bool:
 
 def _combine(from_queue: ExitInfo | None, from_sacct: ExitInfo | None) -> ExitInfo | None:
     """The controller has the true exit code, and accounting has the usage."""
+    # Before 25.11, sacct takes 128 off an exit code of 128 or more.
     if from_queue and from_sacct:
         return replace(from_queue, usage=from_sacct.usage)
     return from_queue or from_sacct

@@ -14,6 +14,8 @@ _STARTED = (State.RUNNING, State.SUSPENDED)
 
 def cancel(commands: Commands, handles: Sequence[Handle]) -> None:
     """Cancel those of the jobs that have not ended."""
+    # Slurm 26.05 can lose a scancel that meets a job's launch: the job leaves the queue and runs on. The core
+    # has taken back the claim of a job that had not started, so its script runs nothing.
     queue = _status.list_jobs(commands, handles, strict=False)
     for ids in _targets(queue, handles, _WAITING + _STARTED):
         _change(commands, "scancel", *ids)
