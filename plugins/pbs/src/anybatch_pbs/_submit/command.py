@@ -20,6 +20,7 @@ def argv(batch: Batch, dialect: Dialect, options: Options, parents: Sequence[str
     wanted = batch.resources
     user_options = native.parse(batch.native_words(), dialect)
 
+    # `batch.comment` is not sent: only the server and its administrators can set a job's comment.
     flags = [Flag("-N", batch.name), Flag("-S", "/bin/bash"), Flag("-j", "oe"), Flag("-o", "/dev/null")]
     if "-M" not in user_options.settings:  # whoever gives an address wants the site's usual mail
         flags.append(Flag("-m", "n"))
