@@ -94,6 +94,8 @@ class LSF:
             max_array_size=site.max_array_size,
             index_variable="LSB_JOBINDEX",
             first_index=1,
+            # The token stays first, since Volclava's bjobs shows only the end of a long name. All exit codes
+            # from 64 on stay reserved, since each queue may requeue on codes of its own.
             throttle=True,
             ordering=True,
             hosts_command=_PRINT_HOSTS,
