@@ -1,4 +1,8 @@
-"""The process table from psutil, where there is no /proc, as on macOS."""
+"""The process table from psutil, where there is no /proc, as on macOS.
+
+The mark is only in the environment here. So a process escapes its job if it drops its session, its parent and
+its environment between two samples.
+"""
 
 import contextlib
 import os
