@@ -11,7 +11,7 @@ from anybatch._engine import job_files
 from anybatch._journal import Journal, locks
 from anybatch._journal.rows import GroupRow, Route
 from anybatch._model.wording import counted
-from anybatch._spool import event_log, files, layout, settings_files
+from anybatch._spool import event_log, files, group_folder, layout, settings_files
 from anybatch.errors import SpecError
 
 _GROUPS_PER_TRANSACTION = 1000
@@ -108,7 +108,7 @@ def remove_groups(journal: Journal, groups: Sequence[GroupRow]) -> None:
     spared = _naming_own_files(journal, groups)
     for group in groups:
         if group.pk not in spared:
-            files.remove(layout.group_folder(group.spool, group.id))
+            group_folder.remove(group.spool, group.id)
     journal.groups.forget(groups)
 
 

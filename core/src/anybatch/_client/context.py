@@ -30,6 +30,7 @@ class Context:
 
     Attributes:
         overrides: The settings that were given as arguments, which a keeper has to be given too.
+        next_housekeeping: When a submit is to look for old jobs again, on the monotonic clock.
     """
 
     def __init__(self, backend: str | None, profile: str | None, overrides: Mapping[str, Any]) -> None:
@@ -40,6 +41,7 @@ class Context:
         self.loop = Loop(self.journal, self.clusters)
         self.accountant = Accountant(self.journal, self.clusters)
         self.in_use = InUse(self.config.state_dir)
+        self.next_housekeeping = 0.0
         self._next_step = 0.0
         self._last_variables: tuple[int, Variables | None] | None = None
 

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from anybatch._client import clean, draft, earlier_streams, in_use, scripts, workers
+from anybatch._client import clean, draft, earlier_streams, housekeeping, in_use, scripts, workers
 from anybatch._client.context import Context
 from anybatch._client.draft import Draft
 from anybatch._client.job import Job
@@ -20,7 +20,7 @@ from anybatch._model.caption import Caption
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import State
 from anybatch._model.workers import Workers
-from anybatch._spool import files, group_folder, layout, settings_files
+from anybatch._spool import group_folder, settings_files
 from anybatch._spool.group_folder import IndexRange
 from anybatch._spool.scripts import copies
 from anybatch._spool.submitter import Submitter
@@ -97,6 +97,7 @@ def submit_group(context: Context, cluster: Cluster, specs: Sequence[JobSpec], o
                 clean.remove_groups(context.journal, [group])
                 context.in_use.told(group.job_pks)
                 raise _with_lines(refusal, checked)
+            housekeeping.do_some(context, cluster)
         except (KeyboardInterrupt, SystemExit):  # the caller will never have these jobs, so none may run
             _cancel_if_entered(context.journal, checked.id)
             raise
@@ -220,7 +221,7 @@ def _enter(
     except BaseException as error:
         # An interruption may come just after the commit.
         if isinstance(error, Exception) or not journal.groups.with_id(checked.id):
-            files.remove(layout.group_folder(root, checked.id))
+            group_folder.remove(root, checked.id)
             if group:
                 context.in_use.told(group.job_pks)  # the next group gets its keys
         raise

@@ -136,7 +136,7 @@ def _adds_up(key: Key) -> bool:
 
 def _stricter(key: Key) -> Callable[[Any, Any], Any] | None:
     """How to pick the stricter of two values, if this setting is a limit."""
-    if key[0] == "limits":
+    if key[0] in ("limits", "expire_after"):
         return min
     if key[0] == "scheduler":
         return _STRICTER.get(key[-1])

@@ -114,5 +114,6 @@ def _to_config(merged: Merged, profile: str | None, layers: Sequence[Layer]) -> 
         backends=merged.subtables("backends"),
         values=merged.values,
         sources=merged.sources,
+        expire_after=merged.get("expire_after"),
         layers=layers,
     )

@@ -113,7 +113,12 @@ PROFILE_SCHEMA: dict[str, Any] = {
 }
 """What a profile may set. A dict is a table, and a function is the check for a value."""
 
-FILE_SCHEMA = {**PROFILE_SCHEMA, "profile": checks.name, "profiles": {ANY_KEY: PROFILE_SCHEMA}}
+FILE_SCHEMA = {
+    **PROFILE_SCHEMA,
+    "expire_after": parse_duration,
+    "profile": checks.name,
+    "profiles": {ANY_KEY: PROFILE_SCHEMA},
+}
 
 
 def check_table(

@@ -43,4 +43,5 @@ class Config:
     backends: Mapping[str, Mapping[str, Any]]
     values: Mapping[Key, Any]
     sources: Mapping[Key, str]
+    expire_after: timedelta | None = None
     layers: Sequence[Layer] = field(default=(), repr=False)

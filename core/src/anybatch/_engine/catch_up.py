@@ -7,7 +7,7 @@ from anybatch._journal.encoding import decode_info
 from anybatch._journal.rows import AttemptRow, GroupRow
 from anybatch._journal.transitions import LoggedJob, NewBatch, Transitions
 from anybatch._model import log
-from anybatch._spool import batch_log
+from anybatch._spool import archive, batch_log
 from anybatch._spool.batch_log import Manifest, NoManifest
 
 _NOTHING_TO_LEARN = (NoManifest.FREE, NoManifest.DELETED)
@@ -20,6 +20,8 @@ def catch_up(journal: Journal, groups: Iterable[GroupRow]) -> bool:
     """
     was_behind = False
     for group in groups:
+        if group.open_jobs:
+            archive.unfold(group.spool, group.id)
         number = group.logged_batches
         while (entry := batch_log.read(group.spool, group.id, number)) not in _NOTHING_TO_LEARN:
             was_behind = True

@@ -281,6 +281,22 @@ class Groups:
         """Those that had ended by then, that are owed nothing, and that no open job needs. By series."""
         return self._select(f"WHERE {_REMOVABLE} ORDER BY series, pk", ended_before)
 
+    def expired(self, site: str, ended_before: float, most_series: int) -> list[GroupRow]:
+        """The removable groups of some of this site's series, of which no group has ended later."""
+        series = f"""SELECT series FROM groups g INDEXED BY ended_groups WHERE {_REMOVABLE} AND NOT EXISTS
+            (SELECT 1 FROM groups WHERE series = g.series AND (open_jobs > 0 OR last_end_at > ? OR site <> ?))
+            LIMIT ?"""
+        condition = f"WHERE series IN ({series}) AND {_REMOVABLE} ORDER BY series, pk"
+        return self._select(condition, ended_before, ended_before, site, most_series, ended_before)
+
+    def ended_between(self, after: float, before: float, most: int) -> list[tuple[GroupRow, float]]:
+        """The first removable groups that ended then, each with when."""
+        query = f"""SELECT pk, last_end_at FROM groups g INDEXED BY ended_groups
+            WHERE {_REMOVABLE} AND last_end_at > ? ORDER BY last_end_at LIMIT ?"""
+        ends = dict(self._db.rows(query, before, after, most))
+        groups = self.load(ends) if ends else []
+        return sorted(((group, ends[group.pk]) for group in groups), key=lambda each: each[1])
+
     def parents_of(self, group: GroupRow) -> list[int]:
         """The keys of the groups that had open parents of its jobs when it came."""
         return list(

@@ -84,3 +84,8 @@ def last_line(path: str) -> str | None:
 def remove(folder: Path | str) -> None:
     """Delete a folder of the spool, if it is there."""
     shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_if_empty(folder: Path | str) -> None:
+    with contextlib.suppress(OSError):
+        os.rmdir(folder)

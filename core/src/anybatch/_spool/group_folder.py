@@ -1,5 +1,6 @@
 """A group's folder. It keeps what its jobs inherit, which may hold secrets, out of the journal."""
 
+import contextlib
 import dataclasses
 import json
 from collections.abc import Mapping, Sequence
@@ -78,9 +79,8 @@ def create(root: Path, group: str, variables: Variables) -> bool:
     }
     with files.writing(root):
         files.make_top_folder(root, layout.GROUPS)
-        folder.parent.mkdir(0o700, exist_ok=True)
         try:
-            folder.mkdir(0o700)
+            _make_with_parent(folder)
         except FileExistsError:
             return False
         try:
@@ -89,6 +89,26 @@ def create(root: Path, group: str, variables: Variables) -> bool:
             files.remove(folder)
             raise
     return True
+
+
+def _make_with_parent(folder: Path) -> None:
+    """`remove` may take the parent away in between, though hardly twice."""
+    for tries_left in (2, 1, 0):
+        try:
+            with contextlib.suppress(FileExistsError):
+                folder.parent.mkdir(0o700)
+            folder.mkdir(0o700)
+            return
+        except FileNotFoundError:
+            if not tries_left:
+                raise
+
+
+def remove(root: Path | str, group: str) -> None:
+    """Delete a group's folder, and the one around it if that is then empty."""
+    folder = layout.group_folder(root, group)
+    files.remove(folder)
+    files.remove_if_empty(Path(folder).parent)
 
 
 def read_variables(root: Path | str, group: str) -> Variables | None:

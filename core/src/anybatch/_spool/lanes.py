@@ -17,7 +17,7 @@ from anybatch._spool.script import JobCall
 
 MIN_JOBS = 50  # fewer would not repay the start of Python
 
-_DESCRIPTION = "lane.json"
+DESCRIPTION = "lane.json"
 _NEED_THE_SCRIPT = frozenset({"launcher", "warn_before"})
 
 
@@ -61,5 +61,5 @@ def write(folder: str, log: str, contents: BatchContents, calls: Sequence[JobCal
         "element_variable": capabilities.index_variable,
         "kill_counts": (render.VMSTAT, render.CGROUP_LIST, render.CGROUP_ROOT),
     }
-    files.write(path := os.path.join(folder, _DESCRIPTION), for_workers.encode(description))
+    files.write(path := os.path.join(folder, DESCRIPTION), for_workers.encode(description))
     return worker_program.lane_command(str(Path(folder).parent.parent), path)

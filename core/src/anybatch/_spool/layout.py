@@ -6,6 +6,7 @@ groups/XX/GROUP/logs.A.N/INDEX.out   the streams of attempt A, for 1,000 jobs
 groups/XX/GROUP/scripts/             its jobs' scripts as they were submitted: see scripts/copies.py
 groups/XX/GROUP/batch.N              a link to its Nth batch: see batch_log.py
 groups/XX/GROUP/XX/TOKEN/            a batch: see shared.py and staged.py
+groups/XX/GROUP/ended.json           what is left of its batches an hour after its end: see archive.py
 settings/HASH.json                   the configuration that some groups were submitted under
 files/HASH/                          what a plugin keeps for the jobs of one label
 
