@@ -37,6 +37,7 @@ nav:
       - snakemake.md
       - hydra.md
       - administrators.md
+      - tickets.md
       - writing-a-backend.md
   - Backends:
       - backends/index.md
@@ -52,6 +53,7 @@ nav:
       - configuration.md
       - cli.md
       - api.md
+      - backend-contract.md
       - conformance.md
       - versions.md
   - Background:

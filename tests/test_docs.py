@@ -1,5 +1,7 @@
 """Runs the examples in the docs, each page in an empty folder on the local backend."""
 
+import dataclasses
+import inspect
 import os
 import re
 import shutil
@@ -10,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
+import anybatch
 from anybatch import _config as config
+from anybatch import hookspecs
 from anybatch._config.schema import FILE_SCHEMA
 from anybatch._model.fields import FIELDS
 from anybatch.cli._commands import NAMES
@@ -74,3 +78,30 @@ def test_configuration_examples(page):
 def test_the_first_table_names_them_all(page, names):
     table = re.search(r"(^\|.*\n)+", (ROOT / "docs" / page).read_text(), re.MULTILINE)[0]
     assert set(names) - set(re.findall(r"`(\w+)", table)) == set()
+
+
+def contract_rows(heading):
+    """The first two cells of each row under a heading of the backend contract."""
+    section = (ROOT / "docs/backend-contract.md").read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return dict(re.findall(r"^\| `(.*?)` \| `?(.*?)`? ?\|", section, re.MULTILINE))
+
+
+@pytest.mark.parametrize("name", ["Batch", "Handle", "Status", "ExitInfo", "Usage", "Reply", "Capabilities"])
+def test_the_contract_has_every_field_with_its_default(name):
+    rows = contract_rows(name)
+    for field in dataclasses.fields(getattr(anybatch, name)):
+        if field.default is dataclasses.MISSING:
+            assert rows[field.name] == ""
+        else:
+            shown = eval(rows[field.name], {each: getattr(anybatch, each) for each in anybatch.__all__})
+            assert (set(shown) if isinstance(shown, range) else shown) == field.default
+
+
+def test_the_contract_has_every_state_and_every_hook_of_a_backend():
+    assert set(re.findall("[A-Z_]+", " ".join(contract_rows("State")))) == set(anybatch.State.__members__)
+    hooks = {
+        f"{name}({', '.join(inspect.signature(hook).parameters)})"
+        for name, hook in vars(hookspecs).items()
+        if hasattr(hook, "anybatch_spec") and name != "adjust"
+    }
+    assert set(contract_rows("Hooks")) == hooks

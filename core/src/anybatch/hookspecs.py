@@ -14,6 +14,7 @@ A hook that cannot do its work says which of three things happened. None of them
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import pluggy
@@ -86,6 +87,16 @@ def find(batch: Batch) -> list[str] | None:
 
     Nothing more is submitted until this answers. So raise only if the queue cannot be listed. If you also
     ask accounting, give it a few seconds, and take its failure for `None`.
+    """
+
+
+@_hookspec(firstresult=True)
+def fetch(handle: Handle, into: Path) -> None:
+    """Optional, with no shared file system. Copy the contents of the job's `out.N` into this empty folder.
+
+    It is called once `monitor` no longer lists the job as live, and no verdict comes before it returns. The
+    core then renames the folder to `Transfer.fetch`. Leave it empty if the job left nothing, or is not
+    known. After an error it is called again, so keep the scheduler's copy.
     """
 
 

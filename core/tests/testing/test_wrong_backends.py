@@ -11,8 +11,6 @@ from pathlib import Path
 import pytest
 from core.tests.testing import toys
 
-from anybatch.testing import BackendSuite
-
 ROOT = Path(__file__).parents[3]
 MISTAKES = {
     "MissingIsSuccess": ("unknown_job_is_left_out", "absence is not success"),
@@ -29,6 +27,10 @@ MISTAKES = {
     "KeepsState": ("live_job_is_listed", "keep no state"),
     "NeverCancels": ("cancel_removes_a_waiting_job", "cancel must also remove"),
     "ReturnsOneId": ("script_runs_once", "return a list of ids"),
+    "ArraysIgnoreOneParent": (
+        "order_is_kept",
+        r"(?s)(\d+\.1) started early, with Batch.size=2.*The check's jobs:.*: running\n.*\1 \(element 0 of",
+    ),
 }
 
 
@@ -38,7 +40,7 @@ def outside(tmp_path_factory):
     folder = tmp_path_factory.mktemp("outside")
     (info := folder / "toys-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: toys\nVersion: 1\n")
-    points = [f"{name} = {toys.__name__}:{name}" for name in ("Right", *MISTAKES)]
+    points = [f"{name} = {toys.__name__}:{name}" for name in ("Right", "AvoidsTheShell", *MISTAKES)]
     (info / "entry_points.txt").write_text("\n".join(["[anybatch.backends]", *points]))
 
     def run(*words, **variables):
@@ -74,6 +76,7 @@ def test_a_mistake_is_caught_with_its_remedy(failures, name):
 def test_every_toy_is_tried():
     assert {name for name, _ in inspect.getmembers(toys, inspect.isclass) if issubclass(_, toys.Right)} == {
         "Right",
+        "AvoidsTheShell",
         *MISTAKES,
     }
 
@@ -81,9 +84,17 @@ def test_every_toy_is_tried():
 def test_a_site_runs_the_kit_with_one_command(outside, tmp_path):
     done = outside("anybatch.testing", "Right", "--folder", str(tmp_path), "-k", "hooks or exit_0")
     assert done.returncode == 0, done.stdout
-    assert "17 passed" in done.stdout
+    assert "16 passed" in done.stdout
     assert "test_hooks_order_is_kept: Capabilities.ordering is false" in done.stdout
     assert not list(tmp_path.iterdir())
+
+
+def test_a_check_that_cannot_be_made_is_skipped_with_the_reason(outside, tmp_path):
+    done = outside(
+        "anybatch.testing", "AvoidsTheShell", "--folder", str(tmp_path), "-k", "outage or unanswered or bulk"
+    )
+    assert "3 skipped" in done.stdout and "passed" not in done.stdout
+    assert done.stdout.count("runs no command through the Shell") == 3
 
 
 @pytest.mark.parametrize(
@@ -99,11 +110,3 @@ def test_bad_input_to_the_command(outside, words, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_the_manual_lists_every_check():
-    manual = (ROOT / "docs/conformance.md").read_text()
-    listed = re.findall(r"^\| `(test_\w+)`", manual, re.MULTILINE)
-    repeated = re.findall(r"^\| `test_client_(\w+)`.*\| Yes \|$", manual, re.MULTILINE)
-    listed += [f"test_workers_{name}" for name in repeated]
-    assert sorted(listed) == [name for name in dir(BackendSuite) if name.startswith("test_")]

@@ -1,10 +1,11 @@
 """A right backend for toy.sh, and wrong ones that each make one mistake."""
 
+import subprocess
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
-from anybatch import Capabilities, ExitInfo, State, Status, UnavailableError, hookimpl
+from anybatch import Capabilities, ExitInfo, Reply, State, Status, UnavailableError, hookimpl
 
 
 class Right:
@@ -146,3 +147,31 @@ class NeverCancels(Right):
 class ReturnsOneId(Right):
     def start(self, batch):
         return super().start(batch)[0]
+
+
+class ArraysIgnoreOneParent(Right):
+    """As OAR's do. A child that is to wait is listed as pending, and never started."""
+
+    @hookimpl
+    def capabilities(self):
+        return replace(super().capabilities(), ordering=True)
+
+    def start(self, batch):
+        if batch.after and not (batch.size > 1 and len(batch.after) == 1):
+            return [f"waiting-{batch.token}"]
+        return super().start(batch)
+
+    @hookimpl
+    def monitor(self, handles):
+        waiting = {handle: Status(State.PENDING) for handle in handles if handle.id.startswith("waiting")}
+        return super().monitor(handles) | waiting
+
+
+class AvoidsTheShell(Right):
+    """That is no mistake, but the kit cannot give it an outage."""
+
+    def toy(self, *words, stdin="", check=True):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        argv = ("bash", str(Path(__file__).with_name("toy.sh")), str(self.folder), *map(str, words))
+        done = subprocess.run(argv, input=stdin, capture_output=True, text=True)
+        return Reply(argv, done.returncode, done.stdout, done.stderr)

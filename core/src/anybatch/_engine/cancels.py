@@ -103,7 +103,9 @@ def deliver_owed(cluster: Cluster) -> None:
     if not owed:
         return
     handles = [
-        job_files.handles(each.batch, [each.native_id])[each.native_id] for each in owed if each.native_id
+        job_files.handles(each.batch, {each.native_id: each.element})[each.native_id]
+        for each in owed
+        if each.native_id
     ]
     with cluster.health.noting_failure("cancel"):
         if handles:

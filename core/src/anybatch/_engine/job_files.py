@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -81,15 +81,15 @@ def name_for_handle(name: str, token: str) -> str | None:
     return None if name.startswith(token) else name
 
 
-def handles(batch: BatchRow, native_ids: Iterable[str | None]) -> dict[str | None, Handle]:
-    """The handles of a batch's elements, by id. One that has no id has no handle."""
+def handles(batch: BatchRow, elements: Mapping[str | None, int]) -> dict[str | None, Handle]:
+    """The handles of a batch's elements, from the number of each by its id. One with no id has no handle."""
     submitted, folder = _shared_by_handles(batch.group.spool, batch.group.id, batch.token, batch.submitted)
     name = name_for_handle(batch.name, batch.token)
-    return {id: Handle(id, batch.token, submitted, folder, name) for id in native_ids if id}
+    return {id: Handle(id, batch.token, submitted, folder, name, n) for id, n in elements.items() if id}
 
 
 def handle(job: JobRow) -> Handle | None:
     """The handle of the job's element, once the scheduler has given that an id. A worker's job has none."""
     if not job.native_id or job.batch.for_workers:
         return None
-    return handles(job.batch, [job.native_id])[job.native_id]
+    return handles(job.batch, {job.native_id: job.element})[job.native_id]

@@ -72,7 +72,9 @@ def _handles(cluster: Cluster, batch: BatchRow, jobs: list[AlikeJobs]) -> dict[s
     """The handles of a batch's open elements: those of the last poll, if they are still the same."""
     native_ids = dict.fromkeys(itertools.chain.from_iterable(alike.native_ids for alike in jobs))
     last = cluster.polled_handles.get(batch.token, {})
-    return last if last.keys() == native_ids.keys() else job_files.handles(batch, native_ids)
+    if last.keys() == native_ids.keys():
+        return last
+    return job_files.handles(batch, {id: n for alike in jobs for id, n in alike.elements(batch).items()})
 
 
 def _compare(

@@ -300,11 +300,12 @@ class Jobs:
     def alike(self, batch: BatchRow) -> list[AlikeJobs]:
         """A batch's submitted jobs, gathered so that a long queue costs no row for each."""
         same = "state, reason, started, doubtful, left_queue_at, forced_state"
-        query = f"""SELECT json_group_array(pk), json_group_array(native_id), {same}
+        query = f"""SELECT json_group_array(pk), json_group_array(slot), json_group_array(native_id), {same}
             FROM jobs WHERE {SUBMITTED} AND batch_pk = ? GROUP BY {same}"""
         return [
             AlikeJobs(
                 stored_pks=pks,
+                stored_slots=slots,
                 native_ids=json.loads(ids),
                 state=State(state),
                 reason=reason,
@@ -313,7 +314,9 @@ class Jobs:
                 left_queue_at=left_at,
                 cancel_requested=forced == State.CANCELLED,
             )
-            for pks, ids, state, reason, started, doubtful, left_at, forced in self._db.rows(query, batch.pk)
+            for pks, slots, ids, state, reason, started, doubtful, left_at, forced in self._db.rows(
+                query, batch.pk
+            )
         ]
 
     def not_doubtful_in(self, batch: BatchRow, elements: Iterable[int]) -> list[int]:

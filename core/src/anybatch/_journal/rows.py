@@ -261,6 +261,7 @@ class AlikeJobs:
     """The submitted jobs of one batch of which the journal says the same. Most of a long queue are alike."""
 
     stored_pks: str
+    stored_slots: str
     native_ids: list[str | None]
     state: State
     reason: str | None
@@ -272,6 +273,11 @@ class AlikeJobs:
     def pks(self) -> list[int]:
         """Their keys, in the order of `native_ids`."""
         return list(json.loads(self.stored_pks))
+
+    def elements(self, batch: BatchRow) -> dict[str | None, int]:
+        """The number of each of their elements in this batch, by its id."""
+        slots, share = json.loads(self.stored_slots), batch.jobs_per_element
+        return {id: slot // share for id, slot in zip(self.native_ids, slots, strict=True)}
 
 
 @dataclass(frozen=True, slots=True)

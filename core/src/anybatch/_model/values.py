@@ -179,6 +179,7 @@ class Handle:
         submitted: Just before the submit, by the client's clock, to bound an accounting query.
         folder: The batch's private folder.
         name: The batch's name, if that does not start with the token: see `Capabilities.name_first`.
+        element: Its position in the batch, from 0: that of its id, and of its entry in `Batch.files`.
     """
 
     id: str
@@ -186,6 +187,7 @@ class Handle:
     submitted: datetime
     folder: Path
     name: str | None = field(default=None, compare=False)
+    element: int = field(default=0, compare=False)
 
     def __hash__(self) -> int:
         return hash(self.id)  # nearly unique, and far cheaper than hashing the time and the path too
@@ -200,8 +202,8 @@ class Transfer:
     Attributes:
         send: Copy it, under its own name, into the folder where the script starts. It holds links
             to files, which must be followed.
-        fetch: The script leaves a folder of this name where it started. Copy that back to here
-            before the job leaves the queue.
+        fetch: The script leaves a folder of this name where it started. The scheduler copies that to
+            here before the job leaves the queue, or else the backend has the hook `fetch`.
     """
 
     send: Path

@@ -3,6 +3,7 @@
 - `discovery`: lists entry points and imports what they name.
 - `registration`: checks a plugin's hooks against the specifications.
 - `backend`: loads one backend, and calls its hooks.
+- `fetching`: gives a backend's `fetch` a folder, and moves that into place.
 - `options`: checks `[backends.NAME]` against the backend's constructor.
 - `policies`: loads the site's policies, and lets them adjust a job.
 - `detection`: chooses a backend when none is configured.

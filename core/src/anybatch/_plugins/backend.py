@@ -1,6 +1,7 @@
 """Loads one backend, and calls its hooks. The shape of each answer is checked here, and nowhere else."""
 
 import contextlib
+import functools
 import inspect
 import logging
 import os
@@ -29,7 +30,7 @@ from anybatch._model.values import (
     State,
     Status,
 )
-from anybatch._plugins import discovery, registration
+from anybatch._plugins import discovery, fetching, registration
 from anybatch._plugins.options import constructor_keywords
 from anybatch._plugins.policies import add_policies, adjust, rehearse_submit
 from anybatch._plugins.shell import Shell
@@ -79,8 +80,20 @@ class Backend:
         return self._checked_ids(ids, batch) if ids else None
 
     def monitor(self, handles: Sequence[Handle]) -> Mapping[Handle, Status]:
-        """Return where these jobs stand. With no handles the backend is not called."""
-        return self._query("monitor", handles, Status)
+        """Return where these jobs stand. With no handles the backend is not called.
+
+        The files of those that are not live are back when it returns.
+        """
+        listed = self._query("monitor", handles, Status)
+        self.fetch_ended(handles, listed)
+        return listed
+
+    def fetch_ended(self, handles: Sequence[Handle], listed: Mapping[Handle, Status]) -> None:
+        """Bring back the files of the jobs that `monitor` has not listed as live, if that takes a hook."""
+        if "fetch" in self.hooks:
+            for handle in handles:
+                if handle not in listed or listed[handle].state.ended:
+                    fetching.bring_back(handle, functools.partial(self.call, "fetch", handle=handle))
 
     def exit_info(self, handles: Sequence[Handle]) -> Mapping[Handle, ExitInfo]:
         """Return how these jobs ended. With no handles the backend is not called."""

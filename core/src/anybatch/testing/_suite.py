@@ -39,6 +39,8 @@ class _Runner:
             return skip
         except Exception as error:
             self.failed = True
+            if seen := context.jobs_seen():
+                error.add_note("\n  ".join(["The check's jobs:", *seen]))
             return error
         finally:
             context.close()
@@ -65,7 +67,7 @@ class BackendSuite:
     `class TestMine(BackendSuite): backend = "mine"` submits about 180 small jobs. The tests named
     `test_hooks_…` call the hooks directly, those named `test_client_…` go through a `Client`, and those
     named `test_workers_…` put its jobs on workers.
-    A test is skipped only for what the backend declares or the site forbids, and the skip says what.
+    A test that cannot be made on this backend or site is skipped, and the skip says why.
 
     Attributes are read when the first test starts, so a class- or module-scoped autouse fixture can
     start a private cluster and set them.
@@ -129,7 +131,8 @@ def _as_test(name: str) -> Callable[[BackendSuite, _Runner], None]:
         if isinstance(error, Unsupported):
             pytest.skip(f"{name}: {error}")
         if isinstance(error, AssertionError):
-            raise pytest.fail.Exception(f"{error}\nThe promise: {promise}", pytrace=False)
+            lines = [str(error), *getattr(error, "__notes__", ()), f"The promise: {promise}"]
+            raise pytest.fail.Exception("\n".join(lines), pytrace=False)
         if error:
             raise error
 

@@ -89,13 +89,15 @@ class Namesakes:
         for batch in self._journal.batches.pollable(key):
             if of_group := elements.get(batch.group.pk):
                 for jobs in self._journal.jobs.alike(batch):
-                    handles = job_files.handles(batch, jobs.native_ids).values()
+                    handles = job_files.handles(batch, jobs.elements(batch)).values()
                     of_group.handles.extend(handles)
                     if not jobs.doubtful:
                         of_group.without_end.extend(handles)
         for cancel in self._journal.batches.deliverable_cancels(key):
             if of_group := elements.get(cancel.batch.group.pk):
-                of_group.handles.extend(job_files.handles(cancel.batch, [cancel.native_id]).values())
+                of_group.handles.extend(
+                    job_files.handles(cancel.batch, {cancel.native_id: cancel.element}).values()
+                )
         return elements
 
     def _ask(self, elements: Mapping[int, _Elements]) -> dict[int, _Evidence]:

@@ -77,6 +77,9 @@ class Hooks:
     def monitor(self, handles: Sequence[Handle]) -> Mapping[Handle, Status]:
         return _checked_answer("monitor", self._hook.monitor(handles=handles), handles, Status)
 
+    def fetch_ended(self, handles: Sequence[Handle], listed: Mapping[Handle, Status]) -> None:
+        self._backend.fetch_ended(handles, listed)
+
     def exit_info(self, handles: Sequence[Handle]) -> Mapping[Handle, ExitInfo]:
         return _checked_answer("exit_info", self._hook.exit_info(handles=handles), handles, ExitInfo)
 

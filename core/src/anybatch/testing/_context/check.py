@@ -10,7 +10,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -68,12 +68,32 @@ class CheckContext:
                 with contextlib.suppress(Exception):
                     self.hooks.cancel([handle])
 
+    def jobs_seen(self) -> list[str]:
+        """A line for each job of the check, to add to its failure."""
+        lines = []
+        for handle in self._handles:
+            job = self.suite.tracked[handle]
+            end = (
+                f"; exit_info gave {job.exit_info.state}, code {job.exit_info.exit_code}"
+                if job.exit_info
+                else ""
+            )
+            states = ", then ".join(job.seen) or "not polled yet"
+            lines.append(f"{handle.id} (element {handle.element} of {handle.token}): {states}{end}")
+        return lines
+
     # Skipping
 
     def needs(self, condition: object, otherwise: str) -> None:
         """Skip the check with this reason, unless the condition is true."""
         if not condition:
             raise Unsupported(otherwise)
+
+    def needs_commands(self, calls: Sequence[object], hook: str) -> None:
+        """The kit can only count and break the commands that go through the `Shell`."""
+        self.needs(
+            calls, f"{hook} runs no command through the Shell, so test this in the backend's own tests"
+        )
 
     def needs_resource(self, name: str) -> None:
         self.needs(name in self.capabilities.resources, f"Capabilities.resources lacks {name!r}")
@@ -189,7 +209,9 @@ class CheckContext:
             f"submit returned {ids!r}: return a list of ids, each a string",
         )
         name = job_files.name_for_handle(batch.name, batch.token)
-        handles = [Handle(each, batch.token, self._started_at, batch.folder, name) for each in ids]
+        handles = [
+            Handle(id, batch.token, self._started_at, batch.folder, name, n) for n, id in enumerate(ids)
+        ]
         self._handles += handles
         self.suite.tracked |= {handle: TrackedJob(Status(State.PENDING)) for handle in handles}
         expect(

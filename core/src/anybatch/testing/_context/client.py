@@ -12,6 +12,7 @@ from anybatch._client.job import Job
 from anybatch._engine import job_files
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import Batch, ExitInfo, Handle, State
+from anybatch.errors import AnybatchError
 from anybatch.testing._context.backend import Submission
 from anybatch.testing._context.check import CheckContext, expect, quote_end, read_text
 from anybatch.testing._context.suite import SuiteContext
@@ -37,6 +38,15 @@ class ClientContext(CheckContext):
         for client in set(self._client_of.values()):
             with contextlib.suppress(Exception):
                 client.cancel([job for job, owner in self._client_of.items() if owner is client])
+
+    def jobs_seen(self) -> list[str]:
+        lines = super().jobs_seen()
+        for job in self._client_of:
+            with contextlib.suppress(AnybatchError):
+                status = job.status()
+                reason = f" ({status.reason})" if status.reason else ""
+                lines.append(f"{job.id}, the scheduler's {job.native_id}: {status.state}{reason}")
+        return lines
 
     def _step_clients(self) -> None:
         for job in self._client_of:
@@ -187,4 +197,5 @@ class ClientContext(CheckContext):
             self._started_at,
             batch.folder,
             job_files.name_for_handle(batch.name, batch.token),
+            job._row().element,
         )

@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from anybatch._model.values import Batch, ExitInfo, Handle, State
@@ -64,13 +64,33 @@ class HookContext(CheckContext):
                 f"{message} (monitor gave {tracked.status} for {job.id}){quote_end(job.folder / 'log')}",
             )
 
-    async def expect_stays_pending(self, job: Handle, cause: str, capability: str) -> None:
+    async def expect_stay_pending(self, jobs: Mapping[Handle, str], capability: str) -> bool:
+        """These jobs must wait, each for the cause that is given.
+
+        A full cluster holds them back too. So return True only if a later job has run past them.
+        """
+        [witness] = await self.submit(self.make_batch("exit 0"))
+        deadline = time.monotonic() + self.suite.patience / 4
+
+        def has_run_past() -> bool:
+            return self.suite.tracked[witness].left_queue
+
+        def expect_pending() -> None:
+            for job, cause in jobs.items():
+                state = self.state(job)
+                started = state in (None, State.RUNNING) or (job.folder / f"out.{job.element}").exists()
+                expect(
+                    state is State.PENDING and not started,
+                    f"{job.id} {'started early' if started else f'is {state}'}, with {cause}. Make it wait "
+                    f"and call it State.PENDING, or set Capabilities.{capability} to false",
+                )
+
+        while not has_run_past() and time.monotonic() < deadline:
+            await self.wait_for_polls(0)
+            expect_pending()
         await self.wait_for_polls(4)
-        expect(
-            self.state(job) is State.PENDING,
-            f"with {cause}, monitor gave {self.state(job)} for {job.id}. Make it wait and call it "
-            f"State.PENDING, or set Capabilities.{capability} to false",
-        )
+        expect_pending()
+        return has_run_past()
 
     async def wait_until_gone(
         self, *jobs: Handle, advice: str = "give an ended state, or leave the job out"
@@ -112,6 +132,8 @@ class HookContext(CheckContext):
         path = batch.folder / f"out.{index}" / name
         elements = [handle for handle in self._handles if handle.token == batch.token]
         await self.wait_until(lambda: path.exists() or self._grace_is_over(elements[index]), otherwise)
-        advice = "" if self.capabilities.shared_filesystem else " Copy each Transfer.fetch back."
+        advice = (
+            "" if self.capabilities.shared_filesystem else " Copy each Transfer.fetch back, or add fetch."
+        )
         expect(path.exists(), f"{otherwise}.{advice}{quote_end(batch.folder / 'log')}")
         return path.read_text()

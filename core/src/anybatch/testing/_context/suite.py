@@ -29,12 +29,14 @@ class TrackedJob:
         left_queue_at: When `monitor` first did not list it as live, by `time.monotonic`.
         wants_exit_info: Whether a check waits for `exit_info`. No other job is asked about.
         exit_info: That hook's answer, once it has given one.
+        seen: Each answer of `monitor` that differed from the one before.
     """
 
     status: Status | None
     left_queue_at: float | None = None
     wants_exit_info: bool = False
     exit_info: ExitInfo | None = None
+    seen: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def left_queue(self) -> bool:
@@ -51,6 +53,7 @@ class SuiteContext:
         poll_interval: Seconds between polls.
         grace: Seconds by which accounting, or a file on a shared file system, may be late.
         memory_lock: Held while a job is meant to run out of memory, so that only one does at a time.
+        two_slots_lock: Held by a check that fills one slot while it waits for another.
         tracked: The jobs that `poll` asks about.
         polls: How many polls have been answered.
         outage: Why the last poll was not answered, if it was not.
@@ -80,6 +83,7 @@ class SuiteContext:
         }
 
         self.memory_lock = asyncio.Lock()
+        self.two_slots_lock = asyncio.Lock()
         self.tracked: dict[Handle, TrackedJob] = {}
         self.polls = 0
         self.outage: UnavailableError | None = None
@@ -127,9 +131,12 @@ class SuiteContext:
         if not live:
             return
         answer = self.hooks.monitor(live)
+        self.hooks.fetch_ended(live, answer)
         for handle in live:
             job = self.tracked[handle]
             job.status = answer.get(handle)
+            if (state := str(job.status.state) if job.status else "not listed") not in job.seen[-1:]:
+                job.seen.append(state)
             if job.status is None or job.status.state.ended:
                 job.left_queue_at = time.monotonic()
         if parked := [handle for handle, status in answer.items() if status.parked]:

@@ -65,6 +65,7 @@ def _handles(recorded: Iterable[Mapping[str, str]], sandbox: Sandbox) -> list[Ha
             submitted=datetime.fromisoformat(handle["submitted"]),
             folder=sandbox.make_folder(handle["folder"]),
             name=handle.get("name"),
+            element=int(handle.get("element", 0)),
         )
         for handle in recorded
     ]

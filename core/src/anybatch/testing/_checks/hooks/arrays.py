@@ -2,8 +2,11 @@
 
 import dataclasses
 
+from anybatch._model.values import Handle
 from anybatch.testing._context.check import expect
 from anybatch.testing._context.hooks import HookContext
+
+_NO_ROOM = "no second slot came free, so the jobs would have waited anyway"
 
 
 async def array_elements_match_their_ids(ctx: HookContext) -> None:
@@ -38,25 +41,34 @@ async def throttle_is_kept(ctx: HookContext) -> None:
         ctx.capabilities.throttle and ctx.capabilities.max_array_size > 1, "Capabilities.throttle is false"
     )
     batch = dataclasses.replace(ctx.make_batch(ctx.forever, size=2), max_running=1)
-    jobs = await ctx.submit(batch)
-    first = await ctx.wait_for_running(batch, jobs)
-    [second] = set(jobs) - {first}
-    await ctx.expect_stays_pending(second, "Batch.max_running=1 and a running element", "throttle")
-    await ctx.call(ctx.hooks.cancel, [first])
+    async with ctx.suite.two_slots_lock:
+        jobs = await ctx.submit(batch)
+        first = await ctx.wait_for_running(batch, jobs)
+        [second] = set(jobs) - {first}
+        cause = f"Batch.max_running=1 and {first.id} running"
+        had_room = await ctx.expect_stay_pending({second: cause}, "throttle")
+        await ctx.call(ctx.hooks.cancel, [first])
     await ctx.wait_for_running(batch, [second])
+    ctx.needs(had_room, _NO_ROOM)
 
 
 async def order_is_kept(ctx: HookContext) -> None:
-    """A batch is `pending` until the jobs of `Batch.after` have ended, and then it runs."""
+    """A job or an array is `pending` until the jobs of `Batch.after` have ended, and then it runs."""
     ctx.needs(ctx.capabilities.ordering, "Capabilities.ordering is false")
     slow_batch = ctx.make_batch(ctx.forever)
-    [slow] = await ctx.submit(slow_batch)
-    [quick] = await ctx.submit(ctx.make_batch("exit 0"))
-    [blocked_job] = await ctx.submit(dataclasses.replace(ctx.make_batch("exit 0"), after=(quick, slow)))
-    free_batch = dataclasses.replace(ctx.make_batch('echo ran >"$out/ran"'), after=(quick,))
-    [free_job] = await ctx.submit(free_batch)
-    await ctx.wait_for_running(slow_batch, [slow])
-    await ctx.expect_stays_pending(blocked_job, "a running job in Batch.after", "ordering")
-    await ctx.call(ctx.hooks.cancel, [slow])
-    await ctx.wait_until_gone(blocked_job, free_job)
+    async with ctx.suite.two_slots_lock:
+        [slow] = await ctx.submit(slow_batch)
+        [quick] = await ctx.submit(ctx.make_batch("exit 0"))
+        children: dict[Handle, str] = {}
+        for size, parents in ((1, (quick, slow)), (min(2, ctx.capabilities.max_array_size), (slow,))):
+            batch = dataclasses.replace(ctx.make_batch("exit 0", size=size), after=parents)
+            cause = f"Batch.size={size}, Batch.after={[each.id for each in parents]} and {slow.id} running"
+            children |= dict.fromkeys(await ctx.submit(batch), cause)
+        free_batch = dataclasses.replace(ctx.make_batch('echo ran >"$out/ran"'), after=(quick,))
+        [free_job] = await ctx.submit(free_batch)
+        await ctx.wait_for_running(slow_batch, [slow])
+        had_room = await ctx.expect_stay_pending(children, "ordering")
+        await ctx.call(ctx.hooks.cancel, [slow])
+    await ctx.wait_until_gone(*children, free_job)
     await ctx.read_output(free_batch, 0, "ran", "a batch did not run after its parent had succeeded")
+    ctx.needs(had_room, _NO_ROOM)

@@ -33,8 +33,10 @@ async def cancel_stops_only_its_jobs(ctx: HookContext) -> None:
 async def cancel_removes_a_waiting_job(ctx: HookContext) -> None:
     """`cancel` ends a job that has not started."""
     job = await ctx.submit_waiting_job()
+    status = (await ctx.call(ctx.hooks.monitor, [job])).get(job)
     await ctx.call(ctx.hooks.cancel, [job])
     await ctx.wait_until_gone(job, advice="cancel must also remove a job that still waits")
+    ctx.needs(status and status.state is State.PENDING, "the job started at once, so none was seen to wait")
 
 
 async def ended_job_is_no_error(ctx: HookContext) -> None:

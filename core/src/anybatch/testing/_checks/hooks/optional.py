@@ -65,14 +65,14 @@ async def priority_is_passed_on(ctx: HookContext) -> None:
             ctx.hooks.control([job], "priority", value)
         sent.append([(call.argv, call.stdin) for call in calls])
     first, second = sent
-    # Without ordering the job may have started, and then it needs no priority.
-    if first and ctx.capabilities.ordering:
-        expect(
-            first != second,
-            "control runs the same commands for two priorities: pass the value on, or take 'priority' "
-            "out of Capabilities.controls",
-        )
     await ctx.expect_stays_live([job], "a new priority ended the job")
+    ctx.needs_commands(first, "control")
+    ctx.needs(first != second or ctx.capabilities.ordering, "the job may have started, and needs no priority")
+    expect(
+        first != second,
+        "control runs the same commands for two priorities: pass the value on, or take 'priority' "
+        "out of Capabilities.controls",
+    )
 
 
 async def preview_changes_nothing(ctx: HookContext) -> None:
@@ -86,3 +86,6 @@ async def preview_changes_nothing(ctx: HookContext) -> None:
     if ctx.hooks.has("find") and (found := await ctx.call(ctx.hooks.find, batch)):
         ctx.track(batch, found)
         raise AssertionError("preview submitted the batch: leave that to submit")
+    if not ctx.hooks.has("find"):
+        await ctx.wait_until_gone(*await ctx.submit(ctx.make_batch("exit 0")))  # it would have come first
+        expect(not any(batch.folder.glob("out.*")), "preview submitted the batch: leave that to submit")

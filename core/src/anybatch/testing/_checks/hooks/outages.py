@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from anybatch._plugins.shell import Reply
 from anybatch.errors import UnavailableError
 from anybatch.testing._context.backend import Fault
-from anybatch.testing._context.check import expect
+from anybatch.testing._context.check import Unsupported, expect
 from anybatch.testing._context.hooks import HookContext
 
 # Faults, by how a message describes the command.
@@ -24,6 +24,9 @@ async def outage_is_not_an_empty_queue(ctx: HookContext) -> None:
     [job] = await ctx.submit(batch)
     hooks = ctx.suite.new_backend()
     hooks.capabilities()
+    with hooks.intercept() as calls:
+        await ctx.call(hooks.monitor, [job])
+    ctx.needs_commands(calls, "monitor")
 
     def complaint(hook: str, how: str, answer: object) -> str:
         return (
@@ -49,7 +52,8 @@ async def outage_is_not_an_empty_queue(ctx: HookContext) -> None:
     for how, fault in OUTAGES.items():
         with hooks.intercept(fault) as calls, _allow_only_unavailable("cancel", how):
             hooks.cancel([job])
-            expect(not calls, complaint("cancel", how, None))
+            ctx.needs_commands(calls, "cancel")
+            raise AssertionError(complaint("cancel", how, None))
 
 
 @contextlib.contextmanager
@@ -59,7 +63,7 @@ def _allow_only_unavailable(hook: str, how: str) -> Iterator[None]:
         yield
     except UnavailableError:
         pass
-    except AssertionError:
+    except (AssertionError, Unsupported):
         raise
     except Exception as error:
         raise AssertionError(
@@ -74,10 +78,10 @@ async def unanswered_submit_is_not_repeated(ctx: HookContext) -> None:
         batch = ctx.make_batch("exit 0")
         with ctx.hooks.intercept(fault, about=batch) as calls, _allow_only_unavailable("submit", how):
             jobs = ctx.track(batch, ctx.hooks.submit(batch))
-            expect(
-                not calls,
+            ctx.needs_commands(calls, "submit")
+            raise AssertionError(
                 f"when its command {how}, submit returned {[job.id for job in jobs]}. Check the shape of an "
-                "id, and raise reply.unavailable() for anything else",
+                "id, and raise reply.unavailable() for anything else"
             )
         sent = [(call.argv, call.stdin) for call in calls]
         expect(

@@ -19,6 +19,8 @@ async def jobs_are_asked_about_in_bulk(ctx: HookContext) -> None:
         await ctx.call(getattr(ctx.hooks, hook), jobs[:1])  # what a backend asks only once does not count
         with ctx.hooks.intercept() as calls:
             getattr(ctx.hooks, hook)(jobs)
+        if hook == "monitor":  # exit_info may have nothing to ask
+            ctx.needs_commands(calls, hook)
         expect(
             len(calls) < len(jobs),
             f"{hook} ran {len(calls)} commands for {len(jobs)} jobs. Ask about all of them in one command, "
