@@ -38,6 +38,8 @@ def _laptop(round_trip):
 
 
 def laptop():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # it runs from bytecode, as an installed package does
+    os.environ["PYTHONPYCACHEPREFIX"] = os.path.abspath("bytecode")
     with _laptop(ROUND_TRIP) as login:
         yield _status(login)
         yield _latency(login)

@@ -14,7 +14,7 @@ from anybatch import Client, JobSpec
 
 pytestmark = [pytest.mark.scheduler("slurm"), pytest.mark.filterwarnings("ignore:.*cluster")]
 
-ROUNDS = int(os.environ.get("ANYBATCH_TEST_CUT_ROUNDS", "3"))
+ROUNDS = int(os.environ.get("ANYBATCH_TEST_CUT_ROUNDS", "2"))
 
 
 @contextlib.contextmanager

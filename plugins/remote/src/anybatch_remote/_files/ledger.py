@@ -31,6 +31,8 @@ CREATE TABLE IF NOT EXISTS before (folder TEXT, path BLOB, signature TEXT, PRIMA
 CREATE TABLE IF NOT EXISTS fetched (folder TEXT, path BLOB, signature TEXT, PRIMARY KEY (folder, path));
 -- The files that downloads have written, and when the job was submitted that made each.
 CREATE TABLE IF NOT EXISTS written (path BLOB PRIMARY KEY, signature TEXT, submitted REAL);
+-- The contents that have gone to a host. It may have dropped them since.
+CREATE TABLE IF NOT EXISTS sent (host TEXT, digest TEXT, PRIMARY KEY (host, digest));
 CREATE TABLE IF NOT EXISTS digests (path BLOB PRIMARY KEY, signature TEXT, digest TEXT);
 PRAGMA user_version = {_FORMAT};
 COMMIT;
@@ -125,6 +127,12 @@ class Ledger:
     def note_written(self, path: str, submitted: float) -> None:
         row = os.fsencode(path), signature(os.lstat(path)), submitted
         self._db.execute("INSERT OR REPLACE INTO written VALUES (?, ?, ?)", row)
+
+    def has_sent(self, host: str, digest: str) -> bool:
+        return self._row("SELECT 1 FROM sent WHERE host = ? AND digest = ?", host, digest) is not None
+
+    def note_sent(self, host: str, digests: Iterable[str]) -> None:
+        self._db.executemany("INSERT OR IGNORE INTO sent VALUES (?, ?)", [(host, each) for each in digests])
 
     def digest(self, path: str, state: str) -> str | None:
         row = self._row(

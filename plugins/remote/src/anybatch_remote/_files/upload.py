@@ -17,6 +17,7 @@ from anybatch_remote._wire.files import EMPTY, Upload, signature
 from anybatch_remote._wire.frames import CHUNK_BYTES
 
 _SETTLED_SECONDS = 3.0  # within this of its last change, a file might change again with no new signature
+_SENT_UNASKED = 1024**2  # of new contents, which saves a round trip
 _WORTH_A_WORD = 20 * 1024**2
 
 
@@ -42,9 +43,10 @@ def stage(
     sources = {
         entry.content: each for entry, each in zip(entries, found, strict=True) if entry.kind == "file"
     }
+    upload = os.urandom(8).hex()
     request = {
         "name": name,
-        "upload": os.urandom(8).hex(),
+        "upload": upload,
         "entries": [*(Upload(path, "folder") for path in sorted(plan.folders)), *entries],
         "roots": sorted({*plan.inputs, *plan.projects}),
         "outputs": sorted(plan.outputs),
@@ -53,13 +55,20 @@ def stage(
         "frozen": frozen,
     }
 
+    with ledger.opened() as known:
+        new = {digest for digest in sources.keys() - {EMPTY} if not known.has_sent(link.host, digest)}
+    is_little = sum(sources[digest].status.st_size for digest in new) <= _SENT_UNASKED
+    unasked = sorted(new) if is_little else []
+
     def work(connection: Connection) -> Cluster:
+        while unasked:  # each only once: after a cut, the cluster says what it lacks
+            _send(connection, upload, {unasked.pop(): 0}, sources)
         answer = connection.call("stage", **request)
         if lacking := answer.get("lacking"):
             size = sum(sources[digest].status.st_size - offset for digest, offset in lacking.items())
             if tell and size > _WORTH_A_WORD:
                 tell(f"sending {format_size(size >> 20 << 20)} to {link.host}")
-            _send(connection, str(request["upload"]), lacking, sources)
+            _send(connection, upload, lacking, sources)
             answer = connection.call("stage", **request)
         for digest in answer.get("lacking", ()):
             raise SpecError(
@@ -68,8 +77,9 @@ def stage(
         return Cluster(answer["path"], connection.home, connection.python)
 
     cluster = link.run(work, FOREVER)
-    if not is_dry_run:
-        with ledger.opened() as known:
+    with ledger.opened() as known:
+        known.note_sent(link.host, new)
+        if not is_dry_run:
             known.note_submit(name, link.host, plan)
     return cluster
 
