@@ -73,7 +73,10 @@ def lint(session):
 
 
 def test(session, *paths, adapters=False, **variables):
+    # The tests start Python thousands of times, and PYTHONDONTWRITEBYTECODE would have each compile anew.
+    session.env["UV_COMPILE_BYTECODE"] = "1"
     install(session, "test", adapters=adapters)
+    session.run("python", "-m", "compileall", "-q", *(str(path / "src") for path in DISTRIBUTIONS))
     # Most tests wait for jobs, so more workers than cores pay off.
     session.run("pytest", "-n", "5", "--dist", "loadfile", *(session.posargs or paths), env=variables)
 
