@@ -22,20 +22,26 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - How to:
+  - Run a script:
       - scripts.md
-      - remote.md
       - campaigns.md
       - workers.md
-      - farm.md
-      - sheets.md
-      - reruns.md
       - ranks.md
-      - report.md
+  - Run a sheet:
+      - sheets.md
+      - farm.md
+      - reruns.md
+  - Run Python:
       - futures.md
       - dask.md
       - snakemake.md
       - hydra.md
+  - Work from a laptop:
+      - remote.md
+  - Find out what happened:
+      - troubleshooting.md
+      - report.md
+  - Set up a site or a backend:
       - administrators.md
       - tickets.md
       - writing-a-backend.md
@@ -49,6 +55,7 @@ nav:
       - backends/pbs.md
       - backends/lsf.md
   - Reference:
+      - glossary.md
       - jobs.md
       - configuration.md
       - cli.md
