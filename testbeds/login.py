@@ -117,7 +117,8 @@ class Login:
         (log := self.root / f"{name}.log").touch()
         Path("/run/sshd").mkdir(exist_ok=True)  # which sshd needs for privilege separation
         hidden = [Path(__file__).parents[1], sys.prefix, Path.home(), tempfile.gettempdir()]
-        namespaces = ["unshare", "--mount", "--uts", "--pid", "--kill-child", "--mount-proc"]
+        namespaces = ["setpriv", "--pdeathsig", "KILL"]  # even a test run that is killed leaves nothing
+        namespaces += ["unshare", "--mount", "--uts", "--pid", "--kill-child", "--mount-proc"]
         server = subprocess.Popen(
             [*namespaces, "sh", "-ec", _START, "-", *(path for path in hidden if str(path) != "/usr")],
             env={"PATH": "/usr/sbin:/usr/bin", "ROOT": str(self.root), "NODE": name},

@@ -10,9 +10,6 @@ from plugins.remote.tests.helpers import Terminal, anybatch, start, submit, writ
 
 pytestmark = pytest.mark.scheduler("slurm")
 
-FARM = ["samples.csv", "--cmd", "tee {sample}.out <{sample}.in", "-o", "results.jsonl"]
-FARM += ["--inputs", "{sample}.in", "--outputs", "{sample}.out"]
-
 
 def state_of(id):
     return json.loads(anybatch("status", id, "--json").stdout)
@@ -92,17 +89,6 @@ def test_retry_changes_no_file_beneath_an_open_job(login, gate):
     anybatch("wait", f"{id}.1", status=1)
     write({"job.sh": "true"})
     assert "job.sh has changed" in anybatch("retry", id, status=2).stderr
-
-
-def test_a_farm_resumes_with_the_laptops_edits(login):
-    write({"samples.csv": "sample\nA\nB 2\n", "A.in": "a", "B 2.in": "b"})
-    anybatch("farm", *FARM)
-    write({"A.in": "edited"})
-    os.remove("B 2.out")
-    assert "input A.in changed" in anybatch("farm", *FARM, "--resume").stderr
-    assert [Path(name).read_text() for name in ("A.out", "B 2.out")] == ["edited", "b"]
-    results = [json.loads(line) for line in Path("results.jsonl").read_text().splitlines()]
-    assert {each["sample"]: each["result"]["kept"] for each in results} == {"A": False, "B 2": True}
 
 
 def test_a_farm_reads_stdin_and_report_writes_its_page_here(login, tmp_path):

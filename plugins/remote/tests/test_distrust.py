@@ -34,7 +34,7 @@ class FarSide:
             raise refusal.error from None
 
     def call(self, op, **_):
-        return {"files": self._files, "undeclared": [], "busy": [], "open": 0}
+        return {"files": self._files, "groups": {}, "busy": [], "open": 0}
 
     def send(self, request):
         contents = [b"evil"] * (len(request["files"]) - 1) + [self._content]
@@ -78,7 +78,7 @@ def test_nothing_is_written_outside_the_declared_paths(project, offered, is_insi
 def test_what_is_declared_is_written_with_no_special_mode(project):
     paths = [f"{project}/{name}" for name in ("out/old", "out/a/b", "7.log", "code.py", "out/link/file")]
     fetched = fetching.fetch(FarSide(paths), ids=["job"])
-    assert fetched.written == paths[:3] and list(fetched.refused) == paths[4:]
+    assert fetched.written == paths[:3] and [each.path for each in fetched.refused] == paths[4:]
     assert Path("out/old").read_text() == "evil"
     assert not os.stat("out/old").st_mode & 0o7000
 

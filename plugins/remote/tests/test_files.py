@@ -1,6 +1,7 @@
 """What goes up and what comes back, through a real sshd in front of Slurm."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -46,13 +47,17 @@ def test_awkward_names_go_up_and_come_back(login):
 def test_a_project_goes_without_what_git_ignores_and_without_old_outputs(login):
     write(
         {
-            "../.git/HEAD": "",
+            "../.git/info/exclude": "private",
             "../.gitignore": ".env\n",
             ".gitignore": "*.log\r\nbig/\n",
             "sub/.gitignore": "!a.log",
         }
     )
-    write(dict.fromkeys(["a.py", "a.log", ".env", "big/x", "big/named", "sub/a.log", "sub/b.log"], ""))
+    write(
+        dict.fromkeys(
+            ["a.py", "a.log", ".env", "private", "big/x", "big/named", "sub/a.log", "sub/b.log"], ""
+        )
+    )
     write(dict.fromkeys(["env/pyvenv.cfg", "env/lib/x", "__pycache__/a.pyc", "out/old"], ""))
     line = "find . -type f | LC_ALL=C sort; mkdir -p out; touch out/new"
     done = anybatch("run", "--inputs", ".", "--inputs", "big/named", "--outputs", "out", "--shell", line)
@@ -82,7 +87,10 @@ def test_a_file_that_changed_since_the_submit_is_never_overwritten(login):
     id = submit(*flags, "--shell", "echo job | tee edited untouched created undeclared")
     write({"edited": "own", "created": "own"})
     message = anybatch("wait", id, status=2).stderr
-    assert "has changed here since the submit" in message and "undeclared are not in --outputs" in message
+    assert (
+        "has changed here since the submit" in message
+        and f"such as undeclared: see `anybatch fetch --remote cluster {id} " in message
+    )
     assert {name: Path(name).read_text() for name in files_here()} == {
         "edited": "own",
         "untouched": "job\n",
@@ -131,18 +139,27 @@ def test_in_a_folder_on_the_cluster_only_the_script_travels(login):
     assert files_here() == {"there", "job.sh"}
 
 
-def test_a_missing_input_is_named_as_the_laptop_knows_it(login):
-    message = anybatch("run", "--inputs", "absent", "--", "true", status=2).stderr
-    assert f"the input {os.getcwd()}/absent does not exist" in message
+def test_a_mistake_is_named_as_the_laptop_knows_it(login):
+    client, here = Client(), os.getcwd()
+    for fields, message in [
+        ({"inputs": ["absent"]}, f"the input {here}/absent does not exist"),
+        ({"outputs": ["../x"]}, f"not inside the working folder {here};"),
+        ({"cwd": here}, "does not exist on the cluster"),
+        ({"cwd": "~", "inputs": ["."]}, "the project cannot be sent"),
+    ]:
+        with pytest.raises(SpecError, match=re.escape(message)):
+            client.submit(JobSpec("true", **fields))
+    with_project = Client(config={"defaults": {"inputs": ["."]}})
+    assert with_project.submit(JobSpec("true", cwd="~")).wait().state == "succeeded"
 
 
-def test_clean_removes_a_jobs_folder_unless_it_has_work_that_never_came_back(login):
-    write({"a.sbatch": "#!/bin/sh\n#SBATCH -t 1\necho log; echo result >$1"})
+def test_clean_removes_all_but_the_work_that_never_came_back(login):
+    write({"a.sbatch": "#!/bin/sh\n#SBATCH -o named.log\necho log; echo new | tee made rewritten declared"})
+    write({"rewritten": "old", "input": "old"})
     client = Client()
-    fetched, left = (
-        client.submit_script("a.sbatch", name, outputs=out)[0] for name, out in [("x", ["x"]), ("y", [])]
-    )
+    (left,) = client.submit_script("a.sbatch", inputs=["."], outputs=["declared"])
+    fetched = client.submit(JobSpec("touch x", inputs=["input"], outputs=["x"]))
     client.wait([fetched, left])
     gone, kept = fetched.spec.cwd, left.spec.cwd
-    assert f"{kept}/y" in anybatch("clean", fetched.id, left.id).stderr
-    assert (kept / "y").exists() and not gone.exists()
+    assert f"{kept}/made and 2 more" in anybatch("clean", fetched.id, left.id).stderr
+    assert sorted(os.listdir(kept)) == ["made", "named.log", "rewritten"] and not gone.exists()

@@ -1,6 +1,5 @@
 """`Client`, for a remote. The core's class describes each method."""
 
-import contextlib
 import dataclasses
 import math
 import os
@@ -31,7 +30,7 @@ from anybatch_remote._api.calls import Calls
 from anybatch_remote._api.job import RemoteJob
 from anybatch_remote._api.watch import RemoteWatch
 from anybatch_remote._files import labels, upkeep, upload
-from anybatch_remote._files.plan import take_file_defaults
+from anybatch_remote._files.defaults import take_file_defaults, with_defaults
 from anybatch_remote._files.sides import FILE_FIELDS, Sides
 from anybatch_remote._ssh.link import Link
 from anybatch_remote._wire import errors
@@ -110,7 +109,7 @@ class RemoteClient(Client):
 
     def resolve(self, specs: Iterable[JobSpec], **options: Any) -> Iterator[JobSpec | AnybatchError]:
         """The command and the files stay as they were given, so that the result can be submitted."""
-        given = [submitting.with_defaults(spec, self._file_defaults) for spec in specs]
+        given = [with_defaults(spec, self._file_defaults, Sides()) for spec in specs]
         with submitting.staged(self.calls.link, given, {}, is_dry_run=True) as (staged, cwd):
             answers = self.calls.call("resolve", [staged], options, cwd=cwd)
         for spec, answer in zip(given, answers, strict=True):
@@ -223,9 +222,10 @@ class RemoteClient(Client):
     def clean(self, older_than: Any = None, **options: Any) -> int:
         if options.get("jobs") is not None:
             options["jobs"] = _ids(options["jobs"])
-        tidying = upkeep.cleaning(self.calls.link, lasting_too=bool(options.get("receipts")), tell=_warn)
-        with contextlib.nullcontext() if options.get("dry_run") else tidying:
-            return int(self.calls.call("clean", [older_than], options))
+        count = int(self.calls.call("clean", [older_than], options))
+        if not options.get("dry_run"):
+            upkeep.sweep(self.calls.link, lasting_too=bool(options.get("receipts")), tell=_warn)
+        return count
 
 
 def _items(jobs: Any) -> list[Job | str]:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from anybatch import JobSpec, SpecError
 from anybatch_remote._files import upload
+from anybatch_remote._files.defaults import with_defaults
 from anybatch_remote._files.plan import Plan
 from anybatch_remote._files.sides import Cluster, Sides
 from anybatch_remote._ssh.link import Link
@@ -16,11 +17,6 @@ class Staged(NamedTuple):
 
     specs: list[JobSpec]
     cwd: str
-
-
-def with_defaults(spec: JobSpec, defaults: Mapping[str, Any]) -> JobSpec:
-    missing = {name: value for name, value in defaults.items() if name not in vars(spec)}
-    return spec.replace(**missing) if missing and spec.command else spec
 
 
 @contextlib.contextmanager
@@ -35,11 +31,11 @@ def staged(
     for spec in distinct.values():
         if not isinstance(spec, JobSpec):
             raise SpecError(f"expected a JobSpec, not {spec!r:.60}: write JobSpec(command)")
-        plan.add(with_defaults(spec, defaults), sides)
+        plan.add(with_defaults(spec, defaults, sides), sides)
     cluster = upload.stage(link, name, plan, is_dry_run=is_dry_run)
     far: dict[int, JobSpec] = {}
     for key, spec in distinct.items():
-        far[key] = _for_cluster(with_defaults(spec, defaults), sides, cluster, far)
+        far[key] = _for_cluster(with_defaults(spec, defaults, sides), sides, cluster, far)
     try:
         yield Staged([far[id(spec)] for spec in given], cluster.mirror + sides.here)
     finally:

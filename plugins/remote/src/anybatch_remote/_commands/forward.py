@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import os
 import signal
 import sys
@@ -18,8 +19,8 @@ from anybatch_remote._commands.notices import say
 from anybatch_remote._commands.terminal import Attendance
 from anybatch_remote._commands.typed import Typed
 from anybatch_remote._files import fetching, ledger, upkeep, upload
+from anybatch_remote._files.defaults import take_file_defaults
 from anybatch_remote._files.fetching import Fetched
-from anybatch_remote._files.plan import take_file_defaults
 from anybatch_remote._files.sides import FILE_FIELDS
 from anybatch_remote._ssh.link import FOREVER, Link
 
@@ -71,8 +72,8 @@ class _Command:
             for name in names:
                 upload.release(link, name)
         elif typed.name == "clean" and not typed.is_set("dry-run"):
-            with upkeep.cleaning(link, lasting_too=typed.is_set("receipts"), tell=say):
-                status = self._attend()
+            status = self._attend()
+            upkeep.sweep(link, lasting_too=typed.is_set("receipts"), tell=say)
         elif (typed.takes("inputs") or [*typed.files(written=True), *typed.files(written=False)]) and (
             luggage := Luggage(typed, jobs, defaults)
         ):
@@ -91,7 +92,8 @@ class _Command:
         cluster = upload.stage(link, name, plan, is_dry_run=is_dry_run and not plan.lasting, tell=say)
         status = self._attend(luggage.rewrite(cluster), luggage.stdin)
         if not is_dry_run and self._typed.name != "submit" and (luggage.has_jobs or luggage.written):
-            own = [(name, path) for path in luggage.written]
+            # A farm may have kept the work of jobs that `clean` has removed.
+            own = [(name, path) for path in (plan.outputs if plan.lasting else luggage.written)]
             status = self._after_fetch(
                 status, lambda: fetching.fetch(link, names=[name], own=own, again=True)
             )
@@ -162,13 +164,12 @@ class _Command:
         try:
             fetched = bring()
             if written := fetched.written:
-                named = ", ".join(os.path.relpath(path) for path in written[:_MOST_NAMED])
                 more = len(written) - _MOST_NAMED
-                say(f"fetched {named}" + (f" and {more:,} more" if more > 0 else ""))
-            if fetched.undeclared:
-                named = ", ".join(os.path.relpath(path) for path, _ in fetched.undeclared)
-                command = f"anybatch fetch --remote {self._link.host} {fetched.undeclared[0][1]} --to FOLDER"
-                say(f"files such as {named} are not in --outputs, so they stay there: `{command}` gets them")
+                say(f"fetched {_named(written)}" + (f" and {more:,} more" if more > 0 else ""))
+            if left := fetched.undeclared:
+                named = _named(each.path for each in left)
+                command = f"{fetched.command_for(left[0], self._link.host)} --to FOLDER"
+                say(f"what is not in --outputs stays there, such as {named}: see `{command}`")
             fetched.raise_if_refused(self._link.host)
         except AnybatchError as error:
             if self._typed.name != "run":
@@ -176,3 +177,7 @@ class _Command:
             say(f"error: {error}")
             return status or _RUN_NOT_FOLLOWED
         return status
+
+
+def _named(paths: Iterable[str]) -> str:
+    return ", ".join(map(os.path.relpath, itertools.islice(paths, _MOST_NAMED)))

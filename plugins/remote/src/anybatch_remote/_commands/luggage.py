@@ -12,6 +12,7 @@ from typing import Any
 from anybatch import JobSpec, SpecError
 from anybatch_remote._commands.typed import Typed
 from anybatch_remote._files import ledger, upload
+from anybatch_remote._files.defaults import fitting, with_defaults
 from anybatch_remote._files.plan import Plan
 from anybatch_remote._files.sides import FILE_FIELDS, Cluster, Sides
 
@@ -33,7 +34,7 @@ class Luggage:
     ) -> None:
         self._typed = typed
         self.plan = Plan(lasting=typed.takes("resume"))
-        self._sides = Sides(can_rewrite=not self.plan.lasting)
+        self._sides = Sides(is_farm=self.plan.lasting)
         self.plan.folders.add(self._sides.here)
         self._read = self._own_files(written=False)
         self.written = self._own_files(written=True)
@@ -44,14 +45,15 @@ class Luggage:
         with _recording_stdin() as recorded, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the far side reads the same jobs, and warns
             for spec in jobs():
-                spec = JobSpec(**{**defaults, **vars(spec)}) if defaults and spec.command else spec
+                spec = with_defaults(spec, defaults, self._sides)
                 self._first = self._first or spec
                 self.plan.add(spec, self._sides)
         self.stdin = bytes(recorded)
         self.has_jobs = self._first is not None or self.plan.lasting
         if self.has_jobs:
-            typed.set_defaults(defaults)
+            typed.set_defaults(fitting(defaults, next(iter(typed["cwd"]), None), self._sides))
         self.plan.scripts.update(self._read)
+        self.plan.read.update(self._read)
         self.plan.outputs.update(self.written)
         self.plan.folders.update(filter(os.path.isdir, map(os.path.dirname, self.written)))
         if not self.plan.lasting:  # it may add to them

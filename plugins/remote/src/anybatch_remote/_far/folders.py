@@ -27,9 +27,8 @@ class Record:
         lasting: A farm resumes in it.
         in_use: When jobs were last about to be submitted in it, unless that is over.
         uploaded: The `content` of each file and link that came from the laptop, by path.
+        placed: The `outline` that each of those had, which shows whether a job has changed it.
         borrowed: For each output of a parent, the name of the folder that has it.
-        outputs: What its jobs are to leave.
-        streams: Their stdout and stderr, as far as a `clean` has seen them.
     """
 
     created: float
@@ -37,8 +36,12 @@ class Record:
     in_use: float | None = None
     uploaded: dict[str, str] = field(default_factory=dict)
     borrowed: dict[str, str] = field(default_factory=dict)
-    outputs: list[str] = field(default_factory=list)
-    streams: list[str] = field(default_factory=list)
+    placed: dict[str, str] = field(default_factory=dict)
+
+
+def outline(path: str) -> str:
+    status = os.lstat(path)
+    return f"{status.st_size}:{status.st_mtime_ns}"
 
 
 class Folders:

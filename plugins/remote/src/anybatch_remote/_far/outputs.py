@@ -10,13 +10,13 @@ from typing import Any
 
 import anybatch
 from anybatch import Job
-from anybatch_remote._far.folders import Folders, Record
+from anybatch_remote._far.folders import Folders, Record, outline
 from anybatch_remote._far.state import State
 from anybatch_remote._wire.files import Output, is_among, signature
 
 OPEN = [state for state in anybatch.State if not state.ended]
 
-_FEW = 3
+_FEW = 20
 _CLOCK_SLACK = 600  # seconds, between two login nodes
 
 Place = tuple[str, str]  # a folder's name, and a path of the laptop's
@@ -28,12 +28,12 @@ def outputs(
     """What some jobs have left, and all those in some folders, but for what an open job may still write.
 
     Args:
-        own: Files that a command has written itself.
-        everything: Also list the files that were not declared.
+        own: Further paths to list, such as those that a command has written itself.
+        everything: List all the files that were not declared, and not only a few.
 
     Returns:
-        The `files`, some `undeclared` ones with a job's id for each, the `busy` folders, and how many of the
-        jobs are `open`.
+        The `files`, the id of the `groups` in each folder, the `busy` folders, and how many of the jobs are
+        `open`.
     """
     client, folders = state.client, state.folders
     still_open = folders.of_jobs(client.jobs(state=OPEN))  # first, so that no job ends unseen in between
@@ -45,28 +45,21 @@ def outputs(
     ended = {job.id: job for job in chosen if job not in still_open}
     started = (each.id for each in client.receipts(ended.values()) if each.info and each.info.started)
     ran = {ended[id]: chosen[ended[id]] for id in started}
-    places = {(name, path) for name, path in own} | {*_declared(ran), *streams(folders, ran)}
+    places = {(name, path) for name, path in own} | {*_declared(ran), *_streams(folders, ran)}
     groups = {name: job.group for job, (name, _) in ran.items()}
-    siblings = {job: place for job, place in still_open.items() if place[0] in groups}
-    unfinished = {name + path for name, path in (*_declared(siblings), *streams(folders, siblings))}
+    siblings = {job: place for job, place in still_open.items() if place[0] in groups or place[0] in names}
+    unfinished = {name + path for name, path in (*_declared(siblings), *_streams(folders, siblings))}
     found = {
         (name, output.path): output
         for name, path in sorted(places)
         for output in walk(folders, name, path)
         if not is_among(name + output.path, unfinished)
     }
-    others = (
-        each
-        for name in sorted(groups.keys() - busy)
-        for each in made_in(folders, name)
-        if each[:2] not in found
-    )
-    undeclared = [
-        (each.path, groups[each.folder]) for each in itertools.islice(others, 0 if everything else _FEW)
-    ]
+    idle = sorted(groups.keys() - busy)
+    others = (each for name in idle for each in made_in(folders, name) if each[:2] not in found)
     return {
-        "files": [*found.values(), *(others if everything else ())],
-        "undeclared": undeclared,
+        "files": [*found.values(), *itertools.islice(others, None if everything else _FEW)],
+        "groups": groups,
         "busy": sorted(busy),
         "open": len(chosen) - len(ended),
     }
@@ -77,7 +70,7 @@ def _declared(jobs: Mapping[Job, Place]) -> Iterator[Place]:
         yield from ((name, os.path.join(cwd, path)) for path in job.spec.outputs)
 
 
-def streams(folders: Folders, jobs: Iterable[Job]) -> Iterator[Place]:
+def _streams(folders: Folders, jobs: Iterable[Job]) -> Iterator[Place]:
     """Those that are in a folder, of each attempt. The spool links to a file that a script names."""
     for job in jobs:
         if (spec := job.spec).stdout or spec.stderr or spec.directives:
@@ -88,12 +81,10 @@ def streams(folders: Folders, jobs: Iterable[Job]) -> Iterator[Place]:
 def made_in(folders: Folders, name: str) -> Iterator[Output]:
     """The files of a folder that are its jobs' work, whether they were declared or not."""
     record, top = folders.record(name) or Record(0), folders.path(name)
-    declared = set(record.outputs)
     for folder, below, names in os.walk(top):
         below[:] = sorted(each for each in below if each != "__pycache__")
         for path in (f"{folder[len(top) :]}/{each}" for each in sorted(names)):
-            is_made = path not in record.uploaded or is_among(path, declared)
-            if is_made and not os.path.islink(top + path):
+            if not os.path.islink(top + path) and outline(top + path) != record.placed.get(path):
                 yield from walk(folders, name, path)
 
 

@@ -25,7 +25,6 @@ _MODULES = {
     "outputs": "outputs",
     "read": "reading",
     "read_stream": "reading",
-    "note_streams": "sweeping",
     "orphans": "sweeping",
     "sweep": "sweeping",
 }

@@ -1,35 +1,20 @@
-"""Removes the folders whose jobs `clean` has forgotten, and the contents that no folder has."""
+"""Empties the folders whose jobs `clean` has forgotten, and drops the contents that no folder has."""
 
+import contextlib
+import os
 import time
+from collections.abc import Container
 from typing import Any
 
 from anybatch_remote._far import outputs
 from anybatch_remote._far.folders import Folders, Record
 from anybatch_remote._far.state import State
-from anybatch_remote._wire.files import Output
 
 _SUBMIT_SECONDS = 3600  # so long after its staging, a folder may still be waiting for its jobs
 
 
-def note_streams(state: State) -> None:
-    """Before a `clean`, after which nothing would tell a job's log from its results."""
-    folders = state.folders
-    by_name: dict[str, set[str]] = {}
-    for name, path in outputs.streams(folders, state.client.jobs()):
-        by_name.setdefault(name, set()).add(path)
-    for name, paths in by_name.items():
-        if (record := folders.record(name)) and not record.in_use:
-            record.streams = sorted(paths | {*record.streams})
-            folders.save(name, record)
-
-
-def _results(folders: Folders, name: str, record: Record) -> list[Output]:
-    logs = {*record.streams} - {*record.outputs}
-    return [each for each in outputs.made_in(folders, name) if each.path not in logs]
-
-
 def orphans(state: State, lasting_too: bool) -> dict[str, Any]:
-    """By name, each folder that no job needs, with its `path` and the `outputs` that are in it."""
+    """By name, each folder that no job needs, with its `path` and what its jobs have `made`."""
     folders = state.folders
     records = {name: record for name in folders.names() if (record := folders.record(name))}
     needed = {
@@ -43,18 +28,29 @@ def orphans(state: State, lasting_too: bool) -> dict[str, Any]:
         needed.update(name for text in (str(spec.cwd), *command) for name in folders.named_in(text))
     needed |= {lender for name in needed & records.keys() for lender in records[name].borrowed.values()}
     return {
-        name: {
-            "path": folders.path(name),
-            "outputs": _results(folders, name, record),
-        }
-        for name, record in records.items()
-        if name not in needed
+        name: {"path": folders.path(name), "made": list(outputs.made_in(folders, name))}
+        for name in records.keys() - needed
     }
 
 
-def sweep(state: State, names: list[str]) -> None:
+def sweep(state: State, kept: dict[str, list[str]]) -> None:
+    """Of each of these folders, only these files stay."""
     folders = state.folders
-    for name in names:
-        folders.remove(name)
+    for name, paths in kept.items():
+        if paths:
+            _keep_only(folders, name, set(paths))
+        else:
+            folders.remove(name)
     records = filter(None, map(folders.record, folders.names()))
     state.store.keep_only({content for record in records for content in record.uploaded.values()})
+
+
+def _keep_only(folders: Folders, name: str, paths: Container[str]) -> None:
+    top = folders.path(name)
+    for folder, _, names in os.walk(top, topdown=False):
+        for each in names:
+            if f"{folder[len(top) :]}/{each}" not in paths:
+                os.unlink(f"{folder}/{each}")
+        with contextlib.suppress(OSError):
+            os.rmdir(folder)
+    folders.save(name, Record(time.time()))

@@ -22,24 +22,29 @@ class Fetched:
 
     Attributes:
         written: The files that are new or changed on the laptop.
-        refused: Why each of the others was not written, by path.
-        undeclared: A few other files that the jobs have made, each with the id of their group.
+        groups: The id of the jobs in each folder.
+        refused: Why each of the others was not written.
+        undeclared: Some of the other files that the jobs have made.
         unknown: How many are of jobs that were submitted from elsewhere.
         still_open: How many of the jobs have not ended.
     """
 
     written: list[str] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)
-    undeclared: list[tuple[str, str]] = field(default_factory=list)
+    groups: dict[str, str] = field(default_factory=dict)
+    refused: dict[Output, str] = field(default_factory=dict)
+    undeclared: list[Output] = field(default_factory=list)
     unknown: int = 0
     still_open: int = 0
 
+    def command_for(self, output: Output, host: str) -> str:
+        return f"anybatch fetch --remote {host} {self.groups.get(output.folder, 'ID')}"
+
     def raise_if_refused(self, host: str) -> None:
-        for path, why in self.refused.items():
+        for output, why in self.refused.items():
             others = f", nor were {len(self.refused) - 1:,} more" if len(self.refused) > 1 else ""
             raise SpecError(
-                f"{os.path.relpath(path)} {why}, so the job's was not put there{others}. Move yours away and "
-                f"run `anybatch fetch --remote {host} ID`, or add `--to FOLDER` to that"
+                f"{os.path.relpath(output.path)} {why}, so the job's was not put there{others}. "
+                f"Move yours away and run `{self.command_for(output, host)}`, or add `--to FOLDER` to that"
             )
 
 
@@ -53,22 +58,24 @@ def fetch(
 ) -> Fetched:
     """The outputs of these jobs, and of all in these folders. `again` includes those that were deleted."""
     offered, answer = _offered(link, ids=ids, names=names, own=own, everything=False)
-    result = Fetched(still_open=answer["open"], undeclared=answer["undeclared"])
+    result = Fetched(still_open=answer["open"], groups=answer["groups"])
     with ledger.opened() as known:
         folders = {name: known.folder(name) for name in {each.folder for each in offered}}
         latest: dict[str, tuple[Output, Folder]] = {}
         for output in offered:
             if (folder := folders[output.folder]) is None:
                 result.unknown += 1
-            elif declared := folder.plan.declaration_of(output.path):
-                if _leads_outside(output.path, declared):
-                    result.refused[output.path] = "lies behind a link that leads out of its output"
-                elif output.path not in latest or latest[output.path][1].submitted < folder.submitted:
-                    latest[output.path] = output, folder
+            elif not (declared := folder.plan.declaration_of(output.path)):
+                if output.size is not None and not known.has_fetched(output):
+                    result.undeclared.append(output)
+            elif _leads_outside(output.path, declared):
+                result.refused[output] = "lies behind a link that leads out of its output"
+            elif output.path not in latest or latest[output.path][1].submitted < folder.submitted:
+                latest[output.path] = output, folder
         new = [
             (output, folder)
             for output, folder in latest.values()
-            if not known.has_fetched(output.folder, output.path, output.signature)
+            if not known.has_fetched(output, to_its_place=True)
             or (again and not os.path.lexists(output.path))
         ]
     files = [(output, folder) for output, folder in new if output.size is not None]
@@ -79,7 +86,7 @@ def fetch(
         for output, _ in new:
             if output.size is None and not _is_blocked(output.path):
                 os.makedirs(output.path, exist_ok=True)
-                known.note_fetched(output.folder, output.path, output.signature)
+                known.note_fetched(output, to_its_place=True)
         known.stop_awaiting(set(names) - set(answer["busy"]))
     return result
 
@@ -105,7 +112,7 @@ def fetch_to(link: Link, ids: Sequence[str], destination: str) -> Fetched:
         for (output, path), part in zip(files, parts, strict=True):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.replace(part, path)
-            known.note_fetched(output.folder, output.path, output.signature)
+            known.note_fetched(output, to_its_place=False)
             result.written.append(path)
     return result
 
@@ -144,14 +151,14 @@ def _put_in_place(known: Ledger, output: Output, folder: Folder, part: str, resu
     if os.path.isfile(path) and filecmp.cmp(path, part, shallow=False):
         pass
     elif why := _why_not_replaced(known, output, folder):
-        result.refused[path] = why
+        result.refused[output] = why
         return
     else:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         os.replace(part, path)
         result.written.append(path)
     known.note_written(path, folder.submitted)
-    known.note_fetched(output.folder, path, output.signature)
+    known.note_fetched(output, to_its_place=True)
 
 
 def _why_not_replaced(known: Ledger, output: Output, folder: Folder) -> str | None:

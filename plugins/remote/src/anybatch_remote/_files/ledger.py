@@ -11,7 +11,7 @@ from typing import NamedTuple
 from anybatch import ConfigError
 from anybatch_remote._files.plan import Plan
 from anybatch_remote._places import state_folder
-from anybatch_remote._wire.files import signature
+from anybatch_remote._wire.files import Output, signature
 
 _FORMAT = 1
 _BUSY_SECONDS = 120.0
@@ -27,8 +27,10 @@ CREATE TABLE IF NOT EXISTS folders (
 );
 -- The files that were in the place of its outputs at the submit.
 CREATE TABLE IF NOT EXISTS before (folder TEXT, path BLOB, signature TEXT, PRIMARY KEY (folder, path));
--- Which state of each of its outputs has come back.
-CREATE TABLE IF NOT EXISTS fetched (folder TEXT, path BLOB, signature TEXT, PRIMARY KEY (folder, path));
+-- Which state of each of its outputs has come back. `placed` is its signature here, unless it went elsewhere.
+CREATE TABLE IF NOT EXISTS fetched (
+    folder TEXT, path BLOB, signature TEXT, placed TEXT, PRIMARY KEY (folder, path)
+);
 -- The files that downloads have written, and when the job was submitted that made each.
 CREATE TABLE IF NOT EXISTS written (path BLOB PRIMARY KEY, signature TEXT, submitted REAL);
 -- The contents that have gone to a host. It may have dropped them since.
@@ -108,14 +110,31 @@ class Ledger:
         query = "SELECT signature FROM before WHERE folder = ? AND path = ?"
         return self._row(query, name, os.fsencode(path)) == (state,)
 
-    def has_fetched(self, name: str, path: str, far_state: str) -> bool:
-        query = "SELECT signature FROM fetched WHERE folder = ? AND path = ?"
-        return self._row(query, name, os.fsencode(path)) == (far_state,)
+    def has_fetched(self, output: Output, *, to_its_place: bool = False) -> bool:
+        query = "SELECT placed FROM fetched WHERE folder = ? AND path = ? AND signature = ?"
+        row = self._row(query, output.folder, os.fsencode(output.path), output.signature)
+        return row is not None and bool(row[0] or not to_its_place)
 
-    def note_fetched(self, name: str, path: str, far_state: str) -> None:
-        self._db.execute(
-            "INSERT OR REPLACE INTO fetched VALUES (?, ?, ?)", (name, os.fsencode(path), far_state)
-        )
+    def note_fetched(self, output: Output, *, to_its_place: bool) -> None:
+        if to_its_place or not self.has_fetched(output):
+            placed = signature(os.lstat(output.path)) if to_its_place else None
+            row = output.folder, os.fsencode(output.path), output.signature, placed
+            self._db.execute("INSERT OR REPLACE INTO fetched VALUES (?, ?, ?, ?)", row)
+
+    def placed(self, name: str) -> list[tuple[str, str, str]]:
+        """Each output that has come to its place, with its signature there and here."""
+        query = "SELECT path, signature, placed FROM fetched WHERE folder = ? AND placed IS NOT NULL"
+        return [(os.fsdecode(path), there, here) for path, there, here in self._db.execute(query, [name])]
+
+    def note_corrected(self, name: str, paths: Iterable[str]) -> None:
+        """The cluster has them as the laptop does, so what a job now makes of them may replace them."""
+        for path in paths:
+            key = name, os.fsencode(path)
+            self._db.execute("DELETE FROM fetched WHERE folder = ? AND path = ?", key)
+            if os.path.lexists(path):
+                self._db.execute(
+                    "INSERT OR REPLACE INTO before VALUES (?, ?, ?)", (*key, signature(os.lstat(path)))
+                )
 
     def submit_behind(self, path: str, state: str) -> float | None:
         """If the file is as a download left it, when the job that made it was submitted."""

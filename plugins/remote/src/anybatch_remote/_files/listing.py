@@ -85,14 +85,15 @@ def _rules_above(project: str) -> Ignores:
     folders = list(with_folders_above(project))
     top = next((at for at, folder in enumerate(folders) if os.path.exists(f"{folder}/.git")), 0)
     rules: Ignores = ignores
+    rules = _with_rules_of(folders[top], rules, ".git/info/exclude")
     for folder in folders[top:0:-1]:
         rules = _with_rules_of(folder, rules)
     return rules
 
 
-def _with_rules_of(folder: str, outer: Ignores) -> Ignores:
+def _with_rules_of(folder: str, outer: Ignores, name: str = ".gitignore") -> Ignores:
     """The nearest `.gitignore` that says anything about a path decides."""
-    if not os.path.isfile(file := os.path.join(folder, ".gitignore")):
+    if not os.path.isfile(file := os.path.join(folder, name)):
         return outer
     import pathspec
 

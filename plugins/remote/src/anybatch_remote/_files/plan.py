@@ -6,12 +6,12 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from anybatch import JobSpec, SpecError
-from anybatch_remote._files.sides import FILE_FIELDS, Sides
+from anybatch_remote._files.sides import Sides
 from anybatch_remote._wire.files import is_among, with_folders_above
 
 _PLACEHOLDER = re.compile(r"\{(?:id|index|name)\}")
@@ -24,8 +24,10 @@ class Plan:
     Attributes:
         lasting: It is a farm's, whose folder is used again by each start.
         folders: To be made, with nothing in them.
+        cluster_folders: Those that are the cluster's, as they were written.
         inputs: Files and folders to be sent whole, if they exist.
         scripts: Files that even a dry run reads.
+        read: Those of them that the command itself reads.
         projects: For a folder, the one that is sent to it without what git ignores.
         outputs: Files and folders that may come back.
         patterns: Globs for the named streams that may come back.
@@ -35,8 +37,10 @@ class Plan:
 
     lasting: bool = False
     folders: set[str] = field(default_factory=set)
+    cluster_folders: set[str] = field(default_factory=set)
     inputs: set[str] = field(default_factory=set)
     scripts: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
     projects: dict[str, str] = field(default_factory=dict)
     outputs: set[str] = field(default_factory=set)
     patterns: set[str] = field(default_factory=set)
@@ -77,8 +81,18 @@ class Plan:
         self.parents.update(parent for parent in parents if isinstance(parent, str))
         needed = set(filter(None, [sides.script(spec)]))
         self.scripts |= needed
-        if spec.command is None or (folder := sides.folder(spec.cwd)) is None:
+        if spec.command is None:
             return
+        if (folder := sides.folder(spec.cwd)) is None:
+            if "." in spec.inputs:
+                raise SpecError(
+                    f"{spec.cwd} is the cluster's folder, so the project cannot be sent to it: leave out one"
+                )
+            if not (parents or self.lasting):  # or else it may yet be made
+                self.cluster_folders.add(str(spec.cwd))
+            return
+        for field_name in () if self.lasting else ("inputs", "outputs"):
+            _require_inside(folder, field_name, getattr(spec, field_name), sides)
         if folder not in self.folders and os.path.isdir(folder):
             self.folders.add(folder)
         for path in filter(None, (sides.file(path, folder) for path in spec.inputs)):
@@ -101,6 +115,16 @@ class Plan:
         self.updated.update(path for path in needed if is_among(path, outputs))
 
 
+def _require_inside(folder: str, name: str, paths: Iterable[str], sides: Sides) -> None:
+    """The core would say so too, but of the cluster's folder."""
+    for path in paths:
+        found = sides.file(path, folder)
+        if not (_inside(folder, [found]) or (found == folder and name == "inputs")):
+            raise SpecError(
+                f"{name}: {path!r} is not inside the working folder {folder}; move it or link to it there"
+            )
+
+
 def _inside(folder: str, paths: Iterable[str | None]) -> list[str]:
     """The core refuses the others."""
     return [path for path in paths if path and is_among(os.path.dirname(path), {folder})]
@@ -108,22 +132,3 @@ def _inside(folder: str, paths: Iterable[str | None]) -> list[str]:
 
 def _as_glob(path: str) -> str:
     return "*".join(map(glob.escape, _PLACEHOLDER.split(path)))
-
-
-def take_file_defaults(settings: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The settings without the defaults that name files, and those. The laptop has to apply them itself."""
-    rest, found = dict(settings), {}
-
-    def take(table: dict[str, Any]) -> None:
-        if isinstance(defaults := table.get("defaults"), Mapping):
-            table["defaults"] = {name: value for name, value in defaults.items() if not is_taken(name, value)}
-            found.update({name: value for name, value in defaults.items() if is_taken(name, value)})
-
-    def is_taken(name: str, value: Any) -> bool:
-        return name in FILE_FIELDS and not (isinstance(value, str) and value.startswith("$"))
-
-    take(rest)
-    if chosen := rest.get("profiles", {}).get(rest.get("profile")):
-        rest["profiles"] = {rest["profile"]: (own := dict(chosen))}
-        take(own)
-    return rest, found

@@ -15,6 +15,7 @@ from anybatch_remote._places import labels_folder
 from anybatch_remote._wire.files import is_among
 
 STREAMS = ("stdin", "stdout", "stderr")
+PROJECT_SUMMARY = ".project-files"
 FILE_FIELDS = ("cwd", "inputs", "outputs", *STREAMS)
 
 
@@ -28,13 +29,14 @@ class Cluster:
 
 
 class Sides:
-    """With `can_rewrite` false, as for the lines of a file, every absolute path is the cluster's."""
+    """A farm's lines cannot be rewritten, so for a farm every absolute path is the cluster's."""
 
-    def __init__(self, *, can_rewrite: bool = True) -> None:
+    def __init__(self, *, is_farm: bool = False) -> None:
+        self._is_farm = is_farm
         self.here = os.getcwd()
         self.labels = str(labels_folder())
-        self._own = {self.here, self.labels} - {"/"} if can_rewrite else set()
-        self._homes = self._own | {os.path.expanduser("~")} - {"/"} if can_rewrite else set()
+        self._own = {self.here, self.labels} - {"/"} if not is_farm else set()
+        self._homes = self._own | {os.path.expanduser("~")} - {"/"} if not is_farm else set()
 
     def folder(self, cwd: str | os.PathLike[str] | None) -> str | None:
         """The laptop's folder that a job works in, or `None` if it names one on the cluster."""
@@ -87,5 +89,7 @@ class Sides:
         for name in fields.keys() & {"inputs", "outputs"}:
             project = folder if name == "inputs" else None
             paths = [path for path in fields[name] if not (project and self.file(path, project) == project)]
+            if self._is_farm and len(paths) < len(fields[name]):
+                paths.append(PROJECT_SUMMARY)
             changes[name] = tuple(map(far, paths))
         return changes

@@ -1,7 +1,7 @@
 """What `retry` and `clean` mean for the folders on the cluster."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 
 from anybatch import SpecError
 from anybatch_remote._files import fetching, labels, ledger, upload
@@ -27,25 +27,20 @@ def refresh_for_retry(link: Link, ids: Sequence[str], changed_fields: Iterable[s
     return refreshed
 
 
-@contextlib.contextmanager
-def cleaning(link: Link, *, lasting_too: bool, tell: Callable[[str], None]) -> Iterator[None]:
-    """After the block, remove the folders that no job needs, unless they hold work that never came back."""
-    link.run(lambda connection: connection.call("note_streams"))
-    yield
+def sweep(link: Link, *, lasting_too: bool, tell: Callable[[str], None]) -> None:
+    """Empty the folders that no job needs any more, but for the work in them that never came back."""
     orphans = link.run(lambda connection: connection.call("orphans", lasting_too=lasting_too))
-    spent = []
     with ledger.opened() as known:
-        for name, orphan in orphans.items():
-            files = fetching.well_formed(orphan["outputs"])
-            if left := [each for each in files if not known.has_fetched(name, each.path, each.signature)]:
-                example = f"{link.host}:{orphan['path']}{left[0].path}"
-                more = f" and {len(left) - 1:,} more" if len(left) > 1 else ""
-                tell(f"kept what was never fetched, for you to copy or delete there: {example}{more}")
-            else:
-                spent.append(name)
-    link.run(lambda connection: connection.call("sweep", names=spent))
+        kept = {
+            name: [each.path for each in fetching.well_formed(orphan["made"]) if not known.has_fetched(each)]
+            for name, orphan in orphans.items()
+        }
+    link.run(lambda connection: connection.call("sweep", kept=kept))
     with ledger.opened() as known:
-        known.forget(spent)
+        known.forget(kept)
+    if left := [orphans[name]["path"] + path for name, paths in kept.items() for path in paths]:
+        more = f" and {len(left) - 1:,} more under {os.path.commonpath(left)}" if len(left) > 1 else ""
+        tell(f"kept what was never fetched, for you to copy or delete on {link.host}: {left[0]}{more}")
 
     def has_jobs(label: str) -> bool:
         call = encode([[], {"label": label}])

@@ -7,13 +7,13 @@ import time
 from collections.abc import Callable, Mapping
 
 from anybatch import SpecError, format_size
-from anybatch_remote._files import ledger, listing
+from anybatch_remote._files import corrections, ledger, listing
 from anybatch_remote._files.listing import Found
 from anybatch_remote._files.plan import Plan
-from anybatch_remote._files.sides import Cluster
+from anybatch_remote._files.sides import PROJECT_SUMMARY, Cluster
 from anybatch_remote._ssh.connection import Connection
 from anybatch_remote._ssh.link import FOREVER, Link
-from anybatch_remote._wire.files import EMPTY, Upload, signature
+from anybatch_remote._wire.files import EMPTY, Upload, is_among, signature
 from anybatch_remote._wire.frames import CHUNK_BYTES
 
 _SETTLED_SECONDS = 3.0  # within this of its last change, a file might change again with no new signature
@@ -38,18 +38,22 @@ def stage(
     try:
         found = listing.files_of(plan)
         entries = _entries(found, plan.scripts if is_dry_run else None)
+        changes = corrections.find(name, plan)
+        edited = _entries(changes.edited, None)
     except OSError as error:
         raise SpecError(f"cannot send {error.filename}: {error.strerror}") from None
-    sources = {
-        entry.content: each for entry, each in zip(entries, found, strict=True) if entry.kind == "file"
-    }
+    pairs = zip([*entries, *edited], [*found, *changes.edited], strict=True)
+    sources = {entry.content: each for entry, each in pairs if entry.kind == "file"}
+    entries += _summaries(name, plan, entries)
     upload = os.urandom(8).hex()
     request = {
         "name": name,
         "upload": upload,
         "entries": [*(Upload(path, "folder") for path in sorted(plan.folders)), *entries],
         "roots": sorted({*plan.inputs, *plan.projects}),
-        "outputs": sorted(plan.outputs),
+        "edited": edited,
+        "fetched_as": changes.fetched_as,
+        "own_folders": sorted(plan.cluster_folders),
         "parents": sorted(plan.parents),
         "lasting": plan.lasting,
         "frozen": frozen,
@@ -60,7 +64,7 @@ def stage(
     is_little = sum(sources[digest].status.st_size for digest in new) <= _SENT_UNASKED
     unasked = sorted(new) if is_little else []
 
-    def work(connection: Connection) -> Cluster:
+    def work(connection: Connection) -> tuple[Cluster, list[str]]:
         while unasked:  # each only once: after a cut, the cluster says what it lacks
             _send(connection, upload, {unasked.pop(): 0}, sources)
         answer = connection.call("stage", **request)
@@ -74,11 +78,12 @@ def stage(
             raise SpecError(
                 f"{sources[digest].source} changed while it was sent: submit again when it is done"
             )
-        return Cluster(answer["path"], connection.home, connection.python)
+        return Cluster(answer["path"], connection.home, connection.python), answer["corrected"]
 
-    cluster = link.run(work, FOREVER)
+    cluster, corrected = link.run(work, FOREVER)
     with ledger.opened() as known:
         known.note_sent(link.host, new)
+        known.note_corrected(name, changes.fetched_as.keys() & corrected)
         if not is_dry_run:
             known.note_submit(name, link.host, plan)
     return cluster
@@ -108,6 +113,23 @@ def _entries(found: list[Found], only: set[str] | None) -> list[Upload]:
                 entries.append(Upload(path, "file", digest, status.st_mode & 0o777, status.st_mtime))
         known.note_digests(fresh)
     return entries
+
+
+def _summaries(name: str, plan: Plan, entries: list[Upload]) -> list[Upload]:
+    """A farm's jobs have this file as an input in the place of `.`, so they run again if the project changes.
+
+    The farm's own files do not count, since it knows what a change to them means. Nor does what it has made.
+    """
+    if not (plan.lasting and plan.projects):
+        return []
+    with ledger.opened() as known:
+        aside = plan.read | {path for path, _, _ in known.placed(name)}
+    listed = sorted((each.path, each.content) for each in entries if each.content and each.path not in aside)
+    found = []
+    for folder in plan.projects:
+        digest = hashlib.sha256(ascii([each for each in listed if is_among(each[0], {folder})]).encode())
+        found.append(Upload(os.path.join(folder, PROJECT_SUMMARY), "text", digest.hexdigest()))
+    return found
 
 
 def _send(

@@ -11,8 +11,8 @@ class Upload(NamedTuple):
     """One entry of a job's folder.
 
     Attributes:
-        kind: `file`, `folder` or `link`.
-        content: A file's SHA-256, or where a link leads.
+        kind: `file`, `folder`, `link`, or `text` for a file that the laptop makes up.
+        content: A file's SHA-256, where a link leads, or that text.
     """
 
     path: str
