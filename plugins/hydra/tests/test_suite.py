@@ -7,7 +7,10 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 
 @pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.scheduler("slurm"))])
-def backend(request, monkeypatch):
+def backend(request, monkeypatch, tmp_path_factory):
+    """The tests share a journal, so that local starts one supervisor."""
+    for name in ("ANYBATCH_STATE_DIR", "ANYBATCH_SPOOL_DIR"):
+        monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / f"hydra-{name}"))
     monkeypatch.setenv("ANYBATCH_BACKEND", request.param)
 
 
