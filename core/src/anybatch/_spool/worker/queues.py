@@ -45,6 +45,7 @@ class Queue:
         self._held_count = 0
         self._released: deque[int] = deque()
         self._stolen: list[int] = []
+        self._last_stolen: int | None = None
         self._joins: dict[int, Task] = {}  # those with many parents, so that each is read once
         self.left = self._stop - self._start
 
@@ -61,7 +62,8 @@ class Queue:
             slot = self._draw()
             if slot < self._stop:
                 return self._task(slot)
-        return self._task(self._stolen.pop()) if self._stolen else None
+        self._last_stolen = self._stolen.pop() if self._stolen else None
+        return None if self._last_stolen is None else self._task(self._last_stolen)
 
     def _task(self, slot: int) -> Task:
         task = self._joins.get(slot) or self._reader.read(self._batch, slot)
@@ -97,7 +99,8 @@ class Queue:
 
     def was_taken(self, task: Task, *, by_us: bool) -> None:
         self._joins.pop(task.slot, None)
-        if not by_us:  # another worker is at the same jobs
+        # It was free at the survey, so another worker is at the same jobs, and looks again before it leaves.
+        if not by_us and task.slot == self._last_stolen:
             self._stolen.clear()
 
     def look_at_parents(self) -> None:
@@ -130,6 +133,7 @@ class Queue:
         half = max(at_least, _MOST_LOOKS // 2)
         chosen = free[:half] + random.sample(free[half:], min(half, len(free[half:])))
         self._stolen = [slot for slot in chosen if self._can_go(slot)]
+        self._last_stolen = None
         random.shuffle(self._stolen)
 
     def _free_slots(self, stop: int) -> Iterator[int]:
