@@ -15,7 +15,7 @@ _ab_KILL_AFTER_SECONDS=5 # between our TERM and our KILL
 # empty line. It sends URG only when something is due, since a trap that comes just as the command ends can
 # cost its exit status. A probe that replaces a dead one has inherited the running job's values.
 _ab_run_timer() {
-    local IFS=' ' second text message=''
+    local IFS=' ' second text message='' first_asked=''
     if [[ $_ab_slot ]]; then
         _ab_read_suspended
     fi
@@ -28,7 +28,7 @@ _ab_run_timer() {
             set -- $message$text
             message=''
             if (($#)); then
-                _ab_slot=$1 _ab_started=$2 _ab_warn_after=$3 _ab_suspended=0
+                _ab_slot=$1 _ab_started=$2 _ab_warn_after=$3 _ab_suspended=0 first_asked=''
                 ((_ab_now >= _ab_started)) || _ab_now=$_ab_started # a gap before that is not this job's
                 _ab_find_claim
             else
@@ -52,6 +52,10 @@ _ab_run_timer() {
             continue
         elif [[ ! -e $_ab_claim.stop ]] && ! _ab_limit_is_reached; then
             continue
+        elif [[ -z $first_asked ]]; then
+            first_asked=$SECONDS
+        elif ((SECONDS < first_asked + _ab_KILL_AFTER_SECONDS)); then
+            continue # nothing is due before the KILL, and a late URG could strike the next job as it ends
         fi
         kill -URG $$ 2>/dev/null || exit
     done
