@@ -1,4 +1,4 @@
-"""A file system's cache may show the client an old state of a claim, or none."""
+"""A file system's cache may show the client an old state of a claim, and a scheduler's list may be old."""
 
 import sys
 from dataclasses import replace
@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from core.tests.sim import until
 
-from anybatch import JobSpec, State
+from anybatch import JobSpec, State, Status
+from anybatch._engine.poll import poll
 from anybatch._spool import claims
 
 
@@ -31,3 +32,17 @@ def test_the_end_of_a_pack_is_not_that_of_a_job_which_it_had_finished(sim, monke
         patch.setattr(claims, "read", stale)
         jobs[2].wait(60)
     assert [info.state for info in client.wait(jobs, 60)] == [State.SUCCEEDED] * 2 + [State.TIMEOUT]
+
+
+def test_a_list_from_before_a_hold_does_not_undo_it(sim, client, monkeypatch):
+    job, holder = client.submit(JobSpec("true")), sim.client()
+    backend = client._context.cluster().backend
+
+    def list_and_then_hold(_, handles):
+        holder._context.loop.step = lambda **_: None  # or its own query would be the later one
+        holder.hold(job.id)
+        return dict.fromkeys(handles, Status(State.PENDING, "a new reason"))
+
+    monkeypatch.setattr(type(backend), "monitor", list_and_then_hold)
+    poll(client._context.cluster(), lambda _: {})
+    assert next(client.select(job).snapshots()).state is State.HELD

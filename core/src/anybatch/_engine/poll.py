@@ -98,7 +98,7 @@ def _compare(
             or storable(own.reason) != jobs.reason
             or jobs.left_queue_at is not None
         ):
-            comparison.changed += [Listing(pk, batch.pk, jobs.started, own) for pk, _ in run]
+            comparison.changed += [Listing(pk, batch.pk, jobs.started, jobs.state, own) for pk, _ in run]
 
 
 def _status_of_job(batch: BatchRow, element: Status, *, has_started: bool) -> Status:

@@ -124,6 +124,7 @@ class Listing(NamedTuple):
     pk: int
     batch_pk: int
     started: float | None
+    state: State
     status: Status
 
 
@@ -345,10 +346,10 @@ class Transitions:
         """The scheduler lists these jobs as live. One that has moved on since it was asked stays as it is."""
         self._db.each(
             f"""UPDATE jobs SET state = ?, reason = ?, left_queue_at = NULL, reported = NULL
-            WHERE pk = ? AND {SUBMITTED} AND batch_pk = ? AND started IS ?""",
+            WHERE pk = ? AND {SUBMITTED} AND batch_pk = ? AND started IS ? AND state = ?""",
             (
-                (status.state, storable(status.reason), pk, batch, started)
-                for pk, batch, started, status in listings
+                (status.state, storable(status.reason), pk, batch, started, state)
+                for pk, batch, started, state, status in listings
             ),
         )
 
