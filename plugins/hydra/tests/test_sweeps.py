@@ -78,3 +78,8 @@ def test_the_configuration_has_every_field_and_option():
     fields = {field.name for field in dataclasses.fields(JobSpec)} - {"command", "directives", "skip_lines"}
     options = set(inspect.signature(anybatch_futures.Executor).parameters)
     assert fields <= keys <= fields | options | {"_target_", "backend", "profile"}
+
+
+def test_a_remote_is_refused(sweep, monkeypatch):
+    monkeypatch.setenv("ANYBATCH_REMOTE", "nowhere.invalid")
+    assert "run it on nowhere.invalid" in sweep("lr=1").communicate()[0]

@@ -79,3 +79,9 @@ rule slow:
     again.send_signal(signal.SIGINT)
     again.communicate()
     assert new.wait(timeout=120).state is State.CANCELLED
+
+
+def test_a_remote_is_refused(snakemake, monkeypatch):
+    monkeypatch.setenv("ANYBATCH_REMOTE", "nowhere.invalid")
+    _, printed = snakemake('rule a:\n    output: "a"\n    shell: "touch a"\n').communicate()
+    assert "run Snakemake on nowhere.invalid" in printed and not Path("a").exists()

@@ -37,6 +37,8 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         self._trouble = ""
         try:
             self._client = anybatch.Client(settings.backend, profile=settings.profile)
+            if host := self._client.remote:
+                raise WorkflowError(f"Snakemake's jobs need its files: run Snakemake on {host}")
             with contextlib.suppress(anybatch.UnavailableError):  # an outage is waited out
                 if not self._client.capabilities.shared_filesystem:
                     raise WorkflowError("Snakemake's jobs need a backend with a shared file system")

@@ -41,6 +41,8 @@ class AnybatchLauncher(Launcher):
             settings.setdefault("launcher", "auto")  # as for `ranks`: the task runs on each
         try:
             client = Client(settings.pop("backend", None), profile=settings.pop("profile", None))
+            if client.remote:
+                raise CompactHydraException(f"the trials need the sweep's folder: run it on {client.remote}")
             self._executor = Executor(client, **settings)
         except AnybatchError as error:
             raise CompactHydraException(f"hydra.launcher: {error}") from None
