@@ -43,6 +43,6 @@ def command(state: State, ticket: Header, orders: Header, attention: Header, pay
             return None
         if time.monotonic() > next_check and not found:
             next_check, is_abandoned = time.monotonic() + _CHECK_SECONDS, request.is_abandoned()
-        pause = _SHORTEST_PAUSE if found else min(_LONGEST_PAUSE, pause * 1.1)
+        pause = _SHORTEST_PAUSE if found else min(_LONGEST_PAUSE, pause * 1.02)
         if frame := state.channel.poll(0 if found else pause):
             request.write(session.ATTENTION, json.dumps(frame[0]["attention"]).encode())
