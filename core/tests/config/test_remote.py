@@ -66,3 +66,13 @@ def test_without_the_plugin_nothing_runs_here_instead(monkeypatch):
     monkeypatch.setattr(discovery, "REMOTE", "anybatch.absent")
     with pytest.raises(ConfigError, match="needs the package anybatch-remote"):
         Client(profile="far")
+
+
+def test_a_programs_subclass_keeps_its_own_arguments_and_never_runs_here_instead():
+    class Lab(Client):
+        def __init__(self, *, project):
+            super().__init__(profile=project)
+
+    assert Lab(project="near").defaults["cpus"] == 2
+    with pytest.raises(ConfigError, match="cannot work on big"):
+        Lab(project="far")

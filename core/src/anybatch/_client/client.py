@@ -43,6 +43,22 @@ def _overrides(config: object, state_dir: object, spool_dir: object) -> dict[str
     return {**(config or {}), **{name: path for name, path in folders.items() if path is not None}}
 
 
+def _for_remote(
+    backend: str | None = None,
+    *extra: object,
+    profile: str | None = None,
+    state_dir: object = None,
+    spool_dir: object = None,
+    config: object = None,
+    remote: str | None = None,
+    **unknown: object,
+) -> "Client | None":
+    if extra or unknown:  # `Client.__init__` refuses them
+        return None
+    chosen = choose(remote, profile, _overrides(config, state_dir, spool_dir))
+    return transport(chosen).connect(chosen, backend) if chosen else None
+
+
 class Client:
     """Submits jobs and follows them. Any client can carry on for any other, on any later day.
 
@@ -59,20 +75,9 @@ class Client:
             configured one, and `""` is this host.
     """
 
-    def __new__(
-        cls,
-        backend: str | None = None,
-        *,
-        profile: str | None = None,
-        state_dir: str | os.PathLike[str] | None = None,
-        spool_dir: str | os.PathLike[str] | None = None,
-        config: Mapping[str, Any] | None = None,
-        remote: str | None = None,
-    ) -> "Client":
-        """For a remote it gives the plugin's subclass, which `connect` has set up."""
-        chosen = choose(remote, profile, _overrides(config, state_dir, spool_dir))
-        client: Client = transport(chosen).connect(chosen, backend) if chosen else super().__new__(cls)
-        return client
+    def __new__(cls, *args: Any, **kwargs: Any) -> "Client":
+        """For a remote it gives the plugin's subclass. A program's own subclass has its own arguments."""
+        return (_for_remote(*args, **kwargs) if cls is Client else None) or super().__new__(cls)
 
     def __init__(
         self,
@@ -84,7 +89,10 @@ class Client:
         config: Mapping[str, Any] | None = None,
         remote: str | None = None,
     ) -> None:
-        self._context = Context(backend, profile, _overrides(config, state_dir, spool_dir))
+        overrides = _overrides(config, state_dir, spool_dir)
+        if type(self) is not Client and (chosen := choose(remote, profile, overrides)):
+            raise ConfigError(f"a subclass of Client cannot work on {chosen.host}: use Client itself")
+        self._context = Context(backend, profile, overrides)
         if backend is not None:
             self._context.cluster()  # a backend that was named and cannot be loaded is an error now
 
