@@ -48,7 +48,7 @@ def sweep(tmp_path, monkeypatch):
         return subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
     yield start
-    client = Client()
+    client = Client(remote="")
     client.cancel(client.jobs())
 
 

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from anybatch import JobSpec, SpecError
-from snakemake_executor_plugin_anybatch._resources import to_fields
+from snakemake_executor_plugin_anybatch._resources import to_fields, under_one_name
 
 M = 2**20
 ONE = {"nodes": 1, "cpus_per_rank": 2}
@@ -73,3 +73,12 @@ def test_any_counts_give_the_whole_job_its_gpus_or_a_refusal():
         except SpecError:
             continue
         assert (spec.gpus or 0) * (spec.nodes or spec.ranks) == resources.get("gpu", 0), resources
+
+
+def test_a_rules_own_resource_beats_a_default_under_another_name():
+    defaults = {"partition": "main", "mem_mb_per_cpu": 300, "gres": "gpu:1", "account": "lab", "qos": "high"}
+    own = {"slurm_partition": "short", "mem_mb": 8000, "gpus": 2, "slurm_account": "mine"}
+    expected = {"queue": "short", "mem_mb": 8000, "gpu": 2, "account": "mine", "qos": "high"}
+    assert under_one_name(defaults | own, own) == expected
+    with pytest.raises(SpecError, match="two resources give the queue"):
+        under_one_name(defaults | own, defaults | own)

@@ -31,7 +31,7 @@ def snakemake(tmp_path, monkeypatch):
     for process in started:
         with process:
             process.kill()
-    client = Client()
+    client = Client(remote="")
     client.cancel(client.jobs())
 
 
@@ -48,8 +48,9 @@ rule odd:
     resources: constraint="avx"
     shell: "touch odd"
 """
-    words = shlex.split("--keep-going --envvars TOKEN --default-resources qos=high --anybatch-ignore qos")
-    _, printed = snakemake(snakefile, f"{SAMPLE}.bam", "odd", *words).communicate()
+    words = shlex.split("--keep-going --envvars TOKEN --anybatch-ignore qos")
+    words += ["--default-resources", "qos=high", "mem_mb_per_cpu=280"]
+    _, printed = snakemake(snakefile, f"{SAMPLE}.bam", "odd", "a,b.bam", *words).communicate()
     client = Client()
     first, second = client.jobs()
     assert f"Job {first.id} ended as failed: exited with code 1" in printed
@@ -59,6 +60,13 @@ rule odd:
     assert client.jobs(f"align.{SAMPLE}") == [second]
     assert (second.spec.memory, second.spec.disk) == (600 * 2**20, None)  # not Snakemake's 50 GB
     assert "a secret" not in second.spec.command
+    assert "cannot pass a wildcard with a comma" in printed
+
+
+def test_a_retry_after_the_run_is_no_success(snakemake):
+    snakemake('rule a:\n    output: "a"\n    shell: "false"\n', "--latency-wait", "1").communicate()
+    (again,) = Client().retry("a")
+    assert again.wait().state is State.FAILED and "run Snakemake again" in again.stdout.read_text()
 
 
 def test_a_rerun_ends_what_a_killed_run_left_and_ctrl_c_cancels(snakemake):
@@ -66,9 +74,13 @@ def test_a_rerun_ends_what_a_killed_run_left_and_ctrl_c_cancels(snakemake):
 rule slow:
     output: "done"
     shell: "echo >>starts; sleep 500"
+rule later:
+    input: "done"
+    output: "later"
+    shell: "touch later"
 """
     (starts := Path("starts")).touch()
-    killed = snakemake(snakefile, "--nolock")
+    killed = snakemake(snakefile, "later", "--nolock", "--groups", "slow=both", "later=both")
     until(lambda: starts.read_text() == "\n")
     killed.kill()
     again = snakemake(snakefile, "--nolock", "--rerun-incomplete")

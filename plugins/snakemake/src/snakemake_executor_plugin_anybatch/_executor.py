@@ -34,6 +34,7 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
         self._label = f"snakemake:{os.getcwd()}"
         self._open: dict[anybatch.Job, SubmittedJobInfo] = {}
         self._latest: dict[str, anybatch.Job] = {}  # each job's latest attempt, by its key
+        self._cancelled: set[str] = set()  # of what an earlier run left
         self._trouble = ""
         try:
             self._client = anybatch.Client(settings.backend, profile=settings.profile)
@@ -46,7 +47,11 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
             # What a Snakemake that was killed has left. Their watch keeps `clean` from them.
             left = self._client.jobs(label=self._label, state=[s for s in anybatch.State if not s.ended])
             self._left_watch = self._client.watch(left)
-            self._left = {job.key: job.id for job in self._client.snapshots(left)}
+            self._left = {
+                target: job.id
+                for job in self._client.snapshots(left)
+                for target in _names.targets(job.key or "")
+            }
         except anybatch.AnybatchError as error:
             raise WorkflowError(str(error)) from None
         super().__init__(workflow, logger)  # last, since it starts the thread
@@ -71,16 +76,24 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
             self._submit(array)
 
     def _spec(self, job: Any, fields: Mapping[str, Any]) -> anybatch.JobSpec:
+        if any("," in str(value) for _, wildcards in job.get_target_spec() for value in wildcards.values()):
+            raise anybatch.SpecError("Snakemake cannot pass a wildcard with a comma to a job: rename it")
+        # Once its run's folder is gone, as for `anybatch retry`, Snakemake does nothing and exits with 0.
+        is_over = "echo 'anybatch: this job belongs to a run that has ended: run Snakemake again' >&2; exit 1"
         return anybatch.JobSpec(
-            self.format_job_exec(job),
+            f"{self.format_job_exec(job)} && if [ ! -d {shlex.quote(self.tmpdir)} ]; then {is_over}; fi",
             name=_names.name(job),
             cwd=self.workflow.workdir_init,
             env=self.envvars(),
             join_output=True,
             retries=0,  # they are Snakemake's, whatever anybatch's configuration says
-            after_any=self._left.get(_names.key(job)),  # or both would write the same files
+            after_any=self._left_for(job),  # or both would write the same files
             **fields,
         )
+
+    def _left_for(self, job: Any) -> list[str]:
+        """An earlier run's jobs for any of its rules and wildcards, however they were grouped."""
+        return sorted({self._left[each] for each in _names.targets(_names.key(job)) if each in self._left})
 
     def get_job_args(self, job: Any) -> str:
         """Snakemake quotes wildcards and paths as Python does, which bash reads otherwise."""
@@ -94,7 +107,8 @@ class Executor(RemoteExecutor):  # type: ignore[misc]
 
     def _submit(self, array: Mapping[Any, anybatch.JobSpec]) -> None:
         keys = [_names.key(job) for job in array]
-        if left := [self._left.pop(key) for key in keys if key in self._left]:
+        if left := sorted({id for job in array for id in self._left_for(job)} - self._cancelled):
+            self._cancelled.update(left)
             self.logger.warning(f"Cancelling {len(left)} jobs that an earlier run left for the same files")
             self._cancel(left)
         try:

@@ -6,6 +6,7 @@ from typing import Any
 from anybatch import Caption
 
 _LONGEST = 200
+_BETWEEN = "; "
 
 
 def name(job: Any) -> str:
@@ -14,11 +15,16 @@ def name(job: Any) -> str:
 
 def key(job: Any) -> str:
     """Such as `align sample=S17`. It is the same in every run."""
-    targets = (
+    parts = (
         shlex.join([rule, *(f"{wildcard}={value}" for wildcard, value in wildcards.items())])
         for rule, wildcards in job.get_target_spec()
     )
-    return "; ".join(sorted(targets))
+    return _BETWEEN.join(sorted(parts))
+
+
+def targets(key: str) -> list[str]:
+    """The keys that a group's jobs would have by themselves."""
+    return key.split(_BETWEEN)
 
 
 def caption(job: Any) -> Caption:

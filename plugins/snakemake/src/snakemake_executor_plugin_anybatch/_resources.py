@@ -37,7 +37,34 @@ def of_job(job: Any, ignored: Collection[str]) -> dict[str, Any]:
     if "mem_mb" in given and all(_has_built_in(each, "mem") for each in members):
         given["mem_mb"] += -given["mem_mb"] % _DEFAULT_MEMORY_STEP_MB
     wanted = {name: value for name, value in given.items() if name not in ignored}
-    return {_OTHER_NAMES[name]: wanted.pop(name) for name in _OTHER_NAMES if name in wanted} | wanted
+    own = {name for name in wanted if any(not _is_default(each, name) for each in members)}
+    return under_one_name(wanted, own)
+
+
+def under_one_name(resources: Mapping[str, Any], own: Collection[str]) -> dict[str, Any]:
+    """What a rule sets itself beats a default that says the same thing in other words."""
+
+    def subject(name: str) -> str:
+        if name == "gres" and _GPU_GRES.fullmatch(str(resources[name])):
+            return "gpu"
+        return "mem_mb" if name == "mem_mb_per_cpu" else _OTHER_NAMES.get(name, name)
+
+    settled = {subject(name) for name in own}
+    found: dict[str, Any] = {}
+    for name, value in resources.items():
+        if name not in own and subject(name) in settled:
+            continue
+        usual = _OTHER_NAMES.get(name, name)
+        if found.setdefault(usual, value) != value:
+            raise SpecError(f"two resources give the {usual}, as {found[usual]} and as {value}: keep one")
+    return found
+
+
+def _is_default(job: Any, name: str) -> bool:
+    """Each rule starts with a copy of the defaults. Snakemake may wrap one that is a formula."""
+    defaults = job.rule.workflow.resource_settings._parsed_default_resources
+    ours, default = (inspect.unwrap(each.get(name)._value) for each in (job.rule.resources, defaults))
+    return bool(ours is None or ours == default)
 
 
 def _has_built_in(job: Any, name: str) -> bool:

@@ -67,6 +67,7 @@ class AnybatchLauncher(Launcher):
             return [results[future] for future in futures]
         except KeyboardInterrupt:
             self._executor.terminate_workers()
+            log.info("The sweep's jobs are cancelled")
             raise
 
     def _compose(self, number: int, overrides: Sequence[str]) -> DictConfig:
