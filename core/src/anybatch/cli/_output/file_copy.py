@@ -28,6 +28,16 @@ def _start_of_last_lines(descriptor: int, size: int, lines: int) -> int:
     return 0
 
 
+def _open(path: Path) -> int | None:
+    """`None` if no regular file is there."""
+    try:
+        return os.open(path, os.O_RDONLY) if path.is_file() else None  # opening it anew makes NFS look again
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+
 class FileCopy:
     """Byte for byte, or with control codes made visible if the stream is a terminal.
 
@@ -41,17 +51,21 @@ class FileCopy:
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape") if target.isatty() else None
         self._offset = 0
 
-    def copy_new(self, path: Path, *, written_since: float = 0, is_complete: bool = False) -> None:
-        """Copy what was added since the last call, unless the file was last written before that time."""
+    def copy_new(
+        self, path: Path, *, written_since: float = 0, is_complete: bool = False, moves_to: Path | None = None
+    ) -> None:
+        """Copy what was added since the last call, unless the file was last written before that time.
+
+        A file that `moves_to` another path may do so at any moment, so that is looked at after the opening.
+        """
         tail, self._tail = self._tail, None
-        try:
-            if not path.is_file():
-                return
-            descriptor = os.open(path, os.O_RDONLY)  # opening it anew makes NFS look again
-        except FileNotFoundError:
+        descriptor = _open(path)
+        if moves_to and (moved := _open(moves_to)) is not None:
+            if descriptor is not None:
+                os.close(descriptor)
+            descriptor = moved
+        if descriptor is None:
             return
-        except OSError as error:
-            raise ConfigError(f"cannot read {path}: {error.strerror}") from None
         try:
             status = os.fstat(descriptor)
             if status.st_mtime >= written_since and not self._is_target(status):

@@ -63,7 +63,7 @@ class AttemptOutput:
         if attempt.info:
             moved: Path = getattr(attempt, stream)
             if attempt.info.started:
-                copy.copy_new(moved if moved.exists() else current, is_complete=True)
+                copy.copy_new(current, is_complete=True, moves_to=moved)
         elif job.started:
             if self.number > 1:
                 earlier: Path = getattr(attempts[self.number - 2], stream)
