@@ -23,13 +23,8 @@ def cancel_elsewhere(journal: Journal, clusters: Clusters, route: Route, pks: Se
     cluster = clusters.get(route.backend, route.profile)
     if "cancel_elsewhere" not in cluster.backend.hooks or clusters.serving(route):
         return False
-    handles = [
-        handle
-        for each in owed
-        for handle in job_files.handles(each.batch, {each.native_id: each.element}).values()
-    ]
     site = route.site.removeprefix(f"{route.backend}:")
-    outcome = cluster.backend.cancel_elsewhere(site, handles)
+    outcome = cluster.backend.cancel_elsewhere(site, job_files.handles_to_cancel(owed))
     if outcome is None:
         return False
 

@@ -102,11 +102,7 @@ def deliver_owed(cluster: Cluster) -> None:
     owed = journal.batches.deliverable_cancels(cluster.site.key)
     if not owed:
         return
-    handles = [
-        job_files.handles(each.batch, {each.native_id: each.element})[each.native_id]
-        for each in owed
-        if each.native_id
-    ]
+    handles = job_files.handles_to_cancel(owed)
     with cluster.health.noting_failure("cancel"):
         if handles:
             cluster.backend.cancel(handles)

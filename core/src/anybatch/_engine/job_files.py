@@ -2,11 +2,12 @@
 
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from anybatch._journal.batches import OwedCancel
 from anybatch._journal.rows import BatchRow, JobRow
 from anybatch._model.values import Handle
 from anybatch._spool import forms, layout
@@ -86,6 +87,13 @@ def handles(batch: BatchRow, elements: Mapping[str | None, int]) -> dict[str | N
     submitted, folder = _shared_by_handles(batch.group.spool, batch.group.id, batch.token, batch.submitted)
     name = name_for_handle(batch.name, batch.token)
     return {id: Handle(id, batch.token, submitted, folder, name, n) for id, n in elements.items() if id}
+
+
+def handles_to_cancel(owed: Iterable[OwedCancel]) -> list[Handle]:
+    """The handles of those elements that the scheduler has given an id."""
+    return [
+        handles(each.batch, {each.native_id: each.element})[each.native_id] for each in owed if each.native_id
+    ]
 
 
 def handle(job: JobRow) -> Handle | None:

@@ -95,9 +95,7 @@ class Namesakes:
                         of_group.without_end.extend(handles)
         for cancel in self._journal.batches.deliverable_cancels(key):
             if of_group := elements.get(cancel.batch.group.pk):
-                of_group.handles.extend(
-                    job_files.handles(cancel.batch, {cancel.native_id: cancel.element}).values()
-                )
+                of_group.handles.extend(job_files.handles_to_cancel([cancel]))
         return elements
 
     def _ask(self, elements: Mapping[int, _Elements]) -> dict[int, _Evidence]:

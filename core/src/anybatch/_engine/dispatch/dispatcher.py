@@ -17,7 +17,6 @@ from anybatch._engine.dispatch.submit import submit_batch
 from anybatch._engine.workers import ends, refusals, staffing
 from anybatch._journal.errors import JournalError
 from anybatch._journal.rows import GroupRow, Phase, Route
-from anybatch._model.values import ExitInfo, State
 from anybatch.errors import AnybatchError, ConfigError, SpecError
 
 _PASS_SECONDS = 5.0  # then a waiting client looks at its results again
@@ -205,8 +204,7 @@ class Dispatcher:
             return _Next.PLAN_AGAIN
         if self._submitter_can_be_refused():
             return Stop(refusal=error)
-        info = ExitInfo(State.FAILED, reason=f"was refused: {error}")
-        unsent.end(self._journal, (job.pk for job in jobs), info)
+        unsent.end_as_refused(self._journal, (job.pk for job in jobs), error)
         return _Next.GO_ON
 
     def _call_failed(self, error: AnybatchError) -> Stop:

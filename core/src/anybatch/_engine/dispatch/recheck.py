@@ -8,7 +8,6 @@ from anybatch._engine.site_rules import SiteRules, shown
 from anybatch._journal.rows import JobRow
 from anybatch._model.placement import PLACEMENT, without_policies
 from anybatch._model.request import decode_request, encode_request
-from anybatch._model.values import ExitInfo, State
 from anybatch._model.workers import SIZES
 from anybatch._spool.group_folder import Variables
 from anybatch.errors import RejectedError
@@ -39,7 +38,7 @@ def show_to_policies(cluster: Cluster, rows: Sequence[JobRow], variables: Variab
         except RejectedError as error:
             if row.is_worker:  # it may ask for less
                 raise
-            unsent.end(cluster.journal, [row.pk], ExitInfo(State.FAILED, reason=f"was refused: {error}"))
+            unsent.end_as_refused(cluster.journal, [row.pk], error)
             has_changed = True
             continue
         if request:

@@ -15,6 +15,11 @@ def end(journal: Journal, pks: Iterable[int], info: ExitInfo) -> None:
                 change.end(job, info)
 
 
+def end_as_refused(journal: Journal, pks: Iterable[int], error: Exception) -> None:
+    """The scheduler or the site will not have them, and their submitter can no longer be told."""
+    end(journal, pks, ExitInfo(State.FAILED, reason=f"was refused: {error}"))
+
+
 def end_as_deleted(journal: Journal, pks: Iterable[int], folder: str) -> None:
     """What they need was in this folder."""
     end(journal, pks, ExitInfo(State.LOST, reason=f"its files in {folder} were deleted"))
