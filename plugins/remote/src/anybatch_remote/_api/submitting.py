@@ -28,14 +28,16 @@ def staged(
     given, sides, plan, name = list(specs), Sides(), Plan(), upload.new_name()
     distinct = {id(spec): spec for spec in given}
     plan.folders.add(sides.here)
-    for spec in distinct.values():
+    complete: dict[int, JobSpec] = {}
+    for key, spec in distinct.items():
         if not isinstance(spec, JobSpec):
             raise SpecError(f"expected a JobSpec, not {spec!r:.60}: write JobSpec(command)")
-        plan.add(with_defaults(spec, defaults, sides), sides)
+        complete[key] = with_defaults(spec, defaults, sides)
+        plan.add(complete[key], sides)
     cluster = upload.stage(link, name, plan, is_dry_run=is_dry_run)
     far: dict[int, JobSpec] = {}
-    for key, spec in distinct.items():
-        far[key] = _for_cluster(with_defaults(spec, defaults, sides), sides, cluster, far)
+    for key, spec in complete.items():
+        far[key] = _for_cluster(spec, sides, cluster, far)
     try:
         yield Staged([far[id(spec)] for spec in given], cluster.mirror + sides.here)
     finally:

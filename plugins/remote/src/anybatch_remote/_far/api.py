@@ -9,7 +9,7 @@ from anybatch import AnybatchError, SpecError
 from anybatch_remote._far.outputs import OPEN
 from anybatch_remote._far.state import State
 from anybatch_remote._wire import errors
-from anybatch_remote._wire.values import Decoder, Encoder
+from anybatch_remote._wire.values import Decoder, encode
 
 # After these, jobs may need a client, and the laptop may be gone at any moment.
 _CHANGES = ("submit", "submit_many", "submit_script", "retry", "update", "release", "cancel")
@@ -30,7 +30,7 @@ def method(state: State, name: str, job: str | None, cwd: str | None, call: Any)
         if name in _CHANGES:
             with contextlib.suppress(AnybatchError):  # the jobs are safe, and `detach` will say what is wrong
                 client.detach()
-    return Encoder().encode(value)
+    return encode(value)
 
 
 @contextlib.contextmanager
@@ -46,7 +46,7 @@ def watch(state: State, key: str, add: list[str], timeout: float, others: list[s
     if key not in state.watches:
         state.watches[key] = state.client.watch()
     state.watches[key].add(add)
-    return Encoder().encode([[job.id, job.wait(), job.spec] for job in state.watches[key].ended(timeout)])
+    return encode([[job.id, job.wait(), job.spec] for job in state.watches[key].ended(timeout)])
 
 
 def pin(state: State, ids: list[str]) -> dict[str, Any]:

@@ -25,8 +25,10 @@ class Corrections(NamedTuple):
 
 def find(name: str, plan: Plan) -> Corrections:
     found = Corrections([], {})
+    if not plan.lasting:
+        return found
     with ledger.opened() as known:
-        placed = known.placed(name) if plan.lasting else []
+        placed = known.placed(name)
     for path, far_state, state in placed:
         if not plan.is_left_out(path):  # it goes up as any input does
             continue

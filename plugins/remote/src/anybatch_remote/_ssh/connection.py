@@ -151,9 +151,6 @@ class Connection:
     def call(self, op: str, **arguments: Any) -> Any:
         """Send a request, and return its answer or raise its error."""
         self.channel.send({"op": op, **arguments})
-        return self.answer()
-
-    def answer(self) -> Any:
         return value_of(self.channel.receive()[0])
 
 

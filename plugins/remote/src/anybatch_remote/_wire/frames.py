@@ -46,12 +46,12 @@ def unpack(data: bytes | bytearray, start: int = 0) -> tuple[Frame, int] | None:
 
 
 class Channel:
-    """Frames over a pair of file descriptors. `received` is what has been read from them already."""
+    """Frames over a pair of file descriptors."""
 
-    def __init__(self, source: int, target: int, received: bytes = b"") -> None:
+    def __init__(self, source: int, target: int) -> None:
         self.source = source
         self.target = target
-        self._received = bytearray(received)
+        self._received = bytearray()
 
     def send(self, header: Header, payload: bytes = b"") -> None:
         self.write(pack(header, payload))
