@@ -12,7 +12,7 @@ import pytest
 from plugins.drmaa.tests.helpers import TEMPLATES
 from plugins.sge.tests.helpers import ends, handle, run, states, submit, until
 
-from anybatch import RejectedError, Shell, State
+from anybatch import Client, JobSpec, RejectedError, Shell, State
 from anybatch_drmaa import Drmaa
 
 pytestmark = pytest.mark.scheduler("sge")
@@ -153,3 +153,11 @@ def test_every_thread_finds_the_same_scheduler(drmaa, tmp_path):
         other = Drmaa(Shell(), state_dir=tmp_path / "state", resources=TEMPLATES)
         assert pool.submit(other.capabilities).result() == first
     assert first.max_array_size > 1
+
+
+def test_limits_hold_for_native_options():
+    config = {"backends": {"drmaa": {"resources": TEMPLATES}}, "limits": {"time": "1h"}}
+    client = Client("drmaa", config=config)
+    with pytest.raises(RejectedError, match="time 2d, above the limit of 1h"):
+        client.submit(JobSpec("true", native={"drmaa": "-l h_rt=48:00:00"}))
+    assert client.submit(JobSpec("true", native={"drmaa": "-l h_rt=0:10:00"})).wait().state is State.SUCCEEDED

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from anybatch import (
     Action,
@@ -12,11 +13,12 @@ from anybatch import (
     ExitInfo,
     Handle,
     RejectedError,
+    Request,
     Shell,
     Status,
     hookimpl,
 )
-from anybatch_drmaa import _inheritance, _resources, _slurm, _status, _submit
+from anybatch_drmaa import _inheritance, _interpret, _resources, _slurm, _status, _submit
 from anybatch_drmaa._ids import IdOwners
 from anybatch_drmaa._session import SESSION
 from anybatch_drmaa._site import Site
@@ -85,6 +87,10 @@ class Drmaa:
             controller=self._site.controller,
             version=self._site.system,
         )
+
+    @hookimpl
+    def interpret(self, request: Request) -> dict[str, Any]:
+        return _interpret.interpret(request, self._resource_templates) if request.native else {}
 
     @hookimpl
     def preview(self, batch: Batch) -> str:

@@ -25,7 +25,7 @@ _GPU_SHARE_DIGITS = 10  # enough to write any multiple of 1 / 2**10 exactly
 _RESOURCES = [field.name for field in fields(Resources) if field.name not in ("ranks", "cpus_per_rank")]
 _SIZE_PLACEHOLDERS = ("bytes", "kb", "mb", "gb", "mb_per_cpu")
 # The placeholders that give each resource's value. Most have only their own name.
-_OWN_PLACEHOLDERS = {resource: (resource,) for resource in _RESOURCES} | {
+OWN_PLACEHOLDERS = {resource: (resource,) for resource in _RESOURCES} | {
     "memory": _SIZE_PLACEHOLDERS,
     "disk": _SIZE_PLACEHOLDERS,
     "time": ("seconds", "minutes", "hms"),
@@ -40,10 +40,10 @@ _PLAIN_NAME = re.compile(r"\w[\w.+@/-]*", re.ASCII)
 def check_templates(templates: Mapping[str, str]) -> None:
     """Raise `ConfigError` unless each template can be filled, and passes on its resource's value."""
     for resource, template in templates.items():
-        if resource not in _OWN_PLACEHOLDERS:
+        if resource not in OWN_PLACEHOLDERS:
             choices = ", ".join(_RESOURCES)
             raise ConfigError(f"{_TABLE} has the unknown resource {resource!r}: choose from {choices}")
-        own = _OWN_PLACEHOLDERS[resource]
+        own = OWN_PLACEHOLDERS[resource]
         allowed = dict.fromkeys([*own, *_SHARED_PLACEHOLDERS])
         used = _placeholders_in(template)
         if not used or not used.issubset(allowed):
@@ -75,7 +75,7 @@ def _placeholders_in(template: str) -> set[str] | None:
 
 def join_options(batch: Batch, templates: Mapping[str, str], site_options: Sequence[str]) -> str:
     """Return as one line the site's options, those for the batch's resources, and its `native` value."""
-    parts = [*site_options, *_resource_options(batch.resources, templates), *_native_options(batch.native)]
+    parts = [*site_options, *_resource_options(batch.resources, templates), *native_options(batch.native)]
     text = " ".join(part for part in parts if part)
     if len(text) > _MAX_SPECIFICATION or not (text.isascii() and text.isprintable()):
         raise SpecError(
@@ -84,7 +84,7 @@ def join_options(batch: Batch, templates: Mapping[str, str], site_options: Seque
     return text
 
 
-def _native_options(native: Any) -> list[str]:
+def native_options(native: Any) -> list[str]:
     """Return `native` as it was typed. The library splits it, and `Batch.native_words` would drop quotes."""
     if native is None:
         return []
