@@ -65,9 +65,6 @@ nav:
       - versions.md
   - Background:
       - architecture.md
-      - job-script.md
-      - worker.md
-      - remote-design.md
       - speed.md
       - faults.md
       - comparison.md

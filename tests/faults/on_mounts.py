@@ -1,4 +1,9 @@
-"""Scenarios on FUSE file systems. Each has its own table of mounts."""
+"""Scenarios on FUSE file systems. Each has its own table of mounts.
+
+On sshfs each request is delayed by 2 ms, and listings, attributes and missing names are cached for 20 s (3 s
+in CI). `grace` is three times as long. The local backend's own queue stays on a disk, since sshfs cannot hold
+a Unix socket.
+"""
 
 import contextlib
 import os

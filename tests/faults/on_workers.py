@@ -1,4 +1,9 @@
-"""Scenarios in which Slurm's jobs are workers, and a fault meets one at a random moment."""
+"""Scenarios in which Slurm's jobs are workers, and a fault meets one at a random moment.
+
+A group has up to three workers of two slots. Its commands take up to 1.5 s, leave a mark at their end, and
+exit with 0 if they are cut short. An attempt may be interrupted only as its own worker was, and any other
+must have left its mark. No worker may take more jobs with it than it has slots.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,14 @@
-"""What each job must come to, and the count of those that did not. It knows nothing of anybatch."""
+"""What each job must come to, and the count of those that did not. It knows nothing of anybatch.
+
+lost             is missing from the journal, or ran less often than it should have
+run twice        has two lines for one attempt, more attempts than it should, or two entries in the journal
+wrongly judged   has another state or code than the right one, had two states, or ran and is said not to have
+hung             is still open at the scenario's deadline
+wrongly sent     ran with another project's partition, variables, umask or Unix group
+
+A job may be missing only if its journal was deleted or replaced by an older one, or if it ran in full and
+`clean` came.
+"""
 
 import re
 from dataclasses import dataclass, field

@@ -5,7 +5,6 @@ import dataclasses
 import inspect
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 from core.tests.sim import BASH
@@ -44,11 +43,9 @@ def test_the_runner_reads_only_declared_flags():
     assert read and set(read) <= {flag.value for flag in Flag}
 
 
-def test_each_flag_has_a_docstring_and_is_in_the_manual():
+def test_each_flag_has_a_docstring():
     _, *body = ast.parse(inspect.getsource(Flag)).body[0].body
     assert [type(statement) for statement in body] == [ast.Assign, ast.Expr] * len(Flag)
-    manual = Path(__file__).parents[3] / "docs" / "job-script.md"
-    assert f"::: {Flag.__module__}.Flag\n" in manual.read_text()
 
 
 def declared_in_bash():

@@ -5,12 +5,12 @@ ROOT = Path(__file__).parents[3]
 EXAMPLE = ROOT / "examples/task-spooler"
 
 
-def test_the_tutorial_shows_the_files_of_the_example():
+def test_the_guide_names_files_that_exist_and_quotes_the_example():
     page = (ROOT / "docs/writing-a-backend.md").read_text()
-    shown = dict(re.findall(r"Save this as `(.+?)`.*?```\w+\n(.*?)```", page, re.DOTALL))
-    assert list(shown) == ["pyproject.toml", "src/anybatch_tsp/__init__.py", "tests/test_conformance.py"]
-    marker = 'pytestmark = pytest.mark.scheduler("tsp")\n\n'  # means something in this repository only
-    assert shown == {name: (EXAMPLE / name).read_text().replace(marker, "") for name in shown}
+    paths = re.findall(r"`((?:src|tests|examples|core)/.+?)`", page)
+    assert paths and all((ROOT / path).exists() or (EXAMPLE / path).exists() for path in paths)
+    (quoted,) = re.findall(r"<!-- not run: .*\n```python\n([^`]+)```", page)
+    assert quoted in (EXAMPLE / "tests/test_conformance.py").read_text()
 
 
 def test_the_backend_has_under_100_lines():

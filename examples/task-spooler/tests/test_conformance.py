@@ -5,8 +5,6 @@ import pytest
 
 from anybatch.testing import BackendSuite
 
-pytestmark = pytest.mark.scheduler("tsp")
-
 
 @pytest.fixture(scope="module", autouse=True)
 def private_server():

@@ -1,4 +1,19 @@
-"""Decides how a job ended, from two witnesses: its exit record, and what the scheduler reported. Pure."""
+"""Decides how a job ended, from two witnesses: its exit record, and what the scheduler reported. Pure.
+
+A record is **plain** if the command exited by itself with a code below 128, inside its time limit and on one
+node, the script saw no signal, and the node's count of kills for memory is readable and did not move. Any
+other is **doubtful**. `grace` starts when the scheduler stops listing the job as live.
+
+Record              Scheduler                  State
+plain               not asked                  by the code, at once
+doubtful, or none   names one of `CAUSES`      that cause, even after a code of 0
+doubtful            another end, or nothing    cancelled if we asked, timeout at its limit, out_of_memory if
+                    within `grace`             killed while the count moved and nothing clears it, failed
+                                               after any other stop signal, and otherwise by the code
+none after `grace`  an end with no cause       likewise, by the scheduler's code. But a 0 gives lost
+none after `grace`  knows no such job          cancelled if we asked, and otherwise lost
+any but plain       cannot be asked or read    unchanged, however long that takes
+"""
 
 import signal
 from collections.abc import Mapping

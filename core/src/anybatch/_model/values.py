@@ -237,7 +237,14 @@ class Batch:
         comment: For people who look at the job: our id, its folder and its output. At most 1,000 letters,
             digits, spaces and `_./~+@%:=-`. It must not replace a comment of the user's.
         lane_script: With `Capabilities.lanes`, a script that runs many elements in turn, far more cheaply
-            than `script`, or `None`. Each element may run by either. "Writing a backend" has its protocol.
+            than `script`, or `None`. Each element may run by either. Start it as you would `script`, with a
+            Unix socket of type `SOCK_SEQPACKET` as its stdin. This **lane** first sends `PID PID`, its own
+            processes, which are no job's. If it exits before that, use `script`. Then send it the JSON
+            `[ELEMENT, {NAME: VALUE}, RECEIPT]` with one to eight open files. It writes the text `RECEIPT`
+            to the first and closes all, so a start is recorded even if you crash, and runs the element with
+            those variables. It answers `CODE CPU_SECONDS` and is free again. Treat it as the script of the
+            element that it runs: signal it, and stop it at a limit. After a signal, or if processes are left,
+            it exits with the element's code in place of an answer. It also exits once you close the socket.
         dry_run: It is for `--dry-run`. Only `preview` and a policy's wrapper of `submit` get such a batch.
     """
 

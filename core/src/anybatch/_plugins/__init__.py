@@ -9,4 +9,7 @@
 - `detection`: chooses a backend when none is configured.
 - `shell`: runs a scheduler's commands for a backend, through `process`.
 - `recorder`: writes hook calls to a file, to be replayed in tests.
+
+stevedore loads each plugin by itself, so a broken one harms no other. pluggy checks the hooks' signatures and
+runs the policies' wrappers, with one manager for each backend.
 """

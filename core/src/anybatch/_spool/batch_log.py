@@ -3,6 +3,9 @@
 Entry N is a link to a batch's folder, whose manifest names the attempts that it carries. Only one client can
 make it, and that comes before the submit. A client that finds the entry taken is behind: its journal was
 restored, or is not the one that another client uses. It reads the manifest, and follows that batch.
+
+An attempt goes out again only once its claim is revoked. A free claim can be revoked only while the manifest
+exists. That is older than any claim and no job reads it, so a purge takes it first.
 """
 
 import contextlib

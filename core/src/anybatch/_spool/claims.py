@@ -1,4 +1,10 @@
-"""A claim on the disk: a file that the job's script made, or a link by which a client took it first."""
+"""A claim on the disk: a file that the job's script made, or a link by which a client took it first.
+
+missing            the job has not started
+a link to void     revoked: the script does nothing, and the attempt may be sent again
+a link to closed   the job has ended with no record: the script does nothing, and no journal sends it again
+a file             the job has started, or was deferred to the client: see exit_record.py
+"""
 
 import contextlib
 import errno

@@ -6,10 +6,18 @@
     (two lines from bash's `times`)
     end CODE MICROSECONDS FLAG… .
 
-A deferred job's first line is `aside`. Only a whole `end` line counts, so a record that is half written
-reads as a job that still runs. runner/claim.sh and runner/record.sh write this format, and
-docs/job-script.md describes it. Queued jobs keep the script that they were sent with, so the format may
-gain flags, but what it has must not change.
+Times are since the epoch, and only the last run counts. A deferred job's first line is `aside`. A note is
+written at once, so it outlasts a script that is killed. Only a whole `end` line counts, so a record that is
+half written reads as a job that still runs. runner/claim.sh and runner/record.sh write this format. Queued
+jobs keep the script that they were sent with, so the format may gain flags, but what it has must not change.
+
+To add a flag:
+
+1. Add a member to `Flag`, with a docstring.
+2. Write it in the runner. `_ab_flag` puts it on the `end` line, which makes the record doubtful. `_ab_note`
+   writes it at once, and casts no doubt. If `_ab_choose_flags` is to write it after a code of 0, add its
+   condition to the joined test in `_ab_run_job`, which otherwise skips that function.
+3. Use it in _engine/verdict.py, and add a row to core/tests/engine/test_verdict.py.
 """
 
 import enum

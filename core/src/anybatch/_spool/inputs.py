@@ -1,6 +1,10 @@
 """Every value that Python gives the runner. Field `x` becomes the variable `_ab_x`.
 
 runner/inputs.sh declares the same names, and says what each means. A test holds the two together.
+
+An input is a field of `BatchInputs` if a batch's jobs share it, of `JobInputs` if each has its own, and of
+`JobOptions` if few have it. Set it in render.py. A job's input also goes at the top of `_ab_run_job`, and an
+option in `_ab_reset_options`.
 """
 
 from collections.abc import Sequence

@@ -1,7 +1,11 @@
 """Writes the three kinds of file that make a batch's script: the stub, the run file and the part files.
 
 The code is in runner/. This module adds only data to it: assignments, calls and the labels of a `case`.
-docs/job-script.md shows how the files fit together.
+So a queued job keeps the code that it was sent with, whatever is installed later.
+
+the stub      `Batch.script`, which the scheduler gets. It finds the element's number, and reads the run file
+run           the batch's inputs, and then the runner's code. It reads one part file
+SHARD/partK   for each job of up to 16 elements, a call of `_ab_run_job` with its inputs
 """
 
 import shlex

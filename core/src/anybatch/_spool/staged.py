@@ -4,6 +4,10 @@ in.N/run, in.N/part      the script's text        out.N/SLOT          the record
 in.N/work.SLOT/          the working folder       out.N/SLOT.out|err  the streams
 in.N/SLOT.stdin|program                           out.N/SLOT.K        output number K
 in.N/SLOT.script/        a script from elsewhere
+
+Claims and records are out of the client's sight until a job ends. So the backend must offer `find` and stop
+restarts itself, the client holds children back, and the jobs of a killed pack share its end. A client moves
+streams and outputs to their places, so such jobs keep the keeper alive.
 """
 
 import contextlib

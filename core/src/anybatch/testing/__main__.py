@@ -49,7 +49,7 @@ def main(
     patience: int,
     pytest_options: tuple[str, ...],
 ) -> None:
-    """Run the conformance kit on an installed BACKEND. It submits about 130 small jobs.
+    """Run the conformance kit on an installed BACKEND. It submits about 180 small jobs.
 
     The usual configuration files apply. Other options go to pytest: -k hooks, -v, -x.
     """

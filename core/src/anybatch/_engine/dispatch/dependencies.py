@@ -1,4 +1,13 @@
-"""Which jobs can go out before their parents have ended, because the scheduler will keep the order."""
+"""Which jobs can go out before their parents have ended, because the scheduler will keep the order.
+
+Slurm, Grid Engine, LSF and PBS can each run the child of a parent that did not succeed, so a scheduler is
+trusted only with order. A child's script reads its parents' records. It runs if they are plain successes, and
+otherwise defers to the client, which skips the job or submits it again.
+
+A client keeps the order itself if a parent is retried, runs on several nodes or is at another site, if a
+group has `max_running` and dependencies of its own, and for a job that is over 100 steps deep or waits for
+over 200 submissions.
+"""
 
 import time
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,16 @@
 # shellcheck shell=bash
 # shellcheck disable=SC2154 # the rest of the runner sets what is read here, and a test checks the names
-# Waits for the processes that a command left behind, and tells work from helpers. docs/job-script.md has the
-# rule. Few jobs need this, so it comes as the text of _ab_linger_code, which leftovers.sh evaluates.
+# Waits for the processes that a command left behind, and tells work from helpers. Few jobs need this, so it
+# comes as the text of _ab_linger_code, which leftovers.sh evaluates.
+#
+# - A daemon, with a session of its own, or a background job of `setup`, is not waited for.
+# - A helper ran beside the command for a second or more, or is a loop around `sleep`. It is waited for until
+#   it ends, has been idle for 20 s, or is idle near the time limit. The job succeeds.
+# - Any other, such as the reader of >(...), is waited for. Idle for 20 s, it is stopped and fails the job.
+# - Whatever is still busy after 10 minutes is stopped, and fails the job.
+#
+# So work that only waits, such as a forgotten `srun ... &` beside another step, passes for a helper. A string
+# that ends in `&` and has `setsid` or `while true` is held to these rules too, since it may never end.
 #
 # Reads: _ab_id, _ab_started, _ab_record, _ab_stderr, _ab_stdout, _ab_stop_signal, _ab_time_limit.
 # Sets:  _ab_unfinished, _ab_flags, _ab_now.

@@ -2,7 +2,18 @@
 # Runs one element of a batch: sets up what its jobs share, and reads the part file that calls them.
 #
 # ../script.py writes a batch's `run` file: the batch's inputs, and then this text, with each `source ./`
-# line replaced by that file, and without comments. docs/job-script.md has the rules for changing it.
+# line replaced by that file, and without comments or `declare` lines. To change the runner:
+#
+# - ../worker/ writes the same records. Change both, and add a row to core/tests/spool/test_both_runners.py.
+# - Use only coreutils and what bash 3.2 has. CONTRIBUTING.md says how to test on an old bash.
+# - Use _ab_capture in place of $(...) wherever the script has its traps: see capture.sh.
+# - Put "${_ab_launcher[@]}" before whatever command.sh starts. For words before a command, see ../command.py.
+# - Start each function's and global's name with _ab_, which no variable of a job may. Use `local`, but not in
+#   the functions that become the command, where it would hide one of the job's.
+# - Bash parses all of it for each job that is not packed, and runs job.sh for every job. So start no process
+#   there, and measure a change with the benchmark `local`.
+# - Keep a number sign between spaces out of strings, or it is removed as a comment.
+# - Give the reason beside each check of ShellCheck's that you disable.
 #
 # Reads: all of inputs.sh, and _ab_element from stub.sh.
 # Sets:  the element's state below; _ab_host, _ab_child_function, _ab_pack_deadline.

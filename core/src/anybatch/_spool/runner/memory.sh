@@ -1,4 +1,6 @@
 # Tells whether the kernel killed for memory while a job ran, and whether that was somebody else's process.
+# The node's count has a cgroup's kills too: in Linux's mm/oom_kill.c, __oom_kill_process counts each before it
+# sends the signal. That is tested with a stand-in file only, since the test clusters have no cgroups.
 #
 # Reads: _ab_vmstat, _ab_vmstat_line, _ab_cgroup_list, _ab_cgroup_root.
 # Sets:  _ab_oom_kills, _ab_own_oom_kills.

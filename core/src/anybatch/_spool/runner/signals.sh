@@ -1,5 +1,9 @@
 # Handles the signals that the script gets: records each, and sees that the command gets it exactly once.
 #
+# A command that traps TERM and exits with 0 must not get a plain record. Slurm signals children first, so the
+# script also heeds the CONT that comes before. Where nothing does, as on PBS Pro, the backend's signal_delay
+# narrows that race, and does not close it. Bash runs a trap inside another, so signals are queued.
+#
 # Reads: _ab_pid, _ab_has_deadlines.
 # Sets:  _ab_stop_signal, _ab_defer_rest, _ab_interrupted, _ab_flags; file descriptor 9.
 

@@ -4,7 +4,8 @@
 # The signal probe runs _ab_run_timer, which sends URG to the script. Its trap, _ab_on_timer, does the work.
 #
 # The timer also measures suspensions. No process can see its own STOP, but the timer is stopped with the rest
-# of the job, and so finds a gap between two looks at the clock. It tells the script in a note.
+# of the job, and so finds a gap between two looks at the clock. It tells the script in a note. That time
+# counts neither for the script's deadlines nor for a verdict that infers a timeout. A scheduler may count it.
 #
 # Reads: _ab_pid, _ab_claim, _ab_folder, _ab_shard_size, _ab_packed, _ab_staged, _ab_warn_signal.
 # Sets:  _ab_warn_after, _ab_kill_at, _ab_interrupted, _ab_flags, _ab_suspended, _ab_pack_deadline.

@@ -3,6 +3,9 @@
 It has a folder in the user's home, named by an id from the laptop. Whoever makes the folder does the work,
 and keeps touching a file in it. The folder stays for a while after its answer has arrived, since a copy of
 the request may still be on its way.
+
+If the process that does the work dies, the request is not repeated, and the error says so. Only `status` and
+`wait` start again, the latter for the same jobs.
 """
 
 import contextlib

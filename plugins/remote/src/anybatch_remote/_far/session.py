@@ -2,6 +2,9 @@
 
 Its output goes to a transcript. The laptop's signals and the size of its terminal come through a file, so
 the laptop can return through any login node.
+
+It holds at most 16 MB that has not been read. Beyond that the command waits, and the keeper is started for
+its jobs. It ends with its command, or after a week with no laptop.
 """
 
 import contextlib
