@@ -9,7 +9,7 @@ import pytest
 from core.tests.cli.helpers import PROGRAM, Result
 from core.tests.sim import until
 
-from anybatch import Client, JobSpec, SpecError
+from anybatch import Client, JobSpec, RejectedError, Shell, SpecError, _config
 
 POLICY = """
 from anybatch import RejectedError, hookimpl
@@ -84,7 +84,7 @@ def test_a_policy_that_cannot_be_read_stops_submission(site, monkeypatch, hidden
         path.chmod(0o700)
     assert (refused.status, doctor.status) == (2, 2)
     assert f"you may not read {named}" in refused.err
-    assert f"{named} cannot be read" in doctor.out
+    assert f"you may not read {named}" in doctor.out
     assert "scheduler" in doctor.out and "Traceback" not in doctor.err
 
 
@@ -107,3 +107,46 @@ def test_a_cleaned_job_cannot_be_controlled(cli):
     for control in (lambda: job.signal("USR1"), lambda: job.set_priority(1), job.hold, job.release):
         with pytest.raises(SpecError, match="removed by `anybatch clean`"):
             control()
+
+
+@pytest.mark.parametrize(("folder", "version"), [("policies", "2.0"), ("site-packages", "1.0")])
+def test_a_second_copy_of_a_policy_stops_submission(site, cli, folder, version):
+    (second := site / folder / f"rules-{version}.dist-info").mkdir(parents=True)
+    (second / "METADATA").write_text(f"Metadata-Version: 2.1\nName: rules\nVersion: {version}\n")
+    (second / "entry_points.txt").write_text("[anybatch.policies]\nrules = rules_of_the_site:Policy\n")
+    sys.path.insert(0, str(second.parent))
+    for said in (cli("run", "--", "true").err, cli("doctor", "--no-job").out):
+        assert "rules is installed more than once" in said
+        assert f"1.0 in {site}/policies" in said and f"{version} in {second.parent}" in said
+
+
+def test_a_sites_folder_may_be_known_by_two_paths(site, cli, tmp_path):
+    (tmp_path / "link").symlink_to(site / "policies")
+    sys.path.insert(0, str(tmp_path / "link"))
+    assert cli("run", "--", "true").status == 0
+
+
+def test_a_policy_that_was_only_copied_there_stops_submission(site, cli):
+    (site / "policies/helper.py").write_text("LIMIT = 3")
+    assert cli("run", "--", "true").status == 0
+    (site / "policies/mine.py").write_text(POLICY)
+    assert f"{site}/policies/mine.py has no entry point" in cli("run", "--", "true").err
+
+
+def test_doctor_names_a_users_value_that_the_site_overrules(site, cli, configure):
+    configure('[limits]\ntime = "2d"\ncpus = 2')
+    (warning,) = [line for line in cli("doctor", "--no-job").out.splitlines() if "is ignored" in line]
+    assert 'limits.time = "2d"' in warning
+
+
+@pytest.mark.parametrize(("own", "refused"), [("--qos=high", True), ("--qo=high", True), ("--hold", False)])
+def test_a_users_extra_flags_keep_to_the_sites_forbidden_ones(site, configure, own, refused):
+    table = "[scheduler.commands.echo]\n"
+    (site / "config.toml").write_text(f'{table}extra_flags = ["--qos=low"]\nforbidden_flags = ["--qos"]')
+    configure(f'{table}extra_flags = ["{own}"]')
+    shell = Shell(commands=_config.load().scheduler.commands)
+    if refused:
+        with pytest.raises(RejectedError, match=f"take {own} out of your extra_flags"):
+            shell.run(["echo"])
+    else:
+        assert shell.run(["echo"]).stdout == "--qos=low --hold\n"

@@ -138,3 +138,24 @@ def test_a_dry_run_meets_a_wrapper_for_every_batch_and_charges_nothing(sim, clie
     with pytest.raises(RejectedError, match="overdrawn"):
         client.preview([*specs, JobSpec("true", account="overdrawn")])
     assert not (CHARGED or sim.batches)
+
+
+class WithNativeAccount(Full):
+    @hookimpl
+    def interpret(self, request):
+        return {"account": request.native}
+
+
+class NeedsAccount:
+    @hookimpl
+    def adjust(self, spec):
+        if not spec.account:
+            raise RejectedError("name an account")
+
+
+def test_a_policy_sees_that_native_takes_the_account_away(sim):
+    backends = BACKENDS | {"sim": f"{__name__}:WithNativeAccount"}
+    with installed(backends=backends, policies={"site": f"{__name__}:NeedsAccount"}):
+        sim.client().submit(JobSpec("true", account="a", native={"sim": "b"}))
+        with pytest.raises(RejectedError, match="name an account"):
+            sim.client().submit(JobSpec("true", account="a", native={"sim": ""}))

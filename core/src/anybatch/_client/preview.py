@@ -71,7 +71,7 @@ def _site_rules(cluster: Cluster) -> Iterator[str]:
     """What the shell does to a command after the backend has built it."""
     for name, rules in sorted(cluster.config.scheduler.commands.items()):
         if rules.path or rules.extra_flags:
-            yield f"# This site runs {name} as: {shlex.join([rules.path or name, *rules.extra_flags])}"
+            yield f"# {name} is set to run as: {shlex.join([rules.path or name, *rules.extra_flags])}"
         if rules.forbidden_flags:
             yield f"# This site refuses {name} with: {shlex.join(rules.forbidden_flags)}"
 

@@ -50,8 +50,9 @@ def load(
 def from_layers(layers: Sequence[Layer], profile: str | None) -> Config:
     """Merge layers whose profile is applied. The limits of the site's layers hold."""
     merged = Merged(layers)
-    merged.enforce(Merged(layer for layer in layers if layer.is_site))
-    return _to_config(merged, profile, layers)
+    of_site = Merged(layer for layer in layers if layer.is_site)
+    merged.enforce(of_site)
+    return _to_config(merged, of_site, profile, layers)
 
 
 def profiles() -> set[str]:
@@ -95,11 +96,14 @@ def _default_state_dir() -> Path:
     return Path(layer.values["state_dir",])
 
 
-def _to_config(merged: Merged, profile: str | None, layers: Sequence[Layer]) -> Config:
+def _to_config(merged: Merged, of_site: Merged, profile: str | None, layers: Sequence[Layer]) -> Config:
     commands = {}
     for name, rules in merged.subtables("scheduler", "commands").items():
         if "path" in rules:
             rules["path"] = str(rules["path"])
+        if of_site.get("scheduler", "commands", name, "forbidden_flags"):
+            sites_flags = of_site.get("scheduler", "commands", name, "extra_flags") or ()
+            rules["users_flags"] = [word for word in rules.get("extra_flags", ()) if word not in sites_flags]
         commands[name] = Command(**rules)
     state_dir = merged.get("state_dir") or _default_state_dir()
     return Config(

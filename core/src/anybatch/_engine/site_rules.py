@@ -94,6 +94,8 @@ class SiteRules:
         for name, value in self._interpret(job).items():
             if name in _LARGEST:
                 value = _LARGEST[name] if value is None else min(value, _LARGEST[name])
+            if value == "":  # as in --account=, which asks for none
+                asked.pop(name, None)
             with contextlib.suppress(SpecError):  # the scheduler will judge its own words
                 asked |= fields.normalise({name: value})
         spec = restore(asked)

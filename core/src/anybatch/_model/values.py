@@ -405,8 +405,13 @@ class Capabilities:
 
 @dataclass(frozen=True, slots=True)
 class Command:
-    """A site's rules for one of the scheduler's commands: `[scheduler.commands.NAME]`."""
+    """A site's rules for one of the scheduler's commands: `[scheduler.commands.NAME]`.
+
+    Attributes:
+        users_flags: Those of `extra_flags` that are not the site's, where the site forbids some.
+    """
 
     path: str | None = None
     extra_flags: Sequence[str] = ()
     forbidden_flags: Sequence[str] = ()
+    users_flags: Sequence[str] = ()

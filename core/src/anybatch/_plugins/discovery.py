@@ -1,6 +1,5 @@
 """Finds plugins through entry points, and imports each so that a broken one harms no other."""
 
-import contextlib
 import os
 import sys
 import threading
@@ -49,7 +48,7 @@ def entry_points(group: str) -> dict[str, Any]:
     from importlib import metadata  # slow to import, and not every command needs it
 
     if group == POLICIES:  # last, so that a site's packages replace none of the user's
-        sys.path += [folder for folder in _policy_folders() if folder not in sys.path]
+        sys.path += [folder for folder in policy_folders() if folder not in sys.path]
     found: dict[str, Any] = {}
     for point in metadata.entry_points(group=group):
         first = found.setdefault(point.name, point)
@@ -58,32 +57,8 @@ def entry_points(group: str) -> dict[str, Any]:
     return found
 
 
-def unreadable() -> list[str]:
-    """Return the packages and folders that may hold a plugin, and that this user cannot read.
-
-    Python takes such a package for one with no entry points, so a policy in it would be skipped in silence.
-    A folder counts if it is a site's, or holds some part of anybatch.
-    """
-    of_sites = _policy_folders()
-    found = [folder for folder in of_sites if not os.access(folder, os.R_OK | os.X_OK)]
-    for folder in dict.fromkeys([*sys.path, *of_sites]):
-        with contextlib.suppress(OSError):  # it is absent, a zip file, or among those found
-            packages = [name for name in os.listdir(folder) if name.endswith((".dist-info", ".egg-info"))]
-            if folder in of_sites or any(name.startswith("anybatch") for name in packages):
-                paths = (os.path.join(folder, name) for name in sorted(packages))
-                found += filter(_hides_entry_points, paths)
-    return found
-
-
-def _hides_entry_points(package: str) -> bool:
-    try:
-        with open(os.path.join(package, "entry_points.txt"), "rb"):
-            return False
-    except OSError as error:
-        return isinstance(error, PermissionError)
-
-
-def _policy_folders() -> list[str]:
+def policy_folders() -> list[str]:
+    """Those of the sites that have one."""
     folders = (str(folder / "policies") for folder in _config.site_folders())
     return [folder for folder in folders if os.path.isdir(folder)]
 

@@ -10,7 +10,7 @@ import pluggy
 from anybatch import hookspecs
 from anybatch._model.spec import JobSpec
 from anybatch._model.values import Batch
-from anybatch._plugins import discovery, registration
+from anybatch._plugins import discovery, hidden_policies, registration
 from anybatch.errors import AnybatchError, ConfigError, RejectedError, SpecError
 
 _RULE = "a policy must implement adjust plainly, and backend hooks only with @hookimpl(wrapper=True)"
@@ -22,11 +22,8 @@ def add_policies(manager: pluggy.PluginManager) -> None:
     Raises:
         BrokenPlugin: One cannot be used. Those before it stay registered.
     """
-    if hidden := discovery.unreadable():
-        raise discovery.BrokenPlugin(
-            f"you may not read {hidden[0]}, which may hold one. Its owner must run `chmod -R a+rX` on all "
-            "that was installed with it"
-        )
+    if hidden := hidden_policies.find():
+        raise discovery.BrokenPlugin(f"{hidden[0].problem}: {hidden[0].fix}")
     points = discovery.entry_points(discovery.POLICIES)
     for name in sorted(points):
         _add_policy(manager, points[name])

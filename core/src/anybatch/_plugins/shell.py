@@ -190,7 +190,13 @@ class Shell:
             abbreviated: Each word may stand for any long flag that it is the start of.
         """
         program, *words = argv
-        for flag in self._rules(program).forbidden_flags:
+        rules = self._rules(program)
+        for flag in rules.forbidden_flags:
+            for word in rules.users_flags:
+                if _uses_flag(_completed(word, flag), flag):
+                    raise RejectedError(
+                        f"this site forbids {program} {flag}: take {word} out of your extra_flags"
+                    )
             for word in words:
                 if _uses_flag(_completed(word, flag) if abbreviated else word, flag):
                     raise RejectedError(

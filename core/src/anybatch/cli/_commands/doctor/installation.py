@@ -13,7 +13,7 @@ from anybatch._client import installation
 from anybatch._client.installation import CommandPlugin, Plugin
 from anybatch._config import Config, Key
 from anybatch._model.units import format_duration, format_size
-from anybatch._plugins import detection, discovery
+from anybatch._plugins import detection, discovery, hidden_policies
 from anybatch._plugins.backend import load_backend
 from anybatch._plugins.options import may_hold_secret
 from anybatch._plugins.policies import check_policy
@@ -31,6 +31,7 @@ def check_configuration(config: Config) -> Iterator[Finding]:
     """The files, each value in force with where it came from, and settings that can have no effect."""
     yield from _files()
     yield from _values(config)
+    yield from _overruled(config)
     installed = discovery.entry_points(discovery.BACKENDS)
     for name in sorted({*config.backends, *config.defaults.get("native", ())} - installed.keys()):
         detail = f"settings for the backend {name!r} have no effect: it is not installed"
@@ -61,6 +62,16 @@ def _values(config: Config) -> Iterator[Finding]:
         yield Finding("setting", "ok", f"{name} = {text}  from {source}", facts=facts)
 
 
+def _overruled(config: Config) -> Iterator[Finding]:
+    """The user's values that are looser than the site allows."""
+    of_sites = {layer.source for layer in config.layers if layer.is_site}
+    for layer in config.layers:
+        for key, value in layer.values.items():
+            if not layer.is_site and config.sources.get(key) in of_sites:
+                detail = f"{'.'.join(key)} = {_shown(key, value)} from {layer.source} is ignored"
+                yield Finding("setting", "warn", detail, "remove it: the site's value can only be tightened")
+
+
 def _shown(key: Key, value: Any) -> str:
     """Without what may be a secret."""
     if key[-1] == "env" and isinstance(value, Mapping):
@@ -77,9 +88,10 @@ def _shown(key: Key, value: Any) -> str:
 def check_plugins(detected: Detected) -> Iterator[Finding]:
     """Each plugin with its version, and whether it loads."""
     yield Finding("plugin", "ok", f"anybatch {installation.version()} on Python {sys.version.split()[0]}")
-    for path in discovery.unreadable():
-        fix = "run `chmod -R a+rX` on all that was installed with it; until then nothing can be submitted"
-        yield Finding("plugin", "fail", f"{path} cannot be read, and may hold a policy", fix, {"file": path})
+    for path, problem, fix in hidden_policies.find():
+        yield Finding(
+            "plugin", "fail", problem, f"{fix}; until then nothing can be submitted", {"file": path}
+        )
     for kind, group in _PLUGIN_GROUPS.items():
         points = discovery.entry_points(group)
         for plugin in installation.plugins(group):
@@ -94,6 +106,8 @@ def _check_plugin(kind: str, plugin: Plugin, point: Any, detected: Detected) -> 
     except ConfigError as error:
         fix = f"correct that, or `pip uninstall {plugin.distribution}`"
         if kind == "policy":
+            if (folder := str(point.dist.locate_file(""))) in discovery.policy_folders():
+                fix = f"correct that, or delete {plugin.distribution} from {folder}"
             fix += "; until then nothing can be submitted"
         problem = error.problem if isinstance(error, discovery.BrokenPlugin) else str(error)
         return Finding("plugin", "fail", f"{what}: {problem}", fix, facts)
