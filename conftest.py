@@ -47,9 +47,7 @@ def _is_repeated_on_workers(item):
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if (
-            getattr(getattr(item, "cls", None), "backend", None) == "tsp"
-        ):  # copied, so it has no marks
+        if getattr(getattr(item, "cls", None), "backend", None) == "tsp":  # copied, so it has no marks
             item.add_marker(pytest.mark.scheduler("tsp"))
         if _is_repeated_on_workers(item) and item.cls.__name__ not in REPEATS_ON_WORKERS:
             item.add_marker(pytest.mark.skip(f"ANYBATCH_TEST_WORKERS_IN lacks {item.cls.__name__}"))

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from anybatch import Caption, JobSpec, SpecError, State
 from anybatch._client import native_ids
+from anybatch._spool.scripts import setting
 
 TRUE = JobSpec("true")
 
@@ -102,3 +103,18 @@ def test_a_pattern_stands_for_what_each_matching_name_does(sim, client):
     assert client.jobs("a*") == [star]
     with pytest.raises(SpecError, match="no job's name or tag matches"):
         client.jobs("align.T*")
+
+
+def test_the_name_that_the_scheduler_lists(sim, client):
+    array = client.submit_many([JobSpec("true", name="align")] * 3)
+    client.submit(JobSpec("true", name="align"))
+    assert client.jobs(sim.batches[0].name) == array
+
+
+def test_the_number_in_a_scripts_file_names(sim, client):
+    array = client.submit_many([TRUE] * 3, indices=[1, 2, 3])
+    number = setting.number(array[0].id, 0)
+    assert client.jobs(str(number)) == array
+    assert client.get(f"{number}_2") == array[1]
+    with pytest.raises(SpecError, match="no job has the id"):
+        client.get(str(number + 1000))

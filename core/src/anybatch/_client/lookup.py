@@ -10,11 +10,13 @@ from anybatch._client import native_ids
 from anybatch._engine.cluster import Cluster
 from anybatch._journal import Journal
 from anybatch._journal.rows import GroupRow
+from anybatch._spool.scripts import setting
 from anybatch.errors import SpecError
 
 LAST = "last"
 
 _ID = re.compile(r"(?P<group>[a-z][0-9][a-z0-9]{4})(?:\.(?P<index>[0-9]{1,18}))?")
+_IN_FILE_NAME = re.compile(r"([0-9]{9,10})(?:[_.]([0-9]{1,18}))?")  # a script's %A, or %A_%a
 _INDEX = re.compile(r"[0-9]{1,18}")
 _LONGEST_PATTERN = 1000
 _MOST_DOTS = 20  # at which a text is tried as a name and a tag
@@ -46,13 +48,17 @@ def find(
         return found
     if cluster and (found := native_ids.find(journal, text, cluster)):
         return found
+    if in_file_name := _IN_FILE_NAME.fullmatch(text):
+        id = ".".join(filter(None, [setting.group_of(int(in_file_name[1])), in_file_name[2]]))
+        if is_id(journal, id):
+            return find(journal, id)
     hint = "`anybatch status` lists the jobs"
     if _is_pattern(text):
         if found := _Search(journal, ever=ever, patterns=True).find(text):
             return found
         raise SpecError(f"no job's name or tag matches {text!r:.80}: {hint}")
     if text[:1].isdecimal():
-        hint += ". A scheduler's id counts only for a job that anybatch has submitted"
+        hint += ". A scheduler's id counts only for a job that anybatch has submitted, until it is cleaned"
     raise SpecError(f"no job has the id or name {text!r:.80}: {hint}")
 
 

@@ -64,7 +64,7 @@ class Submission(NamedTuple):
 
 
 def submissions(journal: Journal, text: str) -> list[Submission]:
-    """All that any scheduler has given this id, the latest first."""
+    """All that any scheduler has given this id, or lists under this name, the latest first."""
     if len(text) > _LONGEST_ID or not text.isascii():
         return []
     typed = _parse(text)
@@ -72,6 +72,8 @@ def submissions(journal: Journal, text: str) -> list[Submission]:
     for batch_pk, element, id in journal.batches.elements_starting(typed.number if typed else text):
         if id == text or (typed and (own := _parse(id)) and typed.includes(own)):
             by_batch.setdefault(batch_pk, {})[element] = id
+    for batch_pk, element, id in [] if typed else journal.batches.elements_named(text):
+        by_batch.setdefault(batch_pk, {})[element] = id
     batches = journal.batches.by_pk(by_batch)
     found = [Submission(batches[pk], _jobs(journal, batches[pk], by_batch[pk])) for pk in sorted(batches)]
     return [each for each in reversed(found) if each.pks]

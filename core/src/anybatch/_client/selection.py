@@ -3,7 +3,7 @@
 import itertools
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -84,6 +84,23 @@ class Selection:
     def latest_tries(self) -> "Selection":
         """The latest try of each."""
         return self._of(self._context.journal.tries.latest(self._pks()).values())
+
+    def skipped_dependants(self) -> "Selection":
+        """One job of each other submission that is skipped, and waits for these jobs' or for one another."""
+        journal = self._context.journal
+        children = defaultdict(list)  # by a parent's series
+        for job in journal.jobs.first_skipped():
+            ids = {snapshots.group_id(id) for id in job.submitted_fields().get("after", ())}
+            for parent in filter(None, map(journal.groups.with_id, ids)):
+                children[parent.series].append(job)
+        reached = list({group.series for group in journal.groups.of_jobs(self._pks())})
+        found = []
+        for series in reached:  # which grows
+            for job in children[series]:
+                if job.group.series not in reached:
+                    reached.append(job.group.series)
+                    found.append(job.pk)
+        return self._of(sorted(found))
 
     def unite(self, *, drop_others: bool) -> str | None:
         """See `Client.unite`."""

@@ -104,6 +104,13 @@ class Batches:
         query = "SELECT batch_pk, number, native_id FROM elements WHERE instr(native_id, ?) = 1"
         return self._db.rows(query, start)
 
+    def elements_named(self, name: str) -> list[tuple[int, int, str]]:
+        """Likewise for each element of the batch that has this name in the scheduler."""
+        named = "SELECT pk FROM batches WHERE name = ?"
+        return self._db.rows(
+            f"SELECT batch_pk, number, native_id FROM elements WHERE batch_pk IN ({named})", name
+        )
+
     def first_ids_since(self, site: str, since: float) -> list[str]:
         """The id of the first element of each batch that went to this site after that time."""
         query = f"""SELECT e.native_id {_ANY} JOIN elements e ON e.batch_pk = b.pk AND e.number = 0

@@ -278,6 +278,12 @@ class Jobs:
             WHERE e.child = ? AND j.{OPEN}"""
         return [(parent, bool(strict)) for parent, strict in self._db.rows(query, child)]
 
+    def first_skipped(self) -> list[JobRow]:
+        """Of each group, the first job that is skipped, and has no later try."""
+        query = """SELECT min(pk) FROM jobs WHERE state = ? AND latest_try IS NULL AND NOT hidden
+            GROUP BY group_pk"""
+        return list(self.load(self._db.column(query, State.SKIPPED.value)))
+
     def open_children(self, parents: Iterable[int]) -> list[int]:
         query = f"""SELECT DISTINCT e.child FROM edges e JOIN jobs j ON j.pk = e.child
             WHERE e.parent {IN} AND j.{OPEN} ORDER BY 1"""

@@ -1,6 +1,7 @@
 """The command that `run` and `submit` are given."""
 
 import difflib
+import glob
 import os
 import shlex
 import shutil
@@ -15,6 +16,7 @@ from anybatch._model.spec import JobSpec
 from anybatch.cli import _dependency
 from anybatch.cli._options import Callback
 from anybatch.cli._output.text import safe_text, warn
+from anybatch.errors import SpecError, suggest
 
 # What people type who come from a scheduler's own commands, and what to type here.
 _SCHEDULER_FLAGS = {
@@ -36,6 +38,7 @@ _SCHEDULER_FLAGS = {
     ("--test-only",): "--dry-run",
     ("-a", "--array"): "`anybatch submit --array`",
 }
+_SCRIPT_SUFFIXES = (".sh", ".sbatch", ".slurm", ".pbs", ".qsub", ".sge", ".lsf", ".bsub", ".job")
 _LIKENESS = 0.8  # of a misspelt option, as difflib measures it
 
 
@@ -60,6 +63,9 @@ class JobCommand(click.Command):
             raise click.UsageError(message + _as_native(error.option_name, typed), ctx) from None
         words = ctx.params.get("words") or ()
         if words and not ctx.resilient_parsing and "--" not in typed[: -len(words)]:
+            if "--dry-run" in words:
+                problem = "--dry-run follows the program, so the job would really run"
+                raise click.UsageError(f"{problem}: put options first, and then `--`", ctx)
             self._warn_of_late_option(words)
         return rest
 
@@ -104,6 +110,20 @@ def _why_unlikely_to_start(words: Sequence[str], fields: Mapping[str, Any]) -> s
     return f"{program!r:.80} is a file here, and no program on PATH: to run that file, write `./{program}`"
 
 
+def _refuse_missing_script(program: str, fields: Mapping[str, Any]) -> None:
+    """It would wait its turn and then fail. A parent or a setup may yet make it, and a node have its own."""
+    if not program.endswith(_SCRIPT_SUFFIXES) or os.path.isabs(program):
+        return
+    if any(fields.get(name) for name in ("after", "after_any", "setup", "prefix")):
+        return
+    path = os.path.join(os.path.expanduser(fields.get("cwd", "")), program)
+    if os.path.lexists(path) or shutil.which(program, path=fields.get("env", {}).get("PATH")):
+        return
+    folder, name = os.path.split(path)
+    near = suggest(name, glob.glob("*" + os.path.splitext(name)[1], root_dir=folder or None))
+    raise SpecError(f"there is no script {path!r:.200}{near or ': correct its name, or give its full path'}")
+
+
 def make_spec(
     client: Client, words: Sequence[str], shell: str | None, dependency: str | None, fields: Mapping[str, Any]
 ) -> JobSpec:
@@ -112,9 +132,12 @@ def make_spec(
         problem = "--shell takes its whole line in quotes, and no program" if words else "no command"
         message = f"{problem}: write `-- PROGRAM ARG...` or `--shell 'a | b'`"
         raise click.UsageError(message, click.get_current_context())
+    fields = _dependency.added_to(fields, dependency, client)
     if words and (reason := _why_unlikely_to_start(words, {**client.defaults, **fields})):
         warn(reason)
-    return JobSpec(words or shell, **_dependency.added_to(fields, dependency, client))
+    elif words and not dependency:
+        _refuse_missing_script(words[0], {**client.defaults, **fields})
+    return JobSpec(words or shell, **fields)
 
 
 def typed_job(

@@ -264,7 +264,9 @@ def _require_no_dialect(how: Mapping[str, Any], own: Mapping[str, Any]) -> None:
     if how["dialect"] not in (dialects.AUTO, dialects.IGNORE):
         command = own["command"]
         program = command if isinstance(command, str) else command[0]
-        raise SpecError(f"{program!r:.200} is no script that can be read, so it has no directives")
+        raise SpecError(
+            f"{program!r:.200} is missing, or is no script that can be read: put it there, or name another"
+        )
 
 
 def _without_lines(text: str, numbers: Sequence[int]) -> str:

@@ -87,6 +87,15 @@ def number(job_id: str, index: int) -> int:
     return int(job_id.partition(".")[0], _BASE_OF_IDS) + index
 
 
+def group_of(numbered: int) -> str:
+    """The id of the group whose job 0 has this `number`."""
+    digits = ""
+    while numbered:
+        numbered, digit = divmod(numbered, _BASE_OF_IDS)
+        digits = (string.digits + string.ascii_lowercase)[digit] + digits
+    return digits
+
+
 def fill(template: str, values: Mapping[str, Any]) -> str:
     """Like `str.format`, but a placeholder is only ever a name."""
     return "".join(

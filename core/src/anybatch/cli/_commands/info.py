@@ -1,6 +1,7 @@
 """`anybatch info`."""
 
 import contextlib
+import json
 import shlex
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -15,7 +16,7 @@ from anybatch._client.selection import Selection
 from anybatch._client.snapshots import Snapshot
 from anybatch._model.fields import RESOURCES
 from anybatch._model.units import format_duration, format_size
-from anybatch._model.values import Resources, Usage
+from anybatch._model.values import Resources, State, Usage
 from anybatch.cli import _complete, _options
 from anybatch.cli._output import failures, rows, table
 from anybatch.cli._output.follow import snapshot_of
@@ -28,6 +29,7 @@ _SHOWN_APART = ("command", "name", "stdout", "stderr", *RESOURCES)
 _SHOWN_IN_TENTHS = 60  # seconds
 _PARENTS = ("after", "after_any")
 _MOST_PARENTS = 20
+_UNEXPLAINED = "pending: it is queued, and the scheduler has given no reason yet"
 
 
 def _shown(name: str, value: Any) -> str:
@@ -44,6 +46,8 @@ def _shown(name: str, value: Any) -> str:
             return " ".join(value)
         case dict() if name == "directives":
             return str(value["dialect"])
+        case dict() if name == "native":
+            return json.dumps(value, ensure_ascii=False)
         case Path() if name in ("stdout", "stderr") and value.is_symlink():  # a script's own file
             return str(value.resolve())
     return format_size(value) if name in ("memory", "disk") else str(value)
@@ -83,7 +87,8 @@ def _facts(client: Client, job: Job, now: Snapshot, profile: str | None) -> Iter
     spec = vars(job.spec)
     yield "id", now.id
     yield "name", now.title
-    yield "state", sentence(now)
+    is_unexplained = now.state is State.PENDING and not now.reason
+    yield "state", _UNEXPLAINED if is_unexplained else sentence(now)
     yield "latest try", now.replaced_by
     yield "command", now.command or "none: it is a barrier"
     for name, value in spec.items():
@@ -105,7 +110,8 @@ def _facts(client: Client, job: Job, now: Snapshot, profile: str | None) -> Iter
         yield "used", _used(now.info.usage)
     for attempt in job.attempts()[:-1]:
         if attempt.info:
-            yield f"attempt {attempt.number}", f"{attempt.info.state}: {attempt.info.reason}"
+            known_as = f" (native_id {attempt.native_id})" if attempt.native_id else ""
+            yield f"attempt {attempt.number}", f"{attempt.info.state}: {attempt.info.reason}{known_as}"
     yield "stdout", now.stdout
     yield "stderr", now.stderr
 

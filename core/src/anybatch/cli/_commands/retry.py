@@ -3,6 +3,7 @@
 import click
 
 from anybatch._client.client import Client
+from anybatch._client.selection import Selection
 from anybatch._model.values import State
 from anybatch._model.wording import counted
 from anybatch.cli import _field_options, _handover, _options, _typed_fields
@@ -17,12 +18,20 @@ def _refuse_change(option: str, typed: str | None, kept: set[str | None]) -> Non
         raise SpecError(f"a retry keeps each job's {option}: leave out --{option}, or submit the job anew")
 
 
-def _mention_skipped(client: Client, series: set[str]) -> None:
-    for id in sorted(series):
+def _mention_skipped(client: Client, old: Selection, new: Selection) -> None:
+    """Say what the retry leaves undone."""
+    for job in new.in_states([State.SKIPPED], limit=1).snapshots():
+        say(f"{job.id} is skipped again: it {job.reason}. Name that job in the same `anybatch retry`")
+        return
+    for id in sorted({group.series for group in old.summaries()}):
         if skipped := client.select(id).latest_tries().in_states([State.SKIPPED]):
             say(
                 f"this leaves {counted(len(skipped), 'skipped job')} of {id}: `anybatch retry {id}` takes all"
             )
+    if dependants := list(old.skipped_dependants().snapshots()):
+        names = ", ".join(dict.fromkeys(job.name for job in dependants))
+        ids = " ".join(job.group for job in dependants)
+        say(f"what waited for them is still skipped ({names}): `anybatch retry {ids}` queues it behind them")
 
 
 @click.command()
@@ -36,7 +45,8 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
     It prints their new ids. Options change the fields: `anybatch retry last -m 16G`. Each job keeps its
     backend, profile, index and dependencies, and gets this shell's environment.
     """
-    groups = client.select(ids).summaries()
+    old = client.select(ids)
+    groups = old.summaries()
     _refuse_change("backend", _options.typed_backend(), {group.backend for group in groups})
     _refuse_change("profile", _options.typed_profile(), {group.profile for group in groups})
     changes = _typed_fields.typed_fields({group.backend for group in groups})
@@ -47,5 +57,5 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
             return
         announce(client, jobs, as_json)
         say(f"retrying {counted(len(jobs))}")
-        _mention_skipped(client, {group.series for group in groups})
+        _mention_skipped(client, old, client.select(jobs))
         _handover.hand_over(client, client.select(jobs))
