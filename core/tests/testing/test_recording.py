@@ -259,3 +259,19 @@ def test_an_option_that_is_named_like_a_secret_is_masked(tmp_path):
     text = (tmp_path / "calls.jsonl").read_text()
     assert "astronomy" in text
     assert "hunter2" not in text and "a-long-name" not in text
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept"),
+    [
+        ('{"envs":{"PLAIN":"a}\\"hunter2"},"token":"k3f9x2abcdef"}', '{"envs":{},"token":"k3f9x2abcdef"}'),
+        ('{"job_env": ["A=hunter2]", "B=c"], "id": 7}', '{"job_env": [], "id": 7}'),
+        ('{"environment": {"PLAIN": "hunter2, and cut o', '{"environment": {'),
+        (
+            "7 running MY_API_TOKEN=hunter2hunter2 NODE=a-long-name",
+            f"7 running MY_API_TOKEN={'x' * 14} NODE=a-long-name",
+        ),
+    ],
+)
+def test_another_jobs_variables_are_left_out_of_an_unknown_schedulers_answer(answer, kept):
+    assert scrub(answer) == kept

@@ -34,6 +34,8 @@ _wrapper = hookimpl(wrapper=True, trylast=True)
 
 _MAX_FILE_BYTES = 4 * 1024**2
 _MIN_SECRET_LENGTH = 8  # a shorter value may be in an answer by chance
+_ENVIRONMENT_KEY = r'"(?i:(?:\w*_)?env(?:s|iron|ironment|_?vars|_variables)?)": ?'
+_JSON_STRING = r'"(?:\\.|[^"\\])*"?'
 # Where schedulers echo a job's environment, and what replaces each. The list is emptied, even if it was cut
 # off, and the layout around it is kept.
 _ENVIRONMENT_LISTS = [
@@ -57,19 +59,25 @@ _ENVIRONMENT_LISTS = [
         # HTCondor as JSON, and as a ClassAd.
         (r'("Env(?:ironment)?": ?")(?:\\.|[^"\\])*', r"\1"),
         (r'^(Env(?:ironment)? = ")[^\n]*', r'\1"'),
+        # Any other scheduler's JSON: an object or a list, by its key.
+        (rf'({_ENVIRONMENT_KEY}\{{)(?:{_JSON_STRING}|[^"}}])*', r"\1"),
+        (rf'({_ENVIRONMENT_KEY}\[)(?:{_JSON_STRING}|[^"\]])*', r"\1"),
     ]
 ]
+# Another job's variable, in a layout that is none of those.
+_VARIABLE = re.compile(rf"""\b([A-Z][A-Z0-9_]*)(=["']?|": ?")([^\s"',]{{{_MIN_SECRET_LENGTH},}})""")
 
 
 def scrub(text: str) -> str:
     """Remove environment values from what a scheduler printed.
 
-    Lists of variables are emptied. `NAME=value` from this process's environment is masked anywhere,
-    and so is the bare value of a variable that is named like a secret. Other bare values stay, since a
-    user's name or a folder is also part of the scheduler's answers.
+    Lists of variables are emptied. `NAME=value` is masked anywhere if it is from this process's environment,
+    or named like a secret, and so is the bare value of a variable that is both. Other bare values stay, since
+    a user's name or a folder is also part of the scheduler's answers.
     """
     for pattern, replacement in _ENVIRONMENT_LISTS:
         text = pattern.sub(replacement, text)
+    text = _VARIABLE.sub(_masked_if_secret, text)
     # The longest first, since one value may hold another.
     for name, value in sorted(os.environ.items(), key=lambda item: len(item[1]), reverse=True):
         if not value or value not in text:
@@ -81,6 +89,11 @@ def scrub(text: str) -> str:
             assignment = rf"(?<![\w-])({re.escape(name)}=){re.escape(value)}(?!\w)"
             text = re.sub(assignment, rf"\g<1>{mask}", text)
     return text
+
+
+def _masked_if_secret(match: re.Match[str]) -> str:
+    name, between, value = match.groups()
+    return f"{name}{between}{'x' * len(value)}" if is_secret_name(name) else match[0]
 
 
 def encode(value: Any) -> Any:
