@@ -26,12 +26,14 @@ MISTAKES = {
     "SubmitsAgain": ("unanswered_submit_is_not_repeated", "Leave retries to the core"),
     "KeepsState": ("live_job_is_listed", "keep no state"),
     "NeverCancels": ("cancel_removes_a_waiting_job", "cancel must also remove"),
+    "SwallowsAFailedStop": ("failed_cancel_is_not_called_done", r"kill [\d.]+` failed, and cancel returned"),
     "ReturnsOneId": ("script_runs_once", "return a list of ids"),
     "ArraysIgnoreOneParent": (
         "order_is_kept",
         r"(?s)(\d+\.1) started early, with Batch.size=2.*The check's jobs:.*: running\n.*\1 \(element 0 of",
     ),
 }
+PATIENCE = {"NeverCancels": 2, "SwallowsAFailedStop": 10}  # these fail only when it runs out
 
 
 @pytest.fixture(scope="module")
@@ -55,8 +57,7 @@ def outside(tmp_path_factory):
 @pytest.fixture(scope="module")
 def failures(outside):
     classes = [
-        f"class Test{name}(BackendSuite):\n    backend = {name!r}\n"
-        f"    patience = {2 if name == 'NeverCancels' else 60}\n"
+        f"class Test{name}(BackendSuite):\n    backend = {name!r}\n    patience = {PATIENCE.get(name, 60)}\n"
         for name in MISTAKES
     ]
     (outside.folder / "test_it.py").write_text(
@@ -84,7 +85,7 @@ def test_every_toy_is_tried():
 def test_a_site_runs_the_kit_with_one_command(outside, tmp_path):
     done = outside("anybatch.testing", "Right", "--folder", str(tmp_path), "-k", "hooks or exit_0")
     assert done.returncode == 0, done.stdout
-    assert "16 passed" in done.stdout
+    assert "17 passed" in done.stdout
     assert "test_hooks_order_is_kept: Capabilities.ordering is false" in done.stdout
     assert not list(tmp_path.iterdir())
 

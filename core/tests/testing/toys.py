@@ -144,6 +144,11 @@ class NeverCancels(Right):
         pass
 
 
+class SwallowsAFailedStop(Right):
+    def stop(self, ids):
+        self.toy("kill", *ids, check=False)
+
+
 class ReturnsOneId(Right):
     def start(self, batch):
         return super().start(batch)[0]

@@ -22,6 +22,7 @@ _MAX_QUOTED = 600  # characters of an answer in an error's message
 _MAX_LOGGED = 1000  # characters of a command line in the log
 _BYTES_AROUND_WORD = 3  # two quotes and a separator
 _COMMAND_NOT_FOUND = 127  # how a remote shell exits
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SSH_FAILED = 255  # how ssh exits when it fails itself; otherwise it passes on the command's status
 
 
@@ -68,7 +69,7 @@ class Reply:
 
 
 def _one_line(text: str) -> str:
-    joined = "; ".join(line.strip() for line in text.splitlines() if line.strip())
+    joined = "; ".join(line.strip() for line in _COLOUR.sub("", text).splitlines() if line.strip())
     return joined.encode(errors="replace").decode()
 
 

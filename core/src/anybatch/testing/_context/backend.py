@@ -19,6 +19,7 @@ Fault = Callable[[Call], Reply | None]
 class _Interception:
     fault: Fault | None
     token: str | None
+    spared: int
     calls: list[Call] = dataclasses.field(default_factory=list)
 
     def applies_to(self, call: Call) -> bool:
@@ -44,15 +45,17 @@ class Hooks:
         interception = self._interception
         if interception and interception.applies_to(call):
             interception.calls.append(call)
-            if interception.fault:
+            if interception.fault and len(interception.calls) > interception.spared:
                 return interception.fault(call)
         return run(call)
 
     @contextlib.contextmanager
-    def intercept(self, fault: Fault | None = None, about: Batch | None = None) -> Iterator[list[Call]]:
-        """Collect the commands, or only those that mention a batch. With a `fault`, they are not run."""
+    def intercept(
+        self, fault: Fault | None = None, about: Batch | None = None, spared: int = 0
+    ) -> Iterator[list[Call]]:
+        """Collect the commands, or those about a batch. With a `fault`, only the first `spared` run."""
         previous = self._interception
-        self._interception = _Interception(fault, about.token if about else None)
+        self._interception = _Interception(fault, about.token if about else None, spared)
         try:
             yield self._interception.calls
         finally:

@@ -9,6 +9,12 @@ from datetime import timedelta
 from anybatch._model.values import Batch, ExitInfo, Handle, State
 from anybatch.testing._context.check import CheckContext, expect, quote_end
 
+_ENDED = "give an ended state, or leave the job out"
+_NOT_STARTED = (
+    "it seems not to have started. Has the scheduler a free slot? A cancel that does nothing leaves other "
+    "checks' jobs in them, so run -k 'hooks and cancel' first"
+)
+
 
 class HookContext(CheckContext):
     """Submits batches, and follows their jobs through `monitor` and `exit_info`."""
@@ -45,9 +51,11 @@ class HookContext(CheckContext):
                 return None
             return next((job for job in jobs if self.state(job) is State.RUNNING), None)
 
-        job = await self.wait_until(
-            running, lambda: f"monitor to give State.RUNNING for {jobs[0].id}, not {self.state(jobs[0])}"
-        )
+        def awaited() -> str:
+            text = f"monitor to give State.RUNNING for {jobs[0].id}, not {self.state(jobs[0])}"
+            return text if any(batch.folder.glob("out.*/started")) else f"{text}: {_NOT_STARTED}"
+
+        job = await self.wait_until(running, awaited)
         if not shared:  # the script's start cannot be seen, so give it time
             await self.wait_for_polls(3)
         return job
@@ -92,15 +100,17 @@ class HookContext(CheckContext):
         expect_pending()
         return has_run_past()
 
-    async def wait_until_gone(
-        self, *jobs: Handle, advice: str = "give an ended state, or leave the job out"
-    ) -> None:
+    async def wait_until_gone(self, *jobs: Handle, advice: str | None = None) -> None:
         """Wait until `monitor` no longer lists these jobs as live."""
         tracked = self.suite.tracked
-        await self.wait_until(
-            lambda: all(tracked[job].left_queue for job in jobs),
-            lambda: f"the end of {[(job.id, tracked[job].status) for job in jobs]}: {advice}",
-        )
+
+        def awaited() -> str:
+            live = [job for job in jobs if not tracked[job].left_queue]
+            listed = ", ".join(f"{job.id} ({self.state(job)})" for job in live)
+            has_started = any(self.state(job) is not State.PENDING for job in live)
+            return f"the end of {listed}: {advice or (_ENDED if has_started else _NOT_STARTED)}"
+
+        await self.wait_until(lambda: all(tracked[job].left_queue for job in jobs), awaited)
 
     async def wait_for_end(self, job: Handle) -> ExitInfo:
         """How the scheduler says that a job ended. Its accounting may be late by `grace`."""

@@ -79,4 +79,5 @@ def check_accounting(cluster: Cluster, handle: Handle) -> Finding:
     detail = (
         "it knows how the job ended, but not what it used" if reported else "it knows nothing of the job yet"
     )
-    return Finding("accounting", "warn", detail, "turn on the scheduler's accounting for figures on memory")
+    fix = "for figures on memory, turn on the scheduler's accounting, if it has any"
+    return Finding("accounting", "warn", detail, fix)

@@ -28,7 +28,12 @@ async def same_as_in_the_shell(ctx: ClientContext) -> None:
     for kind, job in zip(clients.kinds(workers=workers), jobs, strict=True):
         runs = differences.Runs(ctx.capabilities, direct, sender, bare, probe.parse(read_text(job.stdout)))
         lines += [f"In {kind}, {line}." for line in differences.unlisted(runs)]
-    expect(not lines, "\n".join([*lines, "Say in Capabilities.inheritance what the scheduler hands on."]))
+    advice = "Say in Capabilities.inheritance what the scheduler hands on."
+    if any("descriptors" in line for line in lines):
+        advice += (
+            " Descriptors are open files that it passes to its jobs: start its daemon with those closed."
+        )
+    expect(not lines, "\n".join([*lines, advice]))
 
 
 async def _run_client(ctx: ClientContext, role: str) -> None:

@@ -59,4 +59,6 @@ async def ended_job_is_no_error(ctx: HookContext) -> None:
                 "no error: run the command with check=False and accept this answer"
             ) from error
     await ctx.call(ctx.hooks.cancel, [ended, live])
-    await ctx.wait_until_gone(live, advice="cancel must go on to the live jobs after one that has ended")
+    await ctx.wait_until_gone(
+        live, advice="cancel must stop each live job, also one that waits or follows an ended one"
+    )

@@ -1,6 +1,7 @@
 """A scheduler that does not answer, or answers nonsense."""
 
 import contextlib
+import shlex
 from collections.abc import Iterator
 
 from anybatch._plugins.shell import Reply
@@ -16,6 +17,8 @@ GARBAGE: dict[str, Fault] = {
     "prints nonsense": lambda call: Reply(call.argv, 0, "<h1>Bad Gateway</h1>\n", "")
 }
 OUTAGES = FAILURE | TIMEOUT
+
+_MOST_COMMANDS = 20  # of one cancel
 
 
 async def outage_is_not_an_empty_queue(ctx: HookContext) -> None:
@@ -54,6 +57,30 @@ async def outage_is_not_an_empty_queue(ctx: HookContext) -> None:
             hooks.cancel([job])
             ctx.needs_commands(calls, "cancel")
             raise AssertionError(complaint("cancel", how, None))
+
+
+async def failed_cancel_is_not_called_done(ctx: HookContext) -> None:
+    """Whichever of its commands is the first to fail, `cancel` raises unless it has stopped the job."""
+    batch = ctx.make_batch(ctx.forever)
+    [job] = await ctx.submit(batch)
+    await ctx.wait_for_running(batch, [job])
+    for spared in range(1, _MOST_COMMANDS):
+        with (
+            ctx.hooks.intercept(FAILURE["fails"], spared=spared) as calls,
+            _allow_only_unavailable("cancel", "fails"),
+        ):
+            ctx.hooks.cancel([job])
+            break
+    else:
+        raise Unsupported("cancel kept raising UnavailableError")
+    ctx.needs_commands(calls, "cancel")
+    advice = "cancel must stop a job that is running"
+    if failed := calls[spared:]:
+        advice = (
+            f"`{shlex.join(failed[0].argv)}` failed, and cancel returned all the same. The core asks again "
+            "only after an error: raise reply.unavailable() unless the job has ended"
+        )
+    await ctx.wait_until_gone(job, advice=advice)
 
 
 @contextlib.contextmanager
