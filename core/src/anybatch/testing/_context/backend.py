@@ -19,7 +19,7 @@ Fault = Callable[[Call], Reply | None]
 class _Interception:
     fault: Fault | None
     token: str | None
-    spared: int
+    only: int | None
     calls: list[Call] = dataclasses.field(default_factory=list)
 
     def applies_to(self, call: Call) -> bool:
@@ -45,17 +45,17 @@ class Hooks:
         interception = self._interception
         if interception and interception.applies_to(call):
             interception.calls.append(call)
-            if interception.fault and len(interception.calls) > interception.spared:
+            if interception.fault and interception.only in (None, len(interception.calls)):
                 return interception.fault(call)
         return run(call)
 
     @contextlib.contextmanager
     def intercept(
-        self, fault: Fault | None = None, about: Batch | None = None, spared: int = 0
+        self, fault: Fault | None = None, about: Batch | None = None, only: int | None = None
     ) -> Iterator[list[Call]]:
-        """Collect the commands, or those about a batch. With a `fault`, only the first `spared` run."""
+        """Collect the commands, or those about a batch. A `fault` meets all, or the `only`th from 1."""
         previous = self._interception
-        self._interception = _Interception(fault, about.token if about else None, spared)
+        self._interception = _Interception(fault, about.token if about else None, only)
         try:
             yield self._interception.calls
         finally:

@@ -4,8 +4,9 @@ import contextlib
 import shlex
 from collections.abc import Iterator
 
+from anybatch._model.values import Handle
 from anybatch._plugins.shell import Reply
-from anybatch.errors import UnavailableError
+from anybatch.errors import AnybatchError, UnavailableError
 from anybatch.testing._context.backend import Fault
 from anybatch.testing._context.check import Unsupported, expect
 from anybatch.testing._context.hooks import HookContext
@@ -60,27 +61,37 @@ async def outage_is_not_an_empty_queue(ctx: HookContext) -> None:
 
 
 async def failed_cancel_is_not_called_done(ctx: HookContext) -> None:
-    """Whichever of its commands is the first to fail, `cancel` raises unless it has stopped the job."""
-    batch = ctx.make_batch(ctx.forever)
-    [job] = await ctx.submit(batch)
-    await ctx.wait_for_running(batch, [job])
-    for spared in range(1, _MOST_COMMANDS):
-        with (
-            ctx.hooks.intercept(FAILURE["fails"], spared=spared) as calls,
-            _allow_only_unavailable("cancel", "fails"),
-        ):
-            ctx.hooks.cancel([job])
-            break
-    else:
-        raise Unsupported("cancel kept raising UnavailableError")
-    ctx.needs_commands(calls, "cancel")
-    advice = "cancel must stop a job that is running"
-    if failed := calls[spared:]:
-        advice = (
-            f"`{shlex.join(failed[0].argv)}` failed, and cancel returned all the same. The core asks again "
-            "only after an error: raise reply.unavailable() unless the job has ended"
-        )
-    await ctx.wait_until_gone(job, advice=advice)
+    """Whichever of its commands fails, `cancel` raises unless it has stopped the job."""
+    job = None
+    for number in range(1, _MOST_COMMANDS):
+        if job is None:
+            batch = ctx.make_batch(ctx.forever)
+            [job] = await ctx.submit(batch)
+            await ctx.wait_for_running(batch, [job])
+        with ctx.hooks.intercept(FAILURE["fails"], only=number) as calls:
+            has_raised = _cancel_raises(ctx, job)
+        ctx.needs_commands(calls, "cancel")
+        if len(calls) < number:
+            return  # each has had its turn
+        if has_raised and number == 1:
+            continue  # nothing has reached the job
+        if has_raised:
+            await ctx.call(ctx.hooks.cancel, [job])
+        else:
+            await ctx.wait_until_gone(
+                job,
+                advice=f"`{shlex.join(calls[number - 1].argv)}` failed, and cancel returned all the same. "
+                "The core asks again only after an error: raise reply.unavailable() unless the job has ended",
+            )
+        job = None
+
+
+def _cancel_raises(ctx: HookContext, job: Handle) -> bool:
+    """After any of anybatch's errors, the core still owes the cancel."""
+    with _allow_only_unavailable("cancel", "fails"), contextlib.suppress(AnybatchError):
+        ctx.hooks.cancel([job])
+        return False
+    return True
 
 
 @contextlib.contextmanager
