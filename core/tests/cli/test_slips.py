@@ -53,3 +53,16 @@ def test_info_ties_an_earlier_attempt_to_the_schedulers_id(cli):
     first = job.attempts()[0].native_id
     (line,) = [line for line in cli("info", first).out.splitlines() if line.startswith("attempt 1")]
     assert "failed" in line and line.endswith(f"(native_id {first})")
+
+
+def test_a_short_option_after_a_script_is_warned_of(cli):
+    Path("job.sh").write_text("#!/bin/bash\n")
+    assert "-q follows the program" in cli("run", "job.sh", "-q", "short").err
+    assert cli("run", "bash", "-c", "true").err == ""
+
+
+def test_the_log_of_an_earlier_try_names_the_latest(cli):
+    job = Client().submit(JobSpec("false"))
+    job.wait(60)
+    new = cli("retry", job.id).out.strip()
+    assert f"has a later try: anybatch logs {new}" in cli("logs", job.id).err

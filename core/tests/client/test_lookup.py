@@ -5,8 +5,9 @@ from core.tests.sim import sql
 from hypothesis import given
 from hypothesis import strategies as st
 
-from anybatch import Caption, JobSpec, SpecError, State
+from anybatch import Caption, Dependency, JobSpec, SpecError, State
 from anybatch._client import native_ids
+from anybatch._client.job_scripts import parents
 from anybatch._spool.scripts import setting
 
 TRUE = JobSpec("true")
@@ -118,3 +119,9 @@ def test_the_number_in_a_scripts_file_names(sim, client):
     assert client.get(f"{number}_2") == array[1]
     with pytest.raises(SpecError, match="no job has the id"):
         client.get(str(number + 1000))
+
+
+def test_that_number_is_no_strangers_id_in_a_dependency(sim, client):
+    (job,) = client.submit_many([TRUE], indices=[1])
+    number = str(setting.number(job.id, 0))
+    assert parents.ids(client._context.cluster(), Dependency(number)) == [job.group]

@@ -28,6 +28,14 @@ def is_id(journal: Journal, text: str) -> bool:
     return match is not None and journal.groups.with_id(match["group"]) is not None
 
 
+def id_in_file_name(journal: Journal, text: str) -> str | None:
+    """The id for which a script's files have this number, if there is one."""
+    if not (match := _IN_FILE_NAME.fullmatch(text)):
+        return None
+    id = ".".join(filter(None, [setting.group_of(int(match[1])), match[2]]))
+    return id if is_id(journal, id) else None
+
+
 def find(
     journal: Journal, text: str, cluster: Callable[[], Cluster] | None = None, *, ever: bool = False
 ) -> Sequence[int]:
@@ -48,10 +56,8 @@ def find(
         return found
     if cluster and (found := native_ids.find(journal, text, cluster)):
         return found
-    if in_file_name := _IN_FILE_NAME.fullmatch(text):
-        id = ".".join(filter(None, [setting.group_of(int(in_file_name[1])), in_file_name[2]]))
-        if is_id(journal, id):
-            return find(journal, id)
+    if id := id_in_file_name(journal, text):
+        return find(journal, id)
     hint = "`anybatch status` lists the jobs"
     if _is_pattern(text):
         if found := _Search(journal, ever=ever, patterns=True).find(text):
@@ -59,6 +65,7 @@ def find(
         raise SpecError(f"no job's name or tag matches {text!r:.80}: {hint}")
     if text[:1].isdecimal():
         hint += ". A scheduler's id counts only for a job that anybatch has submitted, until it is cleaned"
+        hint += ". For an array's job, give the array's id and the index, as in 71_3"
     raise SpecError(f"no job has the id or name {text!r:.80}: {hint}")
 
 

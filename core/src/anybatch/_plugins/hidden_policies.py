@@ -61,7 +61,7 @@ def _installed_twice(folders: Sequence[str]) -> Iterator[Hidden]:
         copies = sorted({(os.path.realpath(str(each.locate_file(""))), each.version) for each in found})
         if len(copies) > 1:
             listed = " and ".join(f"{version} in {folder}" for folder, version in copies)
-            fix = "keep one: uninstall the other, or in a `policies` folder delete its .dist-info"
+            fix = "keep one. If pip put both in a `policies` folder, install all policies into an empty one"
             yield Hidden(copies[0][0], f"{name} is installed more than once: {listed}", fix)
 
 

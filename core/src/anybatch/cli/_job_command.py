@@ -70,7 +70,8 @@ class JobCommand(click.Command):
         return rest
 
     def _warn_of_late_option(self, words: Sequence[str]) -> None:
-        ours = {flag for param in self.params for flag in param.opts if flag.startswith("--")}
+        starts = "-" if words[0].endswith(_SCRIPT_SUFFIXES) else "--"  # most programs have a -c or -t
+        ours = {flag for param in self.params for flag in param.opts if flag.startswith(starts)}
         for word in words:
             flag = word.partition("=")[0]
             if flag in ours:

@@ -21,7 +21,8 @@ def ids(cluster: Cluster, dependency: Dependency) -> list[str] | None:
     if dependency.is_name:
         return _ids(cluster, _named(cluster, dependency))
     if not native_ids.at(cluster, native_ids.submissions(journal, target)):
-        return None
+        id = lookup.id_in_file_name(journal, target)
+        return [id] if id else None
     return _ids(cluster, native_ids.find(journal, target, lambda: cluster))
 
 

@@ -114,6 +114,8 @@ def _facts(client: Client, job: Job, now: Snapshot, profile: str | None) -> Iter
             yield f"attempt {attempt.number}", f"{attempt.info.state}: {attempt.info.reason}{known_as}"
     yield "stdout", now.stdout
     yield "stderr", now.stderr
+    if isinstance(spec.get("directives"), dict) and not now.started and "stdout" not in spec:
+        yield "note", "if its script names output files, these become links to them when it starts"
 
 
 def _print_job(client: Client, job: Job) -> None:

@@ -50,6 +50,8 @@ def _print_one(
         say(f"{job.id} {sentence(now)}")
     elif now.info and now.started and not now.stdout.exists():
         say(f"{now.stdout} is not there")
+    if now.replaced_by:
+        say(f"{job.id} has a later try: anybatch logs {now.replaced_by}")
 
 
 @click.command()

@@ -123,7 +123,7 @@ DIFFERENCES = (
         "Resource limits, except on local",
         "Hard limits are the node's, and cap the soft ones. `ulimit -s`, `-n` and `-c` travel, but Linux's "
         "defaults of 8 MiB and 1,024 files do not replace the node's. Slurm passes on all that plain "
-        "`sbatch` would. The rest are the node's, as is `-x` on local",
+        "`sbatch` would. The rest are the node's. Local passes on all but `ulimit -x`",
         _nodes_limit,
     ),
     Difference(
