@@ -96,12 +96,13 @@ def _transfer(login):
         for _ in range(1000):
             file.write(os.urandom(1_000_000))
     command = [*ANYBATCH, "run", "--inputs", "large", "--outputs", "back", "--", "mv", "large", "back"]
-    began, peak_there = time.perf_counter(), 0
+    began, peak_here, peak_there = time.perf_counter(), 0, 0
     process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+    while process.poll() is None:  # its ru_maxrss would start from the size of this process
+        peak_here = max([peak_here, *_peaks(Path(f"/proc/{process.pid}"))])
         peak_there = max([peak_there, *_far_peaks(login)])
         time.sleep(0.1)
-    ours, peak_here = time.perf_counter() - began, ended[2].ru_maxrss
+    ours = time.perf_counter() - began
     run("cmp", "large", "back")
     there_and_back = "ssh cluster 'cat >copy' <large && ssh cluster 'cat copy' >back"
     theirs = seconds(lambda: run("sh", "-c", there_and_back))
@@ -117,4 +118,9 @@ def _far_peaks(login):
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             if (folder / "cmdline").read_bytes().startswith(bytes(login.home)):
-                yield from map(int, re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text()))
+                yield from _peaks(folder)
+
+
+def _peaks(process):
+    """Its peak in kB, or none if it has ended."""
+    return [int(size) for size in re.findall(r"VmHWM:\s*(\d+)", (process / "status").read_text())]
