@@ -4,8 +4,9 @@ import contextlib
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from anybatch._config.folders import make_private
 from anybatch._spool import layout
@@ -13,6 +14,21 @@ from anybatch.errors import ConfigError
 
 _TAIL_BYTES = 500
 _OWN_FILES = os.path.dirname(__file__)
+_TRIES = 3
+
+T = TypeVar("T")
+
+
+class Vanished(ConfigError):
+    """A folder was missing in the middle of a write, as when a purge is at work."""
+
+
+def despite_purges(write: Callable[[], T]) -> T:
+    """Begin anew if a folder vanishes. The next try makes it again, or finds its group's files deleted."""
+    for _ in range(_TRIES - 1):
+        with contextlib.suppress(Vanished):
+            return write()
+    return write()
 
 
 @contextlib.contextmanager
@@ -27,7 +43,8 @@ def writing(place: Path | str) -> Iterator[None]:
                 "or changed while it ran: go on with one that is whole"
             ) from None
         is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        raise ConfigError(
+        kind = Vanished if error.errno in (errno.ENOENT, errno.ESTALE) else ConfigError
+        raise kind(
             f"cannot write to the spool {place}: {error.strerror or error}. "
             f"{'Free some space there' if is_full else 'Mend that'}, "
             "or set spool_dir to a folder of yours that the nodes can reach"

@@ -7,6 +7,7 @@ the group stays unsent until that has ended.
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from anybatch._engine.cluster import Cluster
 from anybatch._engine.dispatch import build, enter, unsent
@@ -39,7 +40,7 @@ def publish(cluster: Cluster, group: GroupRow) -> None:
             with journal.changing() as change:
                 change.hold_for_parents(graph.left_out)
         rows = [job for job in journal.jobs.load(pks) if job.pk in graph.depths]
-        outcome = _publish(cluster, rows, graph) if rows else None
+        outcome = files.despite_purges(partial(_publish, cluster, rows, graph)) if rows else None
         if isinstance(outcome, FilesDeleted):
             unsent.end_as_deleted(journal, (row.pk for row in rows), outcome.folder)
         if not isinstance(outcome, JobsChanged):

@@ -3,6 +3,7 @@ and then the call. No lock is needed for that, so a client that is stopped on th
 """
 
 import contextlib
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -39,7 +40,7 @@ _QUICK_SECONDS = 3.0  # a submit that failed sooner was no time-out, so ask at o
 def submit_batch(cluster: Cluster, jobs: Sequence[ReadyJob], pack: int, throttle: int | None) -> Outcome:
     """Submit these jobs, which have one request, as one array. Only an error of the journal is raised."""
     try:
-        return _submit(cluster, jobs, pack, throttle)
+        return files.despite_purges(lambda: _submit(cluster, jobs, pack, throttle))
     except JournalError:
         raise
     except AnybatchError as error:
@@ -111,7 +112,10 @@ def _call_scheduler(
         # A wrapper or a broken link can refuse what the scheduler took. Only the claims are certain.
         if _any_has_started(spool, slots):
             raise UnavailableError(str(error)) from error
+        was_purged = isinstance(error, ConfigError) and not os.path.isdir(spool.folder)
         enter.withdraw(cluster, entered, spool)
+        if was_purged:  # the backend could not write there
+            raise files.Vanished(str(error)) from error
         raise
     except BackendFault:
         recover.recover_own(cluster, batch.token)
