@@ -7,6 +7,7 @@
 - `options`: checks `[backends.NAME]` against the backend's constructor.
 - `policies`: loads the site's policies, and lets them adjust a job.
 - `detection`: chooses a backend when none is configured.
+- `hidden_policies`: finds the policies that Python would pass over.
 - `shell`: runs a scheduler's commands for a backend, through `process`.
 - `recorder`: writes hook calls to a file, to be replayed in tests.
 

@@ -54,9 +54,8 @@ def _installed_twice(folders: Sequence[str]) -> Iterator[Hidden]:
     from importlib import metadata  # slow to import, and not every command needs it
 
     of_sites = metadata.distributions(path=list(folders))
-    for name in sorted(
-        {each.name for each in of_sites if each.entry_points.select(group=discovery.POLICIES)}
-    ):
+    names = {each.name for each in of_sites if each.entry_points.select(group=discovery.POLICIES)}
+    for name in sorted(names):
         found = metadata.distributions(name=name, path=[*sys.path, *folders])
         copies = sorted({(os.path.realpath(str(each.locate_file(""))), each.version) for each in found})
         if len(copies) > 1:
@@ -67,12 +66,13 @@ def _installed_twice(folders: Sequence[str]) -> Iterator[Hidden]:
 
 def _not_installed(folders: Sequence[str]) -> Iterator[Hidden]:
     """A module that was only put into the folder has no entry point."""
-    if not folders:
+    modules = [path for folder in folders for path in sorted(Path(folder).glob("*.py"))]
+    if not modules:  # as is usual, and then no metadata is read
         return
     points = discovery.entry_points(discovery.POLICIES).values()
     owned = {point.value.partition(":")[0].strip() + ".py" for point in points}
     owned |= {str(file) for point in points for file in point.dist.files or ()}
-    for path in (path for folder in folders for path in sorted(Path(folder).glob("*.py"))):
+    for path in modules:
         if path.name not in owned and (not os.access(path, os.R_OK) or b"hookimpl" in path.read_bytes()):
             fix = "make it a distribution like examples/site-policy, and install that with `pip --target`"
             yield Hidden(str(path), f"{path} has no entry point, and so would not be applied", fix)

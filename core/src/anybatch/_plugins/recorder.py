@@ -43,7 +43,7 @@ _ENVIRONMENT_LISTS = [
     for pattern, replacement in [
         # PBS as JSON: indented, and on one line.
         (r'^([ \t]*)("Variable_List": ?\{)\n.*?(\n\1\}|\Z)', r"\1\2\3"),
-        (r'("Variable_List": ?\{)(?!\n)(?:"(?:\\.|[^"\\])*"?|[^"}])*', r"\1"),
+        (rf'("Variable_List": ?\{{)(?!\n)(?:{_JSON_STRING}|[^"}}])*', r"\1"),
         # PBS as text. A value may look like the next field, but the scheduler's own variables come last.
         (
             r"^([ \t]*Variable_List = )(?:(?:(?!\nJob Id: ).)*_O_[A-Z]+=)?"

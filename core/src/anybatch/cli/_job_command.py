@@ -134,10 +134,12 @@ def make_spec(
         message = f"{problem}: write `-- PROGRAM ARG...` or `--shell 'a | b'`"
         raise click.UsageError(message, click.get_current_context())
     fields = _dependency.added_to(fields, dependency, client)
-    if words and (reason := _why_unlikely_to_start(words, {**client.defaults, **fields})):
-        warn(reason)
-    elif words and not dependency:
-        _refuse_missing_script(words[0], {**client.defaults, **fields})
+    if words:
+        with_defaults = {**client.defaults, **fields}
+        if reason := _why_unlikely_to_start(words, with_defaults):
+            warn(reason)
+        elif not dependency:
+            _refuse_missing_script(words[0], with_defaults)
     return JobSpec(words or shell, **fields)
 
 

@@ -18,12 +18,12 @@ def _refuse_change(option: str, typed: str | None, kept: set[str | None]) -> Non
         raise SpecError(f"a retry keeps each job's {option}: leave out --{option}, or submit the job anew")
 
 
-def _mention_skipped(client: Client, old: Selection, new: Selection) -> None:
+def _mention_skipped(client: Client, series: set[str], old: Selection, new: Selection) -> None:
     """Say what the retry leaves undone."""
-    for job in new.in_states([State.SKIPPED], limit=1).snapshots():
+    if job := next(new.in_states([State.SKIPPED], limit=1).snapshots(), None):
         say(f"{job.id} is skipped again: it {job.reason}. Name that job in the same `anybatch retry`")
         return
-    for id in sorted({group.series for group in old.summaries()}):
+    for id in sorted(series):
         if skipped := client.select(id).latest_tries().in_states([State.SKIPPED]):
             say(
                 f"this leaves {counted(len(skipped), 'skipped job')} of {id}: `anybatch retry {id}` takes all"
@@ -57,5 +57,6 @@ def retry(client: Client, ids: list[str], as_json: bool) -> None:
             return
         announce(client, jobs, as_json)
         say(f"retrying {counted(len(jobs))}")
-        _mention_skipped(client, old, client.select(jobs))
-        _handover.hand_over(client, client.select(jobs))
+        new = client.select(jobs)
+        _mention_skipped(client, {group.series for group in groups}, old, new)
+        _handover.hand_over(client, new)

@@ -45,15 +45,18 @@ class HookContext(CheckContext):
         """The first of these jobs that `monitor` calls running, once a script has set its traps."""
         shared = self.capabilities.shared_filesystem
 
+        def has_started() -> bool:
+            return any(batch.folder.glob("out.*/started"))
+
         def running() -> Handle | None:
             self._expect_live(jobs, "a job that should be running is not listed as live")
-            if shared and not any(batch.folder.glob("out.*/started")):
+            if shared and not has_started():
                 return None
             return next((job for job in jobs if self.state(job) is State.RUNNING), None)
 
         def awaited() -> str:
             text = f"monitor to give State.RUNNING for {jobs[0].id}, not {self.state(jobs[0])}"
-            return text if any(batch.folder.glob("out.*/started")) else f"{text}: {_NOT_STARTED}"
+            return text if has_started() else f"{text}: {_NOT_STARTED}"
 
         job = await self.wait_until(running, awaited)
         if not shared:  # the script's start cannot be seen, so give it time
