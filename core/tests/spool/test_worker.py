@@ -13,8 +13,11 @@ from core.tests.sim import until
 from core.tests.spool.test_both_runners import options_for, record_of, run_side_by_side
 from core.tests.spool.test_leftovers import is_gone
 from core.tests.spool.test_script import handler
+from tests import memory_use
 
 from anybatch import JobSpec, State
+from anybatch._spool.worker import memory
+from anybatch._spool.worker.processes import trees
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the worker reads /proc")
 
@@ -71,9 +74,6 @@ def states(client, jobs):
 
 def test_each_job_has_its_own_limits_and_usage(sim, client):
     hold = "import time; held = b'x' * {}; time.sleep({})".format
-    with open("sparse", "wb") as file:
-        file.truncate(100 * MB)
-    maps = "import mmap, time; it = mmap.mmap(0, 0, prot=1); it[::4096]; time.sleep(1.2)"
     shares = "import os, time; held = b'x' * 40_000_000; os.fork(); os.fork(); time.sleep(1.2)"
     half = shlex.join(python(hold(40 * MB, 600)))
     jobs = submit(
@@ -82,20 +82,33 @@ def test_each_job_has_its_own_limits_and_usage(sim, client):
         ("sleep 600 & true", {"time": "1s"}),
         (python(hold(100 * MB, 600)), {"memory": "70M"}),
         (f"({half} &); {half}", {"memory": "70M"}),
-        (python(maps), {"memory": "70M", "stdin": "../sparse"}),
         (python(shares), {"memory": "70M"}),
         python(hold(80 * MB, 0)),
         python("import time\nwhile time.process_time() < 0.2: pass"),
         ["sleep", "1.5"],
     )
     run_side_by_side(sim, client, jobs)
-    assert states(client, jobs) == [*[State.TIMEOUT] * 2, *[State.OUT_OF_MEMORY] * 2, *[State.SUCCEEDED] * 5]
+    assert states(client, jobs) == [*[State.TIMEOUT] * 2, *[State.OUT_OF_MEMORY] * 2, *[State.SUCCEEDED] * 4]
     assert jobs[0].wait(0).reason == "stopped at its 1s limit on n1"
     assert jobs[2].wait(0).reason == "went over its 70M memory limit on n1"
     large, busy, idle = (job.wait(0).usage for job in jobs[-3:])
     assert 80 * MB < large.max_rss_bytes < 120 * MB and (idle.max_rss_bytes or 0) < 10 * MB
     assert busy.cpu_seconds >= 0.19 > idle.cpu_seconds and idle.wall_seconds >= 1.5
     assert len(sim.elements) == 1
+
+
+def test_only_memory_that_a_job_holds_counts_against_its_limit(sim, client):
+    programs = {**memory_use.WITHIN_THE_LIMIT, "beyond": memory_use.BEYOND_THE_LIMIT}
+    jobs = submit(client, *((python(code), {"memory": memory_use.LIMIT}) for code in programs.values()))
+    run_side_by_side(sim, client, jobs)
+    expected = dict.fromkeys(programs, State.SUCCEEDED) | {"beyond": State.OUT_OF_MEMORY}
+    assert dict(zip(programs, states(client, jobs), strict=True)) == expected
+
+
+def test_a_pool_that_ends_during_a_sample_counts_once(monkeypatch):
+    with memory_use.pool_that_ends_as_it_is_read(memory._own_share) as (pids, read):
+        monkeypatch.setattr(memory, "_own_share", read)
+        assert 0 < memory.in_use(trees(pids[:1]), doubt_above=memory_use.LIMIT) < memory_use.LIMIT
 
 
 def test_a_cancel_or_a_signal_meets_one_job(sim, client):

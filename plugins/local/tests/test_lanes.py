@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from plugins.local.tests.helpers import Queue, alive, hog, patch_supervisor, until
+from plugins.local.tests.helpers import MIB, Queue, alive, hog, patch_supervisor, until
 
 from anybatch import Client, JobSpec, State
 from anybatch._spool import lanes, worker_program
@@ -122,6 +122,13 @@ def test_limits_strike_only_the_job_that_exceeds_them(queue, connect):
     assert states(client, limited) == [State.SUCCEEDED, State.OUT_OF_MEMORY, State.SUCCEEDED]
     assert states(client, timed) == [State.TIMEOUT, State.SUCCEEDED]
     assert not alive(queue.pids("pids", 1)[0])
+
+
+def test_a_job_that_is_about_to_start_is_not_charged_with_its_lanes_memory(connect):
+    client = connect()
+    infos = client.wait(client.submit_many([JobSpec(["true"], memory="8M")] * 600), timeout=90)
+    assert {info.state for info in infos} == {State.SUCCEEDED}
+    assert max(info.usage.max_rss_bytes or 0 for info in infos) < 8 * MIB
 
 
 def test_a_cancelled_job_gets_one_term_and_time_to_clean_up(queue, connect):

@@ -2,12 +2,17 @@
 
 import sys
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from plugins.local.tests.helpers import MIB, alive, hog, python, until
+from tests import memory_use
 
 from anybatch import State
 from anybatch_local import _starter
+from anybatch_local._supervisor.linux import Linux
+from anybatch_local._supervisor.run import Run
+from anybatch_local._supervisor.tracker import Tracker
 
 PORTABLE = (
     "import sys; sys.path += sys.argv[1:] + {path!r}; from anybatch_local._supervisor import main, portable; "
@@ -102,6 +107,32 @@ def test_shared_pages_count_once(queue, system):
     end = queue.end(queue.job(forks, memory=150 * MIB))
     assert end.state is State.SUCCEEDED
     assert 60 * MIB < end.usage.max_rss_bytes < 150 * MIB
+
+
+@pytest.mark.parametrize("name", memory_use.WITHIN_THE_LIMIT)
+def test_a_job_within_its_limit_is_not_killed(queue, system, name):
+    if system == "psutil" or sys.platform != "linux":
+        pytest.skip("only Linux says which pages are shared")
+    end = queue.end(queue.job(python(memory_use.WITHIN_THE_LIMIT[name]), memory=memory_use.LIMIT))
+    assert end.state is State.SUCCEEDED
+
+
+def test_a_pool_that_ends_during_a_sample_counts_once(system, monkeypatch):
+    if system == "psutil" or sys.platform != "linux":
+        pytest.skip("only Linux says which pages are shared")
+    linux = Linux()
+    array = SimpleNamespace(submission={"memory": memory_use.LIMIT}, mark=lambda _: 1)
+    with memory_use.pool_that_ends_as_it_is_read(linux.proportional_rss) as (pids, read):
+        monkeypatch.setattr(linux, "proportional_rss", read)
+        run = Run(array, 0, pid=pids[0], start_time=None, started=0, started_monotonic=0)
+        run.processes = {pid: linux.process(pid) for pid in pids}
+        assert 0 < Tracker(linux).measure(run, now=1) < memory_use.LIMIT
+    assert 45 * MIB < run.peak_memory < memory_use.LIMIT
+
+
+def test_pages_that_a_forked_child_has_written_count(queue):
+    end = queue.end(queue.job(python(memory_use.BEYOND_THE_LIMIT), memory=memory_use.LIMIT))
+    assert end.state is State.OUT_OF_MEMORY
 
 
 def test_usage_of_a_brief_peak(queue):

@@ -22,15 +22,37 @@ _RECENT_SECONDS = 0.01
 def in_use(tree: Sequence[Process], doubt_above: int) -> int:
     """The bytes that these hold. A sum has shared pages and mapped files, so a large one is looked into."""
     total = sum(process.rss for process in tree)
-    return total if total <= doubt_above else sum(_own_share(each.pid) for each in tree)
+    if total <= doubt_above:
+        return total
+    shares = [_own_share(each) for each in tree]
+    if sum(shares) <= doubt_above:
+        return sum(shares)
+    # A process that ends meanwhile leaves its shared pages to those read after it, which count them again.
+    shares_again = [_own_share(each) for each in tree]
+    return sum(map(min, shares, shares_again))
 
 
-def _own_share(pid: int) -> int:
+def _runs_in_parents_memory(process: Process) -> bool:
+    """As it does between `vfork` and `exec`. The parent's other threads may change the sizes meanwhile."""
+    before, own, after = (
+        [int(pages) for pages in processes.read(f"/proc/{pid}/statm").split()]
+        for pid in (process.parent, process.pid, process.parent)
+    )
+    return bool(before and own and after) and all(map(_is_between, before, own, after))
+
+
+def _is_between(first: int, size: int, last: int) -> bool:
+    return min(first, last) <= size <= max(first, last)
+
+
+def _own_share(process: Process) -> int:
     """Without the pages of files, which the kernel takes back before it kills. Linux 5.3 tells them apart."""
-    sizes = processes.read(f"/proc/{pid}/smaps_rollup")
+    if _runs_in_parents_memory(process):
+        return 0
+    sizes = processes.read(f"/proc/{process.pid}/smaps_rollup")
     if (files := processes.number_in(sizes, "Pss_File:")) is not None:
         return ((processes.number_in(sizes, "Pss:") or 0) - files) * _KIB
-    status = processes.read(f"/proc/{pid}/status")
+    status = processes.read(f"/proc/{process.pid}/status")
     unshared = sum(processes.number_in(status, label) or 0 for label in ("RssAnon:", "RssShmem:"))
     return min(unshared, processes.number_in(sizes, "Pss:") or unshared) * _KIB
 

@@ -60,7 +60,7 @@ class Linux:
         return {process.pid: process for process in map(self.process, pids) if process}
 
     def children(self) -> set[int] | None:
-        return set(_read_pids(self._children_file)) if self._children_file else None
+        return set(_read_numbers(self._children_file)) if self._children_file else None
 
     def set_mark(self, mark: int | None) -> None:
         if self._marks_by_limit:
@@ -72,13 +72,21 @@ class Linux:
         environment = b"\0" + _read(f"/proc/{pid}/environ")  # so that each variable follows a NUL
         return _number_after(f"\0{MARK_VARIABLE}=".encode(), environment)
 
-    def proportional_rss(self, process: Process) -> int:
-        kibibytes = _number_after(b"\nPss:", _read(f"/proc/{process.pid}/smaps_rollup"))
-        if kibibytes is not None:
-            return kibibytes * _KIB
-        # It may have ended since the table was read, and left its share to the others.
+    def own_rss(self, process: Process) -> int:
+        if _runs_in_parents_memory(process):
+            return 0
         current = self.process(process.pid)
         return current.rss if current else 0
+
+    def proportional_rss(self, process: Process) -> int:
+        if _runs_in_parents_memory(process):
+            return 0
+        sizes = _read(f"/proc/{process.pid}/smaps_rollup")
+        kibibytes = _number_after(b"\nPss:", sizes)
+        if kibibytes is None:
+            return self.own_rss(process)  # it may just have ended, and left its share to the others
+        of_files = _number_after(b"\nPss_File:", sizes) or 0  # Linux 5.3 tells them apart
+        return (kibibytes - of_files) * _KIB
 
 
 def parse_stat(text: bytes) -> Process | None:
@@ -100,6 +108,15 @@ def parse_stat(text: bytes) -> Process | None:
         return None
 
 
+def _runs_in_parents_memory(process: Process) -> bool:
+    """Compare their sizes. The parent is read twice, since its other threads may change them meanwhile."""
+    before, own, after = (
+        _read_numbers(f"/proc/{pid}/statm") for pid in (process.parent, process.pid, process.parent)
+    )
+    sizes = list(zip(before, own, after, strict=False))  # none if either has gone
+    return bool(sizes) and all(min(first, last) <= size <= max(first, last) for first, size, last in sizes)
+
+
 def _all_pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
@@ -109,12 +126,12 @@ def _with_descendants(roots: set[int]) -> list[int]:
     for pid in pids:  # the list grows, so this also visits the children that it finds
         with contextlib.suppress(OSError):
             for thread in os.listdir(f"/proc/{pid}/task"):
-                pids += _read_pids(f"/proc/{pid}/task/{thread}/children")
+                pids += _read_numbers(f"/proc/{pid}/task/{thread}/children")
     return pids
 
 
-def _read_pids(path: str) -> list[int]:
-    return [int(pid) for pid in _read(path).split()]
+def _read_numbers(path: str) -> list[int]:
+    return [int(word) for word in _read(path).split()]
 
 
 def _read(path: str) -> bytes:

@@ -57,5 +57,8 @@ class Portable:
         except (psutil.Error, OSError, KeyError, ValueError):
             return None
 
+    def own_rss(self, process: Process) -> int:
+        return process.rss
+
     def proportional_rss(self, process: Process) -> int:
         return process.rss

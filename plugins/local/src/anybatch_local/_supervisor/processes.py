@@ -43,8 +43,11 @@ class System(Protocol):
     def mark_of(self, pid: int) -> int | None:
         """Return a process's mark, if it has one."""
 
+    def own_rss(self, process: Process) -> int:
+        """Return its resident bytes now. Between `vfork` and `exec` they are its parent's, and this is 0."""
+
     def proportional_rss(self, process: Process) -> int:
-        """Return its resident bytes, with pages that several processes map divided among them."""
+        """Return `own_rss` with shared pages divided up, and without those of files, which can be dropped."""
 
 
 def signal_process(system: System, pid: int, start_time: float, number: int) -> None:

@@ -76,16 +76,27 @@ class Tracker:
         """Update a run's peak memory and CPU time from its processes. Return the bytes that they use now."""
         processes = [process for process in run.processes.values() if process.pid not in run.lane_pids]
         used = sum(process.rss for process in processes)
-        if len(processes) > 1 and _needs_pss(run, used, now):
+        if run.exceeds_memory_limit(used) or (len(processes) > 1 and _may_be_a_peak(run, used, now)):
             run.rss_at_last_pss = used
             run.pss_measured_at = now
-            used = sum(self._system.proportional_rss(process) for process in processes)
+            used = self._sum_of_shares(run, processes)
             run.peak_memory = max(run.peak_memory, used)
         for process in processes:
-            run.peak_memory = max(run.peak_memory, process.rss)
+            if process.rss > run.peak_memory:
+                run.peak_memory = max(run.peak_memory, self._system.own_rss(process))
         if not run.leader_ended:
             run.note_cpu_seconds(sum(process.cpu_seconds for process in processes))
         return used
+
+    def _sum_of_shares(self, run: Run, processes: Sequence[Process]) -> int:
+        """Return the bytes that these hold. This is slow, but a sum of RSS counts shared pages many times."""
+        shares = [self._system.proportional_rss(process) for process in processes]
+        total = sum(shares)
+        if total <= run.peak_memory and not run.exceeds_memory_limit(total):
+            return total
+        # One that ends meanwhile leaves its shared pages to those read after it, which count them again.
+        shares_again = [self._system.proportional_rss(process) for process in processes]
+        return sum(map(min, shares, shares_again))
 
 
 def add_final_usage(run: Run, usage: resource.struct_rusage) -> None:
@@ -97,10 +108,8 @@ def add_final_usage(run: Run, usage: resource.struct_rusage) -> None:
         run.peak_memory = max(run.peak_memory, usage.ru_maxrss * _MAXRSS_UNIT_BYTES)
 
 
-def _needs_pss(run: Run, total_rss: int, now: float) -> bool:
-    """Return True if it is worth dividing up shared pages, which is slow. A sum counts them many times."""
-    if run.exceeds_memory_limit(total_rss):
-        return True
+def _may_be_a_peak(run: Run, total_rss: int, now: float) -> bool:
+    """Return True if a job within its limit is due to have its shared pages divided up."""
     outdated = total_rss > run.rss_at_last_pss * _PSS_GROWTH or now > run.pss_measured_at + _PSS_SECONDS
     return outdated and total_rss > run.peak_memory
 
