@@ -12,10 +12,12 @@ from pathlib import Path
 import distributed
 import psutil
 import pytest
+from distributed.core import Status
 from plugins.dask.tests.helpers import IDLE, PATIENCE, connected, local, make, open_jobs, states, until
 
 from anybatch import AnybatchError, JobSpec, State
 from anybatch_dask import _workers
+from anybatch_dask._scaler import Scaler
 
 
 def test_a_job_of_two_processes_serves_over_tls_on_loopback(tmp_path, monkeypatch):
@@ -181,6 +183,32 @@ def test_the_notebook_widget_scales_the_cluster():
 
 def test_a_scheduler_that_closes_itself_takes_its_jobs_along():
     with make(1, worker_command=IDLE, scheduler_options={"idle_timeout": "1s"}) as cluster:
+        assert cluster.jobs[0].wait(PATIENCE).state is State.CANCELLED
+
+
+def test_a_slow_first_submit_does_not_count_as_idle(monkeypatch):
+    submit, statuses = Scaler._submit, []
+
+    async def slow_submit(scaler, count):
+        await asyncio.sleep(2)
+        statuses.append(scaler._scheduler.status)
+        await submit(scaler, count)
+
+    monkeypatch.setattr(Scaler, "_submit", slow_submit)
+    with make(1, worker_command=IDLE, scheduler_options={"idle_timeout": "1s"}) as cluster:
+        assert statuses == [Status.running]
+        assert cluster.jobs[0].wait(PATIENCE).state is State.CANCELLED
+
+
+def test_a_shutdown_during_the_first_submit_takes_the_jobs_along(monkeypatch):
+    submit = Scaler._submit
+
+    async def submit_and_shut_down(scaler, count):
+        await submit(scaler, count)
+        await asyncio.shield(scaler._scheduler.close())
+
+    monkeypatch.setattr(Scaler, "_submit", submit_and_shut_down)
+    with make(1, worker_command=IDLE) as cluster:
         assert cluster.jobs[0].wait(PATIENCE).state is State.CANCELLED
 
 

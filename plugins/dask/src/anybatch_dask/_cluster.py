@@ -219,14 +219,15 @@ class Cluster(distributed.deploy.cluster.Cluster):
             self.scheduler, job_client, self._job_spec, spec, self._program, self._replacements, self._log
         )
         cleanup.push_async_callback(self._dismiss_workers)
-        if count := _amounts.count_jobs(self._job_spec, **self._initial_amount):
-            self._scaler.set_target(count)
-            await self._wait_until_submitted()
         # Dask closes its scheduler by itself after `idle_timeout`, or when a client shuts it down.
         callbacks = _scheduler.Callbacks(
             on_close=self._close_with_scheduler, on_restart=self._scaler.note_program
         )
         self.scheduler.add_plugin(callbacks, name="anybatch")
+        if count := _amounts.count_jobs(self._job_spec, **self._initial_amount):
+            self._scaler.set_target(count)
+            await self._wait_until_submitted()
+        _scheduler.start_idle_clock(self.scheduler)
 
     async def _close_with_scheduler(self) -> None:
         self._begin_closing()

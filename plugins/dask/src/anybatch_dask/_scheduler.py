@@ -4,6 +4,7 @@
 
 import contextlib
 import inspect
+import math
 from collections.abc import Awaitable, Callable, Mapping
 from types import ModuleType
 from typing import Any
@@ -45,6 +46,7 @@ async def start(
         _tls_errors.isolate()
     try:
         scheduler = Scheduler(host=_network.bracketed(ip), security=security, **options)
+        scheduler.idle_since = math.inf  # until `start_idle_clock`
         _http.require_token(scheduler.http_application, token)  # before the loop can serve a request
         cleanup.push_async_callback(scheduler.close)
         await scheduler
@@ -59,6 +61,11 @@ async def start(
     guard = _node_plugins.pickled(_http, "ForWorkers", token=token)
     await scheduler.register_worker_plugin(None, guard, "anybatch-http", idempotent=True)
     return scheduler
+
+
+def start_idle_clock(scheduler: Scheduler) -> None:
+    """Count `idle_timeout` from now. A slow first submit must not use it up before any work can be given."""
+    scheduler.idle_since = None
 
 
 async def _send_to_nodes(scheduler: Scheduler, name: str, module: ModuleType) -> None:
