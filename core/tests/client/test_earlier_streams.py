@@ -1,6 +1,7 @@
 """A new try keeps the files that the failed job named as its streams."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,8 +11,22 @@ from anybatch import JobSpec, RejectedError
 FAILS = "echo $ANYBATCH_JOB_ID $ANYBATCH_ATTEMPT | tee /dev/stderr; false"
 
 
-def test_each_attempt_of_each_try_keeps_its_own_output(sim, client):
-    tries = [client.submit(JobSpec(FAILS, stdout="out", stderr="err", retries=1, retry_on=["failed"]))]
+@pytest.fixture(params=["here", "/dev/shm"])
+def folder(request):
+    """The second holds plain files, though it lies among the devices."""
+    if request.param == "here":
+        yield os.getcwd()
+    elif os.path.isdir(request.param):
+        with tempfile.TemporaryDirectory(dir=request.param) as made:
+            yield made
+    else:
+        pytest.skip(f"there is no {request.param}")
+
+
+@pytest.mark.parametrize("options", [{}, {"workers": 1}], ids=["script", "worker"])
+def test_each_attempt_of_each_try_keeps_its_own_output(sim, client, folder, options):
+    spec = JobSpec(FAILS, cwd=folder, stdout="out", stderr="err", retries=1, retry_on=["failed"])
+    tries = client.submit_many([spec], **options)
     sim.drive(client, tries)
     for _ in range(2):
         tries += client.retry(tries[-1:])

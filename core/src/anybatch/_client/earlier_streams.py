@@ -33,7 +33,7 @@ def set_aside(journal: Journal, group: GroupRow, replaces: Sequence[int | None])
         for stream in _at_risk(job, written[job.pk]):
             for path in (stream, *(layout.set_aside(stream, number) for number in range(1, job.attempt))):
                 target = layout.set_aside_for_next_try(path, job.id)
-                if os.path.isfile(path) and not path.startswith("/dev/") and not os.path.lexists(target):
+                if os.path.isfile(path) and not layout.is_device(path) and not os.path.lexists(target):
                     with contextlib.suppress(OSError):  # the folder is not the user's to change
                         os.rename(path, target)
                         moved.append((path, target))

@@ -49,7 +49,7 @@ def streams(job: JobRow, fields: Mapping[str, Any], attempt: int) -> Streams:
     def moved(path: str) -> str:
         if path.startswith(logs):
             return _behind_link(path, job, attempt)
-        if path.startswith("/dev/"):
+        if layout.is_device(path):
             return path
         if attempt != job.attempt:
             path = layout.set_aside(path, attempt)

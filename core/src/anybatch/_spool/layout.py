@@ -104,6 +104,11 @@ def streams(fields: Mapping[str, Any], logs: str, job: JobNames) -> Streams:
     return Streams(stdout, stderr)
 
 
+def is_device(path: str) -> bool:
+    """Whether it is like /dev/null, and must never be moved. /dev/shm holds plain files."""
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+
+
 def set_aside(path: str, attempt: int) -> str:
     """Where a retry moves the file that an earlier attempt wrote."""
     return f"{path}.attempt{attempt}"

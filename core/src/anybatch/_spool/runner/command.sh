@@ -49,9 +49,7 @@ _ab_prepare_files() {
         if [[ $path && ! -d ${path%/*}/ ]]; then
             mkdir -p -- "${path%/*}"
         fi
-        if [[ $_ab_earlier_suffix && -z $_ab_restarted && -f $path && $path != /dev/* ]]; then
-            mv -f -- "$path" "$path$_ab_earlier_suffix"
-        fi
+        _ab_keep_earlier_stream "$path"
     done
     for ((number = 0; number < ${#_ab_inputs[@]}; number++)); do
         [[ -e $_ab_cwd/${_ab_inputs[number]} ]] || _ab_fail 1 "input=$number"
@@ -65,6 +63,13 @@ _ab_prepare_files() {
         chmod +x -- "$_ab_program_copy"
     fi
     [[ -z $_ab_script || $_ab_job_number ]] || _ab_compare_script
+}
+
+# Moves aside what an earlier attempt wrote. In /dev, even what seems a file can be a link to a descriptor.
+_ab_keep_earlier_stream() { # PATH
+    if [[ $_ab_earlier_suffix && -z $_ab_restarted && -f $1 && ($1 != /dev/* || $1 == /dev/shm/*) ]]; then
+        mv -f -- "$1" "$1$_ab_earlier_suffix"
+    fi
 }
 
 # Opens the streams one by one, to say which is at fault. After a restart it appends.

@@ -31,9 +31,7 @@ _ab_link_stream() { # TEMPLATE LINK
     _ab_fill_in "$1"
     [[ $_ab_filled == /* ]] || _ab_filled=$_ab_cwd/$_ab_filled
     mkdir -p -- "${_ab_filled%/*}/" "${2%/*}"
-    if [[ $_ab_earlier_suffix && -z $_ab_restarted && -f $_ab_filled && $_ab_filled != /dev/* ]]; then
-        mv -f -- "$_ab_filled" "$_ab_filled$_ab_earlier_suffix"
-    fi
+    _ab_keep_earlier_stream "$_ab_filled"
     ln -sfn -- "$_ab_filled" "$2"
 }
 

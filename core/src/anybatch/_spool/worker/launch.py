@@ -87,8 +87,7 @@ class Launcher:
                 with _failing_with(note):
                     file = directives.link_stream(template, path, task, self._host) if template else path
                     _make_folder_of(file)
-                    is_earlier = task.earlier_suffix and not task.appends and os.path.isfile(file)
-                    if is_earlier and not file.startswith("/dev/"):
+                    if task.earlier_suffix and not task.appends and _may_be_moved(file):
                         os.replace(file, f"{file}{task.earlier_suffix}")
         for number, path in enumerate(task.inputs):
             if not os.path.exists(path):
@@ -173,6 +172,11 @@ class Launcher:
             raise _refusal(files, f"{program}: {error.strerror}", _NOT_EXECUTABLE, None) from None
         finally:
             os.umask(own_umask)
+
+
+def _may_be_moved(path: str) -> bool:
+    """By the rule of `_ab_keep_earlier_stream`."""
+    return os.path.isfile(path) and (not path.startswith("/dev/") or path.startswith("/dev/shm/"))
 
 
 def _make_folder_of(path: str) -> None:

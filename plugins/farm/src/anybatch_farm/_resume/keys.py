@@ -174,7 +174,7 @@ class Describer:
 
     def _writes(self, task: Task, command: str) -> str:
         paths = [*self.paths(task, "outputs"), *words.written(command), *self.paths(task, "stdout")]
-        whole = dict.fromkeys(self.whole_path(task, path) for path in paths if not path.startswith("/dev/"))
+        whole = dict.fromkeys(self.whole_path(task, path) for path in paths if not words.is_device(path))
         return " ".join(digest(path) for path in list(whole)[:_MOST_WRITTEN])
 
 

@@ -33,11 +33,16 @@ def _unquoted(word: str) -> str:
     return _QUOTED.sub(lambda match: match[1] or match[2] or match[3] or "", word)
 
 
+def is_device(path: str) -> bool:
+    """Whether it is like /dev/null, and so is no job's result. /dev/shm holds plain files."""
+    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+
+
 def written(command: str) -> Iterator[str]:
     """The files that it plainly writes anew."""
     for match in _WRITTEN.finditer(command):
         word = _unquoted(match["word"] or "")
-        if word and "$" not in word and not word.startswith("/dev/"):
+        if word and "$" not in word and not is_device(word):
             yield word
 
 
