@@ -1,7 +1,9 @@
 """The `anybatch` program and `python -m anybatch`, which is also how the keeper is started."""
 
+import contextlib
+import gc
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,17 @@ def _keepers_loop(backend: str, overrides: Mapping[str, Any]) -> "Loop":
     return context.loop
 
 
+@contextlib.contextmanager
+def _without_collecting() -> Iterator[None]:
+    """What is imported stays for good, so the garbage collector need not look at it, now or at the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def main() -> None:
     """Run a command, or the keeper."""
     sys.excepthook = _quiet_after_ctrl_c  # before the imports, which take most of a short command's time
@@ -30,14 +43,17 @@ def main() -> None:
         del sys.argv[:2]
         exec(sys.argv[0], {"__name__": "__main__"})
         return
-    from anybatch._engine import keeper
+    with _without_collecting():
+        from anybatch._engine import keeper
 
     if sys.argv[1:] == keeper.ARGUMENTS:
-        from anybatch._engine import keeper_process
+        with _without_collecting():
+            from anybatch._engine import keeper_process
 
         keeper_process.serve(_keepers_loop)
     else:
-        from anybatch.cli._main import exit_or_interrupt
+        with _without_collecting():
+            from anybatch.cli._main import exit_or_interrupt
 
         exit_or_interrupt()
 
