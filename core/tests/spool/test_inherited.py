@@ -130,6 +130,15 @@ def test_an_odd_variable_is_on_no_command_line_and_env_beats_it(sim, monkeypatch
     assert "s3cret" not in printed(sim, "cat /proc/$$/cmdline /proc/$PPID/cmdline")
 
 
+@pytest.mark.parametrize("name", ["./bare", "bare"])
+@pytest.mark.parametrize("comment", ["", "é" * 100])
+def test_bash_runs_a_script_with_no_first_line_also_behind_env(sim, monkeypatch, name, comment):
+    monkeypatch.setenv("a.b", "odd")
+    Path("bare").write_text(f'# {comment}\necho "$0" "${{1/a/b}}"\n')
+    Path("bare").chmod(0o755)
+    assert printed(sim, [name, "a"], inputs="bare", env={"PATH": "."}) == f"{Path.cwd()}/bare b\n"
+
+
 @pytest.mark.parametrize("fields", [{}, {"setup": ["true", "X=1"]}, {"prefix": ["env"]}])
 def test_exported_shell_options_reach_the_commands_shell(sim, monkeypatch, fields):
     monkeypatch.setenv("SHELLOPTS", "braceexpand:errexit:noclobber:nounset")

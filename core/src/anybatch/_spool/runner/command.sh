@@ -30,10 +30,26 @@ _ab_exec_command() { # WORD...
     if [[ $_ab_shell ]]; then
         _ab_exec_shell "$1"
     elif [[ $1 == */* && -x $1 && ! -d $1 ]] || type -P -- "$1" >/dev/null; then
+        if ((${#_ab_launcher[@]})) && _ab_is_bare_script "$1"; then
+            set -- "$BASH" -- "$_ab_bare_script" "${@:2}"
+        fi
         exec -- "${_ab_launcher[@]}" "$@"
     else
         _ab_exec_missing_program "$@"
     fi
+}
+
+# Whether a program is text with no #! line, which a launcher gives to sh. Sets _ab_bare_script to its path.
+_ab_is_bare_script() { # PROGRAM
+    _ab_bare_script=$(type -P -- "$1")
+    [[ -x $_ab_bare_script && -r $_ab_bare_script ]] || return 1
+    [[ $_ab_bare_script == /* ]] || _ab_bare_script=$PWD/${_ab_bare_script#./}
+    _ab_start_of_file='' # it stops short at a NUL, which every binary has among its first bytes
+    if IFS='' read -r -d '' -n 64 _ab_start_of_file <"$_ab_bare_script" &&
+        ((${#_ab_start_of_file} < 64)); then
+        return 1
+    fi
+    [[ $_ab_start_of_file != '#!'* ]]
 }
 
 # Makes the folders of the streams and outputs, keeps an earlier attempt's streams, and checks the inputs
