@@ -89,22 +89,16 @@ def tests(session):
 
 @nox.session(python="3.14", venv_backend="micromamba", venv_params=CONDA_FORGE)
 def conda(session):
-    """Test the core, local, futures and Dask on conda-forge's Python 3.14. Needs micromamba."""
-    paths = ("core/tests", "plugins/local", "plugins/futures", "plugins/dask")
-    test(session, *paths, ANYBATCH_TEST_SCHEDULERS="")
-
-
-@nox.session
-def old_bash(session):
-    """Test the job script on conda-forge's oldest bash, and the worker on Python 3.9. Needs micromamba."""
+    """Test on Python 3.14, with the job script on bash 4.4 and the worker on Python 3.9. Needs micromamba."""
     prefix = session.cache_dir.resolve() / "bash-4.4"
     python = session.cache_dir.resolve() / "python-3.9"
     for folder, package in ((prefix, "bash=4.4"), (python, "python=3.9")):
         session.run("micromamba", "create", "-qy", "-p", folder, *CONDA_FORGE, package, external=True)
-    paths = ("core/tests/spool", "core/tests/engine/test_campaigns.py")
+    paths = ("core/tests", "plugins/local", "plugins/futures", "plugins/dask")
     test(
         session,
         *paths,
+        ANYBATCH_TEST_SCHEDULERS="",
         ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"),
         ANYBATCH_TEST_WORKER_PYTHON=str(python / "bin" / "python"),
     )

@@ -25,8 +25,8 @@ os.system('(sleep 1.5; : > pipe) &')
 os.waitpid(os.posix_spawnp('true', ['true'], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, 'pipe', 0, 0)]), 0)
 """,
     "maps_a_file": """
-import mmap, time
-with open('sparse', 'wb+') as file:
+import mmap, tempfile, time
+with tempfile.TemporaryFile(dir='/var/tmp') as file:  # on disk: a file on a tmpfs is memory
     file.truncate(100_000_000)
     mapped = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
 mapped[::4096]

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from core.tests.spool.test_both_runners import run_side_by_side
 
 from anybatch import JobSpec, RejectedError
 
@@ -27,10 +28,10 @@ def folder(request):
 def test_each_attempt_of_each_try_keeps_its_own_output(sim, client, folder, options):
     spec = JobSpec(FAILS, cwd=folder, stdout="out", stderr="err", retries=1, retry_on=["failed"])
     tries = client.submit_many([spec], **options)
-    sim.drive(client, tries)
+    run_side_by_side(sim, client, tries)
     for _ in range(2):
         tries += client.retry(tries[-1:])
-        sim.drive(client, tries[-1:])
+        run_side_by_side(sim, client, tries[-1:])
     for job in tries:
         written = [path.read_text() for each in job.attempts() for path in (each.stdout, each.stderr)]
         assert written == [f"{job.id} {number}\n" for number in (1, 1, 2, 2)]
