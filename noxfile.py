@@ -33,6 +33,14 @@ ADAPTERS = [ROOT / "plugins" / "hydra", ROOT / "plugins" / "snakemake"]  # their
 # The example policy is left out: installed, it would apply to every test.
 EXAMPLES = [ROOT / "examples" / "task-spooler"]
 CONDA_FORGE = ["--override-channels", "-c", "conda-forge"]
+# These take long, and their subject is our own logic and timing, so one release of Python is enough.
+NOT_REPEATED = [
+    "core/tests/engine/test_stateful.py",
+    "core/tests/testing/test_wrong_backends.py",
+    "core/tests/workers/test_staffing.py",
+    "plugins/dask/tests/test_field_faults.py",
+    "plugins/local/tests/test_dying.py",
+]
 SHELL_SCRIPTS = [
     "core/src/anybatch/_spool/runner/main.sh",
     "core/src/anybatch/_spool/runner/stub.sh",
@@ -55,7 +63,12 @@ GROUPS = nox.project.load_toml(ROOT / "pyproject.toml")
 def install(session, *groups, adapters=False):
     paths = [path for path in DISTRIBUTIONS + EXAMPLES if adapters or path not in ADAPTERS]
     editable = [word for path in paths for word in ("-e", str(path))]
-    session.install("-q", *editable, *nox.project.dependency_groups(GROUPS, *groups))
+    wanted = [*editable, *nox.project.dependency_groups(GROUPS, *groups)]
+    if session.venv_backend == "micromamba":  # where nox would use pip, which takes a minute longer
+        session.install("-q", "uv")
+        session.run_install("python", "-m", "uv", "pip", "install", "-q", *wanted)
+    else:
+        session.install("-q", *wanted)
 
 
 @nox.session
@@ -98,6 +111,7 @@ def conda(session):
     test(
         session,
         *paths,
+        *(f"--ignore={path}" for path in NOT_REPEATED),
         ANYBATCH_TEST_SCHEDULERS="",
         ANYBATCH_TEST_BASH=str(prefix / "bin" / "bash"),
         ANYBATCH_TEST_WORKER_PYTHON=str(python / "bin" / "python"),

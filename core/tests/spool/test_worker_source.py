@@ -1,4 +1,4 @@
-"""The worker needs nothing but a Python from 3.9 on. `nox -s old_bash` runs it on that release."""
+"""The worker needs nothing but a Python from 3.9 on. `nox -s conda` runs it on that release."""
 
 import ast
 import re
