@@ -107,7 +107,7 @@ def conda(session):
     python = session.cache_dir.resolve() / "python-3.9"
     for folder, package in ((prefix, "bash=4.4"), (python, "python=3.9")):
         session.run("micromamba", "create", "-qy", "-p", folder, *CONDA_FORGE, package, external=True)
-    paths = ("core/tests", "plugins/local", "plugins/futures", "plugins/dask")
+    paths = ("core/tests", "plugins/local", "plugins/futures", "plugins/dask", "examples/http-queue")
     test(
         session,
         *paths,

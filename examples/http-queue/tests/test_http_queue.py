@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ from tests.waiting import waiter
 
 from anybatch import Client, ConfigError, JobSpec, RejectedError, State
 from anybatch.testing import BackendSuite
+
+pytestmark = pytest.mark.skipif(sys.version_info < (3, 11, 4), reason="the example needs Python 3.11.4")
 
 HERE = Path(__file__).parent
 serving = runpy.run_path(str(HERE / "server.py"))["serving"]
