@@ -57,6 +57,7 @@ from anybatch.cli._output.rows import Row
         ("submit -J align true", "use --name"),
         ("submit --wrap=hostname", "use --shell"),
         ("run --array 1-3 true", "anybatch submit --array"),
+        ("run --workers 2 true", "anybatch submit --workers"),
         ("cancel last --all", "not both"),
         ("logs last", "nothing has been submitted"),
         ("clean --older-than soon", "not a duration"),

@@ -38,6 +38,7 @@ _SCHEDULER_FLAGS = {
     ("--test-only",): "--dry-run",
     ("-a", "--array"): "`anybatch submit --array`",
 }
+_ONLY_OF_SUBMIT = ("--max-running", "--pack", "--workers", "--slots", "--worker-time", "--worker-python")
 _SCRIPT_SUFFIXES = (".sh", ".sbatch", ".slurm", ".pbs", ".qsub", ".sge", ".lsf", ".bsub", ".job")
 _LIKENESS = 0.8  # of a misspelt option, as difflib measures it
 
@@ -56,6 +57,9 @@ class JobCommand(click.Command):
                 if error.option_name in theirs:
                     message = f"there is no option {error.option_name}: use {ours}"
                     raise click.UsageError(message, ctx) from None
+            if error.option_name in _ONLY_OF_SUBMIT:
+                message = f"there is no option {error.option_name}: use `anybatch submit {error.option_name}`"
+                raise click.UsageError(message, ctx) from None
             known = [flag for param in self.params for flag in param.opts]
             if difflib.get_close_matches(error.option_name, known, cutoff=_LIKENESS):
                 raise
