@@ -105,7 +105,7 @@ class ExitInfo:
     usage: Usage = Usage()
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)  # with slots, early releases of Python 3.11 replace `__setstate__`
 class Resources:
     """What each element of a batch asks for. `None` leaves the choice to the site.
 
@@ -143,6 +143,9 @@ class Resources:
     priority: int | None = None
     ranks: int | None = None
     cpus_per_rank: int | None = None
+
+    def __getstate__(self) -> list[Any]:
+        return [getattr(self, name) for name in self.__dataclass_fields__]
 
     def __setstate__(self, state: list[Any]) -> None:
         """A pickle has the fields by position. So new ones go last, and a stored result may lack them."""

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _VARIABLE = r"\$\w+|\$\{\w+\}"
-_WORD = rf"""(?:[^ \t\n'"\\$`;&|<>()]|{_VARIABLE}|\\[^\n]|'[^']*'|"(?:[^"\\$`]|{_VARIABLE})*+")++"""
-_TOKEN = re.compile(
-    rf"(?:[ \t]|\\\n)*+(?:#[^\n]*+)?+(?:(?P<joint>&&|[;\n]|\|(?![|&]))|(?P<word>{_WORD})(?![^ \t\n;&|<>]))"
-)
+_WORD = rf"""(?>(?:[^ \t\n'"\\$`;&|<>()]|{_VARIABLE}|\\[^\n]|'[^']*'|"(?>(?:[^"\\$`]|{_VARIABLE})*)")+)"""
+_GAP = r"(?>(?:[ \t]|\\\n)*(?:#[^\n]*)?)"
+_TOKEN = re.compile(rf"{_GAP}(?:(?P<joint>&&|[;\n]|\|(?![|&]))|(?P<word>{_WORD})(?![^ \t\n;&|<>]))")
 _HOME = re.compile(r'(?:~|\$HOME|\$\{HOME\}|"\$HOME")(?=/)|(?P<quote>")(?:\$HOME|\$\{HOME\})(?=/)')
 _QUOTED = re.compile(r"""\\.|'[^']*'|"[^"$]*\"""")
 _EXPANDS = re.compile(r"[$*?\[{]|^~")

@@ -26,7 +26,7 @@ _OPENS_OBJECT = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _OPENS_LIST = re.compile(r"\[(?=\s*+[{\]])")
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,]++|(?:#|//).*+)*+")  # spaces, commas and comments
+_BETWEEN_OBJECTS = re.compile(r"(?>(?:[\s,]++|(?:#|//).*+)*)")  # spaces, commas and comments
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-?[ \t]*["'\\]?([A-Za-z_]\w*)""")
 
 

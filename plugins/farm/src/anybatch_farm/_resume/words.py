@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-_WORD = r"""(?: '[^']*+' | "(?:[^"\\]|\\.)*+" | \\. | [^\s;&|<>()'"\\] )++"""
+_WORD = r"""(?> (?: '[^']*+' | "(?>(?:[^"\\]++|\\.)*)" | \\. | [^\s;&|<>()'"\\]++ )+ )"""
 _WORDS = re.compile(rf"(?P<appends> >>\s*+ | \btee\s++-a\s++ )? (?P<word> {_WORD} )", re.VERBOSE | re.DOTALL)
 _WRITTEN = re.compile(
     rf"""

@@ -17,7 +17,7 @@ _HEADER_WITHIN_CHARACTERS = 1024**2
 _MAX_SECTIONS = 1000
 _SHARED_CELLS = 4096
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_SECTION = re.compile(rf'^[ \t]*+"?{SECTION_NAME.pattern}"?(?:[,;|\t ]|"")*+$', re.MULTILINE)
+_SECTION = re.compile(rf'^[ \t]*+"?{SECTION_NAME.pattern}"?(?>(?:[,;|\t ]++|"")*)$', re.MULTILINE)
 
 
 def parse(text: str, wanted: Collection[str], section: str | None = None) -> Sheet:
