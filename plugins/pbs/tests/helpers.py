@@ -49,7 +49,7 @@ def handle(job, token=""):
 
 
 def batch(**fields):
-    wanted = {name: fields.pop(name) for name in list(fields) if name in Resources.__slots__}
+    wanted = {name: fields.pop(name) for name in list(fields) if name in Resources.__dataclass_fields__}
     usual = {"script": "#!/bin/bash\ntrue\n", "name": TOKEN, "token": TOKEN, "folder": Path("/spool")}
     return Batch(**usual | fields, resources=Resources(**wanted))
 
