@@ -18,8 +18,9 @@ from anybatch.cli._options import Callback
 from anybatch.cli._output.text import safe_text, warn
 from anybatch.errors import SpecError, suggest
 
-# What people type who come from a scheduler's own commands, and what to type here.
-_SCHEDULER_FLAGS = {
+_ONLY_OF_SUBMIT = ("--max-running", "--pack", "--workers", "--slots", "--worker-time", "--worker-python")
+# What people type who come from a scheduler's own commands or from `submit`, and what to type here.
+_SCHEDULER_FLAGS: dict[tuple[str, ...], str] = {
     ("-J", "--job-name"): "--name",
     ("-o", "--output"): "--stdout",
     ("-e", "--error"): "--stderr",
@@ -37,8 +38,8 @@ _SCHEDULER_FLAGS = {
     ("-W", "--wait"): "`anybatch run`",
     ("--test-only",): "--dry-run",
     ("-a", "--array"): "`anybatch submit --array`",
+    **{(flag,): f"`anybatch submit {flag}`" for flag in _ONLY_OF_SUBMIT},
 }
-_ONLY_OF_SUBMIT = ("--max-running", "--pack", "--workers", "--slots", "--worker-time", "--worker-python")
 _SCRIPT_SUFFIXES = (".sh", ".sbatch", ".slurm", ".pbs", ".qsub", ".sge", ".lsf", ".bsub", ".job")
 _LIKENESS = 0.8  # of a misspelt option, as difflib measures it
 
@@ -57,9 +58,6 @@ class JobCommand(click.Command):
                 if error.option_name in theirs:
                     message = f"there is no option {error.option_name}: use {ours}"
                     raise click.UsageError(message, ctx) from None
-            if error.option_name in _ONLY_OF_SUBMIT:
-                message = f"there is no option {error.option_name}: use `anybatch submit {error.option_name}`"
-                raise click.UsageError(message, ctx) from None
             known = [flag for param in self.params for flag in param.opts]
             if difflib.get_close_matches(error.option_name, known, cutoff=_LIKENESS):
                 raise
