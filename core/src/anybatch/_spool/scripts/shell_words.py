@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 _VARIABLE = r"\$\w+|\$\{\w+\}"
-_WORD = rf"""(?>(?:[^ \t\n'"\\$`;&|<>()]|{_VARIABLE}|\\[^\n]|'[^']*'|"(?>(?:[^"\\$`]|{_VARIABLE})*)")+)"""
+_DOUBLE_QUOTED = rf'"(?>(?:[^"\\$`]++|{_VARIABLE})*)"'
+_WORD = rf"""(?>(?:[^ \t\n'"\\$`;&|<>()]++|{_VARIABLE}|\\[^\n]|'[^']*'|{_DOUBLE_QUOTED})+)"""
 _GAP = r"(?>(?:[ \t]|\\\n)*(?:#[^\n]*)?)"
 _TOKEN = re.compile(rf"{_GAP}(?:(?P<joint>&&|[;\n]|\|(?![|&]))|(?P<word>{_WORD})(?![^ \t\n;&|<>]))")
 _HOME = re.compile(r'(?:~|\$HOME|\$\{HOME\}|"\$HOME")(?=/)|(?P<quote>")(?:\$HOME|\$\{HOME\})(?=/)')
